@@ -16,6 +16,7 @@ from lstm_jax.core.scan import Loop, Operands
 from lstm_jax.core.sequences import check_options, move_axis, read_sequences
 from lstm_jax.core.step import Step
 from lstm_jax.core.types import Backend, Outputs, Params, Shape, State
+from lstm_jax.core.watch import Unrolled, note
 
 
 def unroll(
@@ -70,6 +71,7 @@ def unroll(
     feature_shape = jax.tree.leaves(xs)[0].shape[batch_axes + 1 :]
     check_params(cell, params, feature_shape)
     _check_values(cell, xs, mask, feature_shape)
+    note(Unrolled(cell, params, xs, bool(reverse)))
 
     initial = jax.tree.map(jnp.asarray, cell.initial_state(batch_shape, feature_shape))
     if initial_state is not None:

@@ -1,5 +1,8 @@
 """Inputs for the tests, and references that share no code with the package."""
 
+import functools
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -140,3 +143,26 @@ def row_loop(
         for leaf, value in zip(jax.tree.leaves(final), jax.tree.leaves(current), strict=True):
             leaf[row] = value
     return final, ys if outputs == "all" else last
+
+
+def draw(task, rows):
+    return jax.device_get(jax.jit(lambda: task.sample(jax.random.key(1), rows, 0))())
+
+
+EMBEDDED_REBER = r"B([TP])B(TS*X(XT*VP)*(S|XT*VV)|PT*V(PXT*V)*(V|PS))E\1E"
+_REBER_ENDINGS = [
+    f"{start}{rest}{end}"
+    for start in ("", "B", "TB", "PB")
+    for rest in ("", "S", "V", "VV", "XS", "TXS")
+    for end in ("", "E", "TE", "PE", "ETE", "EPE")
+]
+
+
+@functools.cache
+def reber_continuations(prefix):
+    """The symbols after which some short ending still makes a string of the grammar."""
+    return {
+        symbol
+        for symbol in "BTPSXVE"
+        if any(re.fullmatch(EMBEDDED_REBER, prefix + symbol + end) for end in _REBER_ENDINGS)
+    }

@@ -1,7 +1,5 @@
 """The original LSTM."""
 
-import math
-import numbers
 from typing import Annotated, Literal, NamedTuple
 
 import jax
@@ -10,11 +8,11 @@ from annotated_types import Gt
 from jax.nn import sigmoid
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.cells._blocks import check_blocks
 from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import chrono, input_width, zeros
 from lstm_jax.core.ops import dense
-from lstm_jax.core.settings import is_array
 from lstm_jax.core.types import Count, Horizon, Params, Shape
 
 
@@ -63,20 +61,10 @@ class LSTM1997(Cell):
         return self.features // self.cells_per_block
 
     def validate(self) -> None:
-        if self.features % self.cells_per_block:
-            raise ValueError(
-                f"LSTM1997.cells_per_block must divide the {self.features} features; "
-                f"got {self.cells_per_block}"
-            )
+        check_blocks(self, "input_gate_bias", "output_gate_bias")
         for name in ("input_gate_bias", "output_gate_bias", "chrono_horizon"):
-            value = getattr(self, name)
-            if value is not None and self.biases == "none":
+            if getattr(self, name) is not None and self.biases == "none":
                 raise ValueError(f"LSTM1997.{name} sets biases, but biases is 'none'")
-            if value is not None and name.endswith("bias") and not _is_vector(value, self.blocks):
-                raise ValueError(
-                    f"LSTM1997.{name} must list one number for each of the {self.blocks} blocks; "
-                    f"got {value!r}"
-                )
         if self.input_gate_bias is not None and self.chrono_horizon is not None:
             raise ValueError("LSTM1997 takes input_gate_bias or chrono_horizon, not both")
 
@@ -131,12 +119,3 @@ class LSTM1997(Cell):
             i, o = jnp.split(params["bias"], 2)
             return net + jnp.concatenate([i, jnp.zeros(self.features, i.dtype), o])
         return net + params["bias"] if self.biases == "all" else net
-
-
-def _is_vector(values: object, length: int) -> bool:
-    if not isinstance(values, tuple):
-        return is_array(values) and getattr(values, "shape", None) == (length,)
-    return len(values) == length and all(
-        is_array(value) or (isinstance(value, numbers.Real) and math.isfinite(value))
-        for value in values
-    )

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from lstm_jax.core.types import Shape
+from lstm_jax.core.types import Params, Shape
 
 
 def input_width(feature_shape: Shape) -> int:
@@ -38,6 +38,16 @@ def gate_kernels(
     return {
         "input_kernel": input_kernel(input_key, input_width(feature_shape), gates * features),
         "recurrent_kernel": recurrent_kernel(recurrent_key, features, features, gates),
+    }
+
+
+def uniform(key: PRNGKeyArray, limit: float, shapes: dict[str, Shape]) -> Params:
+    """An array of each shape, within ± `limit`."""
+    return {
+        name: jax.random.uniform(key, shape, jnp.float32, -limit, limit)
+        for (name, shape), key in zip(
+            shapes.items(), jax.random.split(key, len(shapes)), strict=True
+        )
     }
 
 

@@ -1,7 +1,7 @@
 """Models of whole sequences, which nest: a layer of one is a cell or another model."""
 
 from lstm_jax.models.bidirectional import Bidirectional
-from lstm_jax.models.connections import Highway, Residual
+from lstm_jax.models.connections import Highway, Residual, Shortcut
 from lstm_jax.models.feed_forward import Dense, Embedding
 from lstm_jax.models.mlp import MLP
 from lstm_jax.models.model import Model
@@ -19,5 +19,6 @@ __all__ = [
     "Model",
     "Regularized",
     "Residual",
+    "Shortcut",
     "Stack",
 ]

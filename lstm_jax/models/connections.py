@@ -4,6 +4,7 @@ import abc
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.nn import sigmoid
 from jaxtyping import Array, PRNGKeyArray
 
@@ -99,3 +100,18 @@ class Highway(Connection):
 
     def _parts(self, inputs: Shape, outputs: Shape) -> dict[str, Model]:
         return {**super()._parts(inputs, outputs), "gate": Dense(outputs[-1])}
+
+
+@MODELS.register("shortcut")
+class Shortcut(Connection):
+    """`layer(x)` and then `x`, side by side, so that the next layer reads both (Gers et al. 2000)."""
+
+    def output_shape(self, feature_shape: Shape) -> Shape:
+        *space, channels = super().output_shape(feature_shape)
+        return (*space, channels + feature_shape[-1])
+
+    def join(self, params: Params, x: Array, carried: Array, y: Array) -> Array:
+        return jnp.concatenate([y, x], axis=-1)
+
+    def _parts(self, inputs: Shape, outputs: Shape) -> dict[str, Model]:
+        return {"layer": super()._parts(inputs, outputs)["layer"]}

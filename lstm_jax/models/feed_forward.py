@@ -1,12 +1,14 @@
 """Layers that see one step at a time and keep no state."""
 
 import abc
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
+from annotated_types import Gt
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.initializers import input_kernel, input_width
+from lstm_jax.core.initializers import input_kernel, input_width, uniform
 from lstm_jax.core.ops import dense
 from lstm_jax.core.params import check_params
 from lstm_jax.core.types import Count, Params, Shape, State
@@ -38,12 +40,20 @@ class Dense(FeedForward):
     """`x @ kernel + bias`: the usual head, giving logits or regression outputs.
 
     Of a feature shape with several axes it maps the last, the channels.
+
+    Attributes:
+        init_range: If set, the parameters start uniform within ± this, as in the early papers.
     """
 
     features: Count
     use_bias: bool = True
+    init_range: Annotated[float, Gt(0)] | None = None
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
+        if self.init_range is not None:
+            shapes: dict[str, Shape] = {"kernel": (_channels(feature_shape), self.features)}
+            shapes |= {"bias": (self.features,)} if self.use_bias else {}
+            return uniform(key, self.init_range, shapes)
         bias = {"bias": jnp.zeros(self.features, jnp.float32)} if self.use_bias else {}
         return {"kernel": input_kernel(key, _channels(feature_shape), self.features), **bias}
 

@@ -13,6 +13,7 @@ from typer import Argument, Option
 from lstm_jax.run.errors import DivergedError, RunError, blame
 
 MAX_SAMPLE_LENGTH = 1_000_000
+MAX_INSPECTED_STEPS = 100_000
 
 app = typer.Typer(
     help="Train recurrent networks from a config.",
@@ -79,6 +80,22 @@ def predict(
 
     with _reported():
         print(continue_text(run, prompt, length, temperature, seed))
+
+
+@app.command()
+def inspect(
+    run: Annotated[Path, Argument(help="The folder of a run.")],
+    steps: Annotated[
+        int, Option(min=1, max=MAX_INSPECTED_STEPS, help="The most steps to follow.")
+    ] = 2000,
+    out: Annotated[Path | None, Option(help="By default, inspection/ in the run.")] = None,
+) -> None:
+    """Show and draw each cell's gradient flow, memory times and gates."""
+    from lstm_jax.run import inspection
+
+    with _reported():
+        for line in inspection.inspect(run, steps, out):
+            print(line)
 
 
 @app.command("list")

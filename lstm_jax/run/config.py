@@ -10,11 +10,11 @@ from annotated_types import Ge
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Backend, Count
 from lstm_jax.run.documents import Tree, overridden, read_document
+from lstm_jax.run.method_config import BPTTConfig, MethodConfig
 from lstm_jax.run.model_config import ModelConfig
 from lstm_jax.run.schema import from_tree, setting_names
 from lstm_jax.run.shipped import find_config
 from lstm_jax.tasks import Task
-from lstm_jax.training.bptt import BPTT
 from lstm_jax.training.optimizer import Optimizer, Steps
 from lstm_jax.training.trainer import Trainer
 
@@ -43,6 +43,7 @@ class Config(Settings):
 
     task: Task
     model: ModelConfig
+    method: MethodConfig = dataclasses.field(default_factory=BPTTConfig)
     optimizer: Optimizer = dataclasses.field(default_factory=Optimizer)
     train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
     seed: Annotated[int, Ge(0)] = 0
@@ -50,7 +51,7 @@ class Config(Settings):
 
     def trainer(self) -> Trainer:
         """The pure half of the run. The task must be loaded."""
-        method = BPTT(
+        method = self.method.build(
             task=self.task,
             model=self.model.build(self.task),
             optimizer=self.optimizer,

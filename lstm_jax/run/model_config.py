@@ -16,6 +16,7 @@ from lstm_jax.models import (
     Model,
     Regularized,
     Residual,
+    Shortcut,
     Stack,
 )
 from lstm_jax.models.dropout import is_on
@@ -24,8 +25,15 @@ from lstm_jax.tasks import Task
 
 MAX_LAYERS = 128
 _DEFAULT_EMBEDDING = 64
-_CONNECTIONS = {"residual": Residual, "highway": Highway}
+_CONNECTIONS = {"residual": Residual, "highway": Highway, "shortcut": Shortcut}
 _EVERY_LAYER = ("locked_dropout", "recurrent_dropout", "drop_connect", "zoneout", "zoneout_c")
+
+
+class HeadConfig(Settings):
+    """The settings of the last `Dense`, other than its width."""
+
+    use_bias: bool = True
+    init_range: Annotated[float, Gt(0)] | None = None
 
 
 class ModelConfig(Settings):
@@ -47,13 +55,14 @@ class ModelConfig(Settings):
     dropout: Rate = 0.0
     learn_initial_state: bool = False
     bidirectional: Literal[False, True, "concatenate", "sum"] = False
-    connection: Literal["residual", "highway"] | None = None
+    connection: Literal["residual", "highway", "shortcut"] | None = None
     input_noise: Deviation = 0.0
     locked_dropout: Rate = 0.0
     recurrent_dropout: Rate = 0.0
     drop_connect: Rate = 0.0
     zoneout: Rate = 0.0
     zoneout_c: Rate | None = None
+    head: HeadConfig = dataclasses.field(default_factory=HeadConfig)
 
     def validate(self) -> None:
         if not 1 <= (count := len(self._cells())) <= MAX_LAYERS:
@@ -76,7 +85,8 @@ class ModelConfig(Settings):
         if task.vocabulary is not None:
             width = self.embedding or min(task.vocabulary, _DEFAULT_EMBEDDING)
             embedding = Embedding(task.vocabulary, width)
-        return dataclasses.replace(stack, embedding=embedding, head=Dense(task.output_size))
+        head = Dense(task.output_size, self.head.use_bias, self.head.init_range)
+        return dataclasses.replace(stack, embedding=embedding, head=head)
 
     def _cells(self) -> tuple[Cell | Model, ...]:
         return (self.cell if isinstance(self.cell, tuple) else (self.cell,)) * self.layers

@@ -19,10 +19,16 @@ from lstm_jax.core.settings import Settings
 from lstm_jax.models.model import MODELS, Model
 from lstm_jax.run.documents import Tree
 from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.method_config import METHODS, MethodConfig
 from lstm_jax.tasks.task import TASKS, Task
 
 # A field of one of these classes is a mapping whose `type` chooses the subclass.
-_REGISTRIES: dict[type, Registry[Any]] = {Cell: CELLS, Model: MODELS, Task: TASKS}
+_REGISTRIES: dict[type, Registry[Any]] = {
+    Cell: CELLS,
+    Model: MODELS,
+    Task: TASKS,
+    MethodConfig: METHODS,
+}
 _RULES = pydantic.ConfigDict(
     allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True
 )

@@ -34,6 +34,8 @@ class Batch(NamedTuple):
     """The number of valid steps in each row."""
     reset: Array | None = None
     """Where the model returns to its initial state, `(batch, time)`."""
+    steps: Array | None = None
+    """The only steps to predict at, `(batch, count)`. Not for rows with `lengths`."""
 
 
 class Goal(NamedTuple):
@@ -50,6 +52,12 @@ class HeldOut(NamedTuple):
     batches: int
     batch: Callable[[Array], Batch]
     """From an index, which is traced, to that batch."""
+
+
+def held_out_key(split: Split, index: Array) -> PRNGKeyArray:
+    """A key that neither training nor the other split uses."""
+    stream = jnp.uint32(_HELD_OUT_STREAMS[split]) + jnp.uint32(index)
+    return jax.random.fold_in(jax.random.key(0), stream)
 
 
 class Task(Settings, abc.ABC):
@@ -112,8 +120,7 @@ class Task(Settings, abc.ABC):
         """By default, fresh samples that are the same for every seed and batch size."""
 
         def batch(index: Array) -> Batch:
-            stream = jnp.uint32(_HELD_OUT_STREAMS[split]) + jnp.uint32(index)
-            return self.sample(jax.random.fold_in(jax.random.key(0), stream), _HELD_OUT_ROWS, index)
+            return self.sample(held_out_key(split, index), _HELD_OUT_ROWS, index)
 
         return HeldOut(_HELD_OUT_BATCHES[split], batch)
 
@@ -125,6 +132,8 @@ class Task(Settings, abc.ABC):
         shape = batch.inputs.shape
         if len(shape) < 2 or shape[0] != batch_size:
             raise ValueError(f"expected inputs of shape ({batch_size}, time, ...); got {shape}")
+        if batch.steps is not None and (batch.lengths is not None or self.outputs != "all"):
+            raise ValueError('a Batch with steps needs outputs = "all", and can have no lengths')
         return batch
 
 

@@ -47,16 +47,19 @@ class Optimizer(Settings):
 
     def build(self, steps: int) -> optax.GradientTransformation:
         """The transformation for a run of `steps`."""
+        return optax.chain(self.direction(), optax.scale_by_learning_rate(self.rate(steps)))
+
+    def direction(self) -> optax.GradientTransformation:
+        """All but the last stage, which is to multiply by minus the `rate`."""
         clips = [] if self.clip_value is None else [optax.clip(self.clip_value)]
         if self.clip_norm is not None:
             clips.append(clip_by_global_norm(self.clip_norm))
+        return optax.chain(*clips, *self._rule(), optax.add_decayed_weights(self.weight_decay))
+
+    def rate(self, steps: int) -> optax.Schedule:
+        """The learning rate at each step of a run of `steps`."""
         shape = self._unit_schedule(steps)
-        return optax.chain(
-            *clips,
-            *self._rule(),
-            optax.add_decayed_weights(self.weight_decay),
-            optax.scale_by_learning_rate(lambda step: self.learning_rate * shape(step)),
-        )
+        return lambda step: self.learning_rate * shape(step)
 
     def _rule(self) -> list[optax.GradientTransformation]:
         if self.type in ("adam", "adamw"):

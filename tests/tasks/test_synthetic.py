@@ -3,13 +3,11 @@ import math
 import jax
 import numpy as np
 import pytest
+from support import draw
 
 from lstm_jax.tasks.synthetic.adding import Adding
 from lstm_jax.tasks.synthetic.copying import Copy, VariableCopy
-
-
-def draw(task, rows):
-    return jax.device_get(jax.jit(lambda: task.sample(jax.random.key(1), rows, 0))())
+from lstm_jax.tasks.synthetic.recall import AssociativeRecall
 
 
 def test_adding_marks_one_value_in_each_half_and_asks_for_their_sum():
@@ -55,3 +53,18 @@ def test_held_out_splits_share_no_sequence():
         batches = jax.jit(jax.vmap(held_out.batch))(np.arange(held_out.batches))
         rows += np.reshape(batches.inputs, (-1, 12)).tolist()
     assert len(set(map(tuple, rows))) == len(rows) == 512 + 2048
+
+
+def test_associative_recall_asks_once_for_each_keys_value():
+    batch = draw(AssociativeRecall(length=20, pairs=3, tokens=10), 2000)
+    for inputs, targets, steps in zip(batch.inputs, batch.targets, batch.steps, strict=True):
+        listed = dict(inputs[:6].reshape(3, 2).tolist())
+        assert len(listed) == len({*listed.values()}) == 3
+        assert sorted(steps) == (6 + np.flatnonzero(inputs[6:])).tolist()
+        assert [listed[key] for key in inputs[steps]] == targets.tolist()
+    for place, tokens in [(0, range(1, 5)), (4, range(1, 5)), (5, range(5, 10))]:
+        shares = np.bincount(batch.inputs[:, place], minlength=10)[tokens] / 2000
+        np.testing.assert_allclose(shares, 1 / len(tokens), atol=0.04)
+    weights = np.arange(1, 8) ** -0.99
+    first_gaps = np.bincount((batch.steps[:, 0] - 6) // 2) / 2000
+    np.testing.assert_allclose(first_gaps, weights / weights.sum(), atol=0.03)

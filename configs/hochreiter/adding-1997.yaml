@@ -1,0 +1,12 @@
+# 1997, task 4: adding across 100 steps, with 93 weights.
+task: {type: adding-1997, length: 100}
+model:
+  cell:
+    type: lstm1997
+    features: 4
+    cells_per_block: 2
+    gradient: truncated
+    input_gate_bias: [-3, -6]
+  head: {init_range: 0.1}
+optimizer: {type: sgd, learning_rate: 0.5}
+train: {steps: 1000000, batch_size: 1, eval_every: 5000, stop_at: 1}

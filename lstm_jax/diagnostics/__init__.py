@@ -1,0 +1,13 @@
+"""How a gradient fares through time, and what the gates do. For any cell; arrays out, no plots."""
+
+from lstm_jax.diagnostics.flow import GradientFlow, gradient_flow, memory_times
+from lstm_jax.diagnostics.units import Saturation, saturation, spectral_radii
+
+__all__ = [
+    "GradientFlow",
+    "Saturation",
+    "gradient_flow",
+    "memory_times",
+    "saturation",
+    "spectral_radii",
+]

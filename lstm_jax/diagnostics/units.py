@@ -1,0 +1,40 @@
+"""What a cell's gates and recurrent weights are like."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import ArrayLike
+
+from lstm_jax.core.types import Params
+
+
+class Saturation(NamedTuple):
+    """For each unit, the share of the steps at which its gate is nearly shut, and nearly open."""
+
+    shut: np.ndarray
+    open: np.ndarray
+
+
+def saturation(gate: ArrayLike, margin: float = 0.1) -> Saturation:
+    """Of a recorded gate, `(..., units)`: within `margin` of 0 and of 1 (Karpathy et al. 2015)."""
+    values = np.asarray(gate)
+    steps = tuple(range(values.ndim - 1))
+    return Saturation((values < margin).mean(steps), (values > 1 - margin).mean(steps))
+
+
+def spectral_radii(params: Params) -> np.ndarray:
+    """The largest absolute eigenvalue of each gate's square block of `recurrent_kernel`.
+
+    A vector stands for a diagonal matrix. Of a stack of matrices, for heads or depth, the largest
+    counts. The result is empty if there is no such kernel, or it is not made of squares.
+    """
+    kernel = np.asarray(params.get("recurrent_kernel", ()), np.float64)
+    if kernel.size == 0 or kernel.ndim > 3:
+        return np.empty(0)
+    if kernel.ndim == 1:
+        return np.abs(kernel).max(keepdims=True)
+    *_, rows, columns = kernel.shape
+    if columns % rows or "projection_kernel" in params:
+        return np.empty(0)
+    blocks = np.stack(np.split(kernel, columns // rows, axis=-1))
+    return np.abs(np.linalg.eigvals(blocks)).reshape(len(blocks), -1).max(axis=1)

@@ -1,0 +1,111 @@
+"""`lstm-jax inspect`: the diagnostics of each cell of a run, on one validation sequence."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lstm_jax import diagnostics
+from lstm_jax.core.types import Params
+from lstm_jax.core.watch import Unrolled, watching
+from lstm_jax.models import Stack
+from lstm_jax.run import inspection_plots as plots
+from lstm_jax.run.errors import blame
+from lstm_jax.run.folder import RunFolder
+from lstm_jax.run.inspection_plots import Findings
+from lstm_jax.run.loading import read_run
+from lstm_jax.run.plots import png
+from lstm_jax.tasks import Task
+from lstm_jax.tasks.synthetic.chomsky.transduction import Transduction
+from lstm_jax.unroll import unroll
+
+
+def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[str]:
+    """Writes plots of the first `steps` of the sequence into `out`, and yields lines to print."""
+    config, model, params = read_run(run)
+    with blame("task"):
+        task = config.task.load()
+    folder = RunFolder(out or Path(run, "inspection"))
+    folder.path.mkdir(parents=True, exist_ok=True)
+    for index, call in enumerate(_calls(task, model, params, steps)):
+        title = f"cell {index}: {type(call.cell).__name__}{', backwards' * call.reverse}"
+        with blame(title):
+            findings = _examine(call)
+        for name, draw in {"gradient": plots.gradient, "activity": plots.activity}.items():
+            folder.write(folder.path / f"cell-{index}-{name}.png", png(draw, findings, title))
+        yield from (title, *_described(findings))
+    if isinstance(task, Transduction):
+        lengths, accuracies = accuracy_by_length(task, model, params)
+        curve = png(plots.by_length, lengths, accuracies, task.length, task.chance)
+        folder.write(folder.path / "accuracy-by-length.png", curve)
+    yield f"plots in {folder.path}"
+
+
+def accuracy_by_length(task: Transduction, model: Stack, params: Params) -> tuple[Any, Any]:
+    """Every length up to the longest of the test, and the accuracy on test strings of each."""
+
+    def accuracy(length: jax.Array) -> jax.Array:
+        batch = task.of_length(length)
+        _, predictions = model.apply(params, batch.inputs, None, batch.lengths, outputs=task.outputs)
+        return task.score(predictions, batch)["accuracy"]
+
+    lengths = np.arange(1, task.test_length + 1)
+    return lengths, np.asarray(jax.lax.map(accuracy, jnp.asarray(lengths)))
+
+
+def _calls(task: Task, model: Stack, params: Params, steps: int) -> list[Unrolled]:
+    """With the first `steps` of one sequence. The last batch is the longest, where they differ."""
+    held_out = task.held_out("validation")
+    batch = jax.jit(held_out.batch)(jnp.int32(0 if task.continues else held_out.batches - 1))
+    row = 0 if batch.lengths is None else int(batch.lengths.argmax())
+    length = steps if batch.lengths is None else min(steps, int(batch.lengths[row]))
+    with watching() as calls:
+        model.apply(params, batch.inputs[row, :length], outputs="last")
+    return [call for call in calls if jax.tree.leaves(call.cell.initial_state((), _shape(call)))]
+
+
+def _shape(call: Unrolled) -> tuple[int, ...]:
+    return jax.tree.leaves(call.xs)[0].shape[1:]
+
+
+def _examine(call: Unrolled) -> Findings:
+    cell, params = call.cell, call.params
+    xs = jax.tree.map(lambda leaf: leaf[::-1], call.xs) if call.reverse else call.xs
+    flow = diagnostics.gradient_flow(cell, params, xs)
+    record = unroll(cell, params, xs, record=True)[1]
+    parts = jax.tree.leaves_with_path(record.states)
+    states = {jax.tree_util.keystr(path, simple=True) or "h": leaf for path, leaf in parts}
+    gates = {name: _by_unit(values) for name, values in record.gates.items()}
+    # Candidates such as g are exposed too, and are no gates.
+    bounded = {n: a for n, a in gates.items() if n[0] not in "gn" and 0 <= a.min() <= a.max() <= 1}
+    return Findings(
+        flow=flow,
+        memory_times=diagnostics.memory_times(cell, params, xs),
+        radii=diagnostics.spectral_radii(params),
+        saturation={name: diagnostics.saturation(values) for name, values in bounded.items()},
+        activity={name: _by_unit(values) for name, values in states.items()} | gates,
+    )
+
+
+def _by_unit(values: jax.Array) -> np.ndarray:
+    """Time by units, of which there are at most as many as a plot can show."""
+    flat = values.reshape(len(values), -1)
+    return np.asarray(flat[:, :: -(-flat.shape[1] // plots.MAX_UNITS)], np.float32)
+
+
+def _described(findings: Findings) -> Iterator[str]:
+    flow, times = findings.flow, findings.memory_times
+    lag = len(flow.output) - 1
+    yield (
+        f"  gradient at lag {lag}: {flow.output[-1]:.3g} from the output; {flow.memory[-1]:.3g} "
+        f"from the memory, and {flow.direct[-1]:.3g} by its direct path alone"
+    )
+    low, middle, high = np.quantile(times, [0, 0.5, 1], method="nearest")
+    yield f"  memory times: {low:.3g} to {high:.3g} steps, median {middle:.3g}"
+    if findings.radii.size:
+        yield f"  spectral radius by gate: {', '.join(f'{r:.3g}' for r in findings.radii)}"
+    for name, (shut, open_) in findings.saturation.items():
+        yield f"  gate {name}: shut {shut.mean():.0%} of the time, open {open_.mean():.0%}"

@@ -1,0 +1,43 @@
+"""Why the forget gate exists."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from lstm_jax.core.types import Count
+from lstm_jax.tasks.stream import Stream, Symbol
+from lstm_jax.tasks.synthetic import reber_grammar as grammar
+from lstm_jax.tasks.task import TASKS
+
+
+@TASKS.register("continual-reber")
+class ContinualReber(Stream):
+    """Mark the legal next symbols in endless embedded Reber strings (Gers et al. 2000).
+
+    Attributes:
+        length: The number of symbols in a stream without a mistake.
+        resets: Whether the model is reset before each string, so that it need not forget.
+    """
+
+    length: Count = 100_000
+    resets: bool = False
+
+    output_size = len(grammar.SYMBOLS)
+    predicts_inputs = True
+
+    @property
+    def training_steps(self) -> int:
+        return self.length
+
+    @property
+    def held_out_steps(self) -> int:
+        return self.length
+
+    def start(self) -> Array:
+        return jnp.int32(grammar.START)
+
+    def emit(self, position: Array, draw: Array) -> tuple[Array, Symbol]:
+        after, symbol = grammar.follow(position, draw)
+        reset = position == grammar.START if self.resets else None
+        shown = jax.nn.one_hot(symbol, self.output_size)
+        return after, Symbol(shown, grammar.legal(after), jnp.bool(True), reset)

@@ -1,0 +1,113 @@
+"""Learning while a sequence runs, with no history kept."""
+
+from typing import Annotated, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax  # type: ignore[import-untyped]
+from annotated_types import Gt, Le
+from jaxtyping import Array, PRNGKeyArray
+
+from lstm_jax.core.types import Params, State
+from lstm_jax.tasks.stream import Stream, Symbol
+from lstm_jax.training import traces
+from lstm_jax.training.gradients import all_finite
+from lstm_jax.training.method import Learner, Update
+from lstm_jax.training.supervised import Supervised
+from lstm_jax.training.traces import Traced
+
+Decay = Annotated[float, Gt(0), Le(1)]
+
+
+class Place(NamedTuple):
+    """How far a stream has come."""
+
+    position: Any
+    traced: Traced
+    age: Array
+
+
+class Online(Supervised):
+    """Changes the weights after every target of one stream. A mistake starts a new stream.
+
+    One step of the run is the task's `window` of symbols.
+
+    Attributes:
+        rate_decay: Multiplies the learning rate after each symbol, until the stream ends.
+    """
+
+    rate_decay: Decay = 1.0
+
+    def validate(self) -> None:
+        if not isinstance(self.task, Stream):
+            raise ValueError(
+                f"online learning needs a stream, which {type(self.task).__name__} is not. For one "
+                "update after each sequence, use method.type=bptt with train.batch_size=1"
+            )
+        if self.batch_size != 1:
+            raise ValueError("online learning follows one stream, so train.batch_size must be 1")
+
+    def init(self, key: PRNGKeyArray) -> Learner:
+        params = self.model.init(key, self._feature_shape)
+        moments = self.optimizer.direction().init(params)
+        return Learner(params, (moments, self._start(params)))
+
+    def update(self, learner: Learner, key: PRNGKeyArray, step: Array) -> Update:
+        draw_key, dropout_key = jax.random.split(key)
+        draws = jax.random.uniform(draw_key, (self._stream.window,))
+        keys = jax.random.split(dropout_key, len(draws))
+        rate = self.optimizer.rate(self.steps)(step)
+        after, (losses, scored) = jax.lax.scan(
+            lambda learner, each: self._learn(learner, rate, *each), learner, (draws, keys)
+        )
+        sound = all_finite(after)
+        loss = losses.sum() / jnp.maximum(scored.sum(), 1)
+        return Update(optax.tree.where(sound, after, learner), loss, ~sound)
+
+    def _learn(
+        self, learner: Learner, rate: Array, draw: Array, key: PRNGKeyArray
+    ) -> tuple[Learner, tuple[Array, Array]]:
+        params, (moments, place) = learner
+        position, symbol = self._stream.emit(place.position, draw)
+
+        def step(params: Params, state: State) -> tuple[State, tuple[Array, Array]]:
+            return self._predict(params, state, symbol, place.age == 0, key)
+
+        traced, gradient, (loss, mistaken) = traces.advance(step, params, place.traced)
+        direction, new_moments = self.optimizer.direction().update(gradient, moments, params)
+        size = rate * self.rate_decay**place.age
+        changed = optax.tree.add_scale(params, -size, direction), new_moments
+        params, moments = optax.tree.where(symbol.scored, changed, (params, moments))
+        over = mistaken | (place.age + 1 == self._stream.training_steps)
+        position = optax.tree.where(over, self._stream.start(), position)
+        place = Place(position, traced, jnp.where(over, 0, place.age + 1))
+        return Learner(params, (moments, place)), (loss, symbol.scored)
+
+    def _predict(
+        self, params: Params, state: State, symbol: Symbol, first: Array, key: PRNGKeyArray
+    ) -> tuple[State, tuple[Array, Array]]:
+        # A reset also clears the traces, since the state after it owes nothing to the one before.
+        reset = first if symbol.reset is None else first | symbol.reset
+        state, predictions = self.model.apply(
+            params,
+            symbol.input[None],
+            state,
+            reset=reset[None],
+            backend="scan",
+            training=True,
+            key=key,
+        )
+        return state, self._stream.judge(predictions[0], symbol.target, symbol.scored)
+
+    def _start(self, params: Params) -> Place:
+        state = self.model.initial_state((), self._feature_shape)
+        return Place(self._stream.start(), traces.begin(params, state), jnp.int32(0))
+
+    @property
+    def _stream(self) -> Stream:
+        assert isinstance(self.task, Stream)
+        return self.task
+
+    @property
+    def _feature_shape(self) -> tuple[int, ...]:
+        return self.task.batch_shapes(1).inputs.shape[2:]

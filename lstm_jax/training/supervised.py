@@ -1,0 +1,106 @@
+"""What the methods that learn from a task's targets share."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from lstm_jax.core.types import Backend, Count, Params, Shape, State
+from lstm_jax.models import Stack
+from lstm_jax.models.feed_forward import FeedForward
+from lstm_jax.tasks.task import Batch, Goal, Scores, Split, Task
+from lstm_jax.training.method import Method
+from lstm_jax.training.optimizer import Optimizer
+
+
+class Supervised(Method):
+    """Scores a model on a task. Subclasses write `init` and `update`.
+
+    Attributes:
+        steps: The length of the run, which the schedule needs.
+        chunk: Trades time for memory, as in `unroll`.
+    """
+
+    task: Task
+    model: Stack
+    optimizer: Optimizer
+    batch_size: Count
+    steps: Count
+    chunk: Count | None = None
+    backend: Backend = "auto"
+
+    @property
+    def goal(self) -> Goal:
+        return self.task.goal
+
+    def evaluate(self, params: Params, split: Split) -> Scores:
+        held_out = self.task.held_out(split)
+
+        def score(carry: State, index: Array) -> tuple[State, tuple[Scores, Any]]:
+            batch = held_out.batch(index)
+            carry, scores = self._run(params, carry, batch, index == 0)
+            return carry, (scores, 1 if batch.scored is None else batch.scored.sum())
+
+        carry = self._carry(jax.eval_shape(held_out.batch, jnp.int32(0)).inputs.shape)
+        per_batch: tuple[Scores, Any] = jax.lax.scan(score, carry, jnp.arange(held_out.batches))[1]
+        scores, weights = per_batch
+        return {name: jnp.average(values, weights=weights) for name, values in scores.items()}
+
+    def _carry(self, input_shape: Shape) -> State | None:
+        if not self.task.continues:
+            return None
+        return self.model.initial_state(input_shape[:1], input_shape[2:])
+
+    def _run(
+        self,
+        params: Params,
+        carry: State | None,
+        batch: Batch,
+        first: Array,
+        dropout_key: PRNGKeyArray | None = None,
+    ) -> tuple[State | None, Scores]:
+        reset = batch.reset
+        if self.task.continues:
+            # A reset, unlike the first carry, reaches an initial state that is learned.
+            reset = jnp.zeros(batch.inputs.shape[:2], bool) if reset is None else reset
+            reset |= first & (jnp.arange(reset.shape[1]) == 0)
+        model = self.model
+        if batch.steps is not None:
+            model = dataclasses.replace(model, head=_AtSteps(model.head, batch.steps))
+        state, predictions = model.apply(
+            params,
+            batch.inputs,
+            carry,
+            batch.lengths,
+            reset=reset,
+            outputs=self.task.outputs,
+            chunk=self.chunk,
+            backend=self.backend,
+            training=dropout_key is not None,
+            key=dropout_key,
+        )
+        scores = self.task.score(predictions, batch)
+        if not isinstance(scores, dict) or any(map(jnp.ndim, scores.values())):
+            raise ValueError("the task's score must return a dict of scalars")
+        for name in (self.task.objective, self.goal.metric):
+            if name not in scores:
+                raise ValueError(f"the task's score must return a scalar named {name!r}")
+        return (state if self.task.continues else None), scores
+
+
+class _AtSteps(FeedForward):
+    """A head that reads only some steps of each row, since it may be by far the largest layer."""
+
+    head: Any
+    steps: Array
+
+    def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
+        return self.head.init(key, feature_shape)
+
+    def output_shape(self, feature_shape: Shape) -> Shape:
+        return self.head.output_shape(feature_shape)
+
+    def transform(self, params: Params, x: Array) -> Array:
+        return self.head.transform(params, x[jnp.arange(len(x))[:, None], self.steps])

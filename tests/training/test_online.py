@@ -1,0 +1,98 @@
+"""Online learning, against BPTT and against the rule of Gers et al. (2000) in NumPy."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import expit
+from support import assert_close
+
+import lstm_jax as lj
+from lstm_jax.models import Dense, Stack
+from lstm_jax.tasks.synthetic.adding import Adding
+from lstm_jax.tasks.synthetic.gers.timing import GenerateSpikes, MeasureSpikes
+from lstm_jax.training import traces
+from lstm_jax.training.online import Online
+from lstm_jax.training.optimizer import Optimizer
+
+KEY = jax.random.key(0)
+
+
+@pytest.mark.parametrize("cell", [lj.cells.GRU(3), lj.cells.LSTM1997(4, 2, "truncated")], ids=repr)
+def test_while_the_weights_rest_the_traces_give_the_gradient_of_bptt(cell):
+    rng = np.random.default_rng(0)
+    params = jax.tree.map(lambda a: np.float32(rng.normal(size=a.shape)), cell.init(KEY, (2,)))
+    xs = np.float32(rng.normal(size=(7, 2)))
+
+    def forward(traced, x):
+        def step(params, state):
+            state, y = cell.step(params, state, x)
+            return state, (jnp.sin(y).sum(), None)
+
+        return traces.advance(step, params, traced)[:2]
+
+    _, each = jax.lax.scan(forward, traces.begin(params, cell.initial_state((), (2,))), xs)
+    expected = jax.grad(lambda params: jnp.sin(lj.unroll(cell, params, xs)[1]).sum())(params)
+    assert_close(jax.tree.map(lambda leaf: leaf.sum(0), each), expected, 1e-5)
+
+
+def learn_spikes_by_the_papers_rule(params, symbols, rate, decay):
+    """One cell whose only input is 0. Its units are i, f, g, o, and each reads h and a bias."""
+    cell, head = params["layer_0"], params["head"]
+    w, v = np.vstack([cell["recurrent_kernel"], cell["bias"]]), np.append(*reversed(head.values()))
+    age, restarts = 0, 0
+    for _ in range(symbols):
+        if age == 0:
+            c, h, trace = 0.0, 0.0, np.zeros((2, 3))
+        u = np.array([h, 1])
+        net = u @ w
+        (i, f, _, o), g = expit(net), net[2]
+        trace = f * trace + np.outer(u, [g * i * (1 - i), c * f * (1 - f), i])
+        c = f * c + i * g
+        h = o * c
+        y = expit(v @ [h, 1])
+        error = y - (age % 3 == 2)
+        delta = rate * decay**age * error * y * (1 - y)
+        w = w - delta * v[0] * np.column_stack([o * trace, c * o * (1 - o) * u])
+        v = v - delta * np.array([h, 1])
+        age, restarts = (0, restarts + 1) if abs(error) >= 0.49 else (age + 1, restarts)
+    return w, v, restarts
+
+
+def test_it_is_the_papers_rule_with_restarts_and_a_decaying_rate():
+    cell = lj.cells.Gers(1, squashing=False, gradient="truncated", init_range=1.0)
+    task, model = GenerateSpikes(interval=3, window=20), Stack([cell], head=Dense(1, True, 1.0))
+    method = Online(task, model, Optimizer("sgd", 0.5), 1, 2, rate_decay=0.9)
+    learner = method.init(KEY)
+    w, v, restarts = learn_spikes_by_the_papers_rule(jax.device_get(learner.params), 40, 0.5, 0.9)
+    for step in range(2):
+        learner = jax.jit(method.update)(learner, KEY, step).learner
+    cell, head = learner.params["layer_0"], learner.params["head"]
+    assert 5 < restarts < 30
+    np.testing.assert_allclose(np.vstack([cell["recurrent_kernel"], cell["bias"]]), w, atol=1e-5)
+    np.testing.assert_allclose(np.append(head["kernel"], head["bias"]), v, atol=1e-5)
+
+
+def test_momentum_acts_only_at_targets():
+    model = Stack([lj.cells.Gers(1)], head=Dense(1))
+    optimizer = Optimizer("sgd", 0.1, momentum=0.9)
+    method = Online(MeasureSpikes(interval=9, delays=1, window=4), model, optimizer, 1, 4)
+    learner, moved = method.init(KEY), []
+    for step in range(4):
+        before, learner = learner, jax.jit(method.update)(learner, KEY, step).learner
+        moved.append(bool(before.params["head"]["bias"] != learner.params["head"]["bias"]))
+    assert moved == [False, False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("task", "features", "batch_size", "message"),
+    [
+        (Adding(), 2, 1, "needs a stream"),
+        (GenerateSpikes(), 2, 8, "batch_size must be 1"),
+        (GenerateSpikes(), 200, 1, "use a smaller model"),
+    ],
+)
+def test_what_cannot_learn_online_is_refused(task, features, batch_size, message):
+    model = Stack([lj.cells.LSTM(features)], head=Dense(1))
+    with pytest.raises(ValueError, match=message):
+        jax.eval_shape(Online(task, model, Optimizer(), batch_size, 1).init, KEY)
