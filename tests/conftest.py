@@ -1,8 +1,10 @@
+import gzip
 import os
 
 import jax
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from support import IMAGES, LABELS, idx
 
 # The suite spends its time compiling small programs, which these flags make much cheaper. XLA
 # aborts on a flag that it does not know, so any other version runs with its defaults.
@@ -39,3 +41,14 @@ def backend(request):
 def float64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def mnist(tmp_path, monkeypatch):
+    """The folder of a stand-in for MNIST, under `$LSTM_JAX_DATA`."""
+    monkeypatch.setenv("LSTM_JAX_DATA", str(tmp_path))
+    (tmp_path / "mnist").mkdir()
+    for split in ("train", "t10k"):
+        for name, array in (("images-idx3", IMAGES), ("labels-idx1", LABELS)):
+            (tmp_path / f"mnist/{split}-{name}-ubyte.gz").write_bytes(gzip.compress(idx(array)))
+    return tmp_path / "mnist"

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import struct
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +27,10 @@ UNIT_PARAMS = {
     "bias": np.zeros(4, np.float32),
 }
 
+# A stand-in for MNIST: one white pixel, whose place is the label.
+LABELS = np.arange(120, dtype=np.uint8) % 10
+IMAGES = np.eye(12, dtype=np.uint8)[LABELS].reshape(120, 3, 4) * 255
+
 
 class RunningSum(lj.Cell):
     """The least that a user could write."""
@@ -38,6 +43,10 @@ class RunningSum(lj.Cell):
 
     def step(self, params, state, x):
         return state + x, state + x
+
+
+def idx(array):
+    return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
 
 
 def column(*values):

@@ -9,4 +9,4 @@ model:
     input_gate_bias: [-3, -6]
   head: {init_range: 0.1}
 optimizer: {type: sgd, learning_rate: 0.5}
-train: {steps: 1000000, batch_size: 1, eval_every: 5000, stop_at: 1}
+train: {steps: 600000, batch_size: 1, eval_every: 5000, stop_at: 1}

@@ -10,5 +10,5 @@ model:
     output_gate_bias: [-1, -2, -3]
     init_range: 0.2
   head: {use_bias: false, init_range: 0.2}
-optimizer: {type: sgd, learning_rate: 0.5}
-train: {steps: 100000, batch_size: 1, eval_every: 1000, stop_at: 0}
+optimizer: {type: sgd, learning_rate: 0.1}
+train: {steps: 200000, batch_size: 1, eval_every: 2000, stop_at: 0}

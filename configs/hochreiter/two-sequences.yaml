@@ -9,4 +9,4 @@ model:
     output_gate_bias: [-2, -4, -6]
   head: {use_bias: false, init_range: 0.1}
 optimizer: {type: sgd, learning_rate: 1.0}
-train: {steps: 300000, batch_size: 1, eval_every: 2000, stop_at: 1}
+train: {steps: 150000, batch_size: 1, eval_every: 2000, stop_at: 1}

@@ -1,6 +1,6 @@
 # MNIST, one pixel at a time. Needs $LSTM_JAX_DATA/mnist.
 task: {type: mnist}
 model:
-  cell: {type: lstm, features: 96, chrono_horizon: 784}
-optimizer: {type: adam, learning_rate: 4e-3, clip_norm: 1.0, schedule: cosine, warmup_steps: 200}
-train: {steps: 16000, batch_size: 32, eval_every: 1000}
+  cell: {type: lstm, features: 64, chrono_horizon: 784}
+optimizer: {type: adam, learning_rate: 1e-2, clip_norm: 1.0, schedule: cosine, warmup_steps: 200}
+train: {steps: 14000, batch_size: 32, eval_every: 1000}

@@ -8,7 +8,7 @@ from lstm_jax.core.settings import is_array
 
 
 def check_blocks(cell: Any, *biases: str) -> None:
-    """Raises unless the cells make whole blocks, with a number for each in the settings `biases`."""
+    """Raises unless the cells make whole blocks, and each of `biases` has a number for each."""
     owner, (blocks, rest) = type(cell).__name__, divmod(cell.features, cell.cells_per_block)
     if rest:
         raise ValueError(

@@ -5,8 +5,6 @@ import contextvars
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from jaxtyping import Array
-
 from lstm_jax.core.cell import Cell
 from lstm_jax.core.types import Params
 

@@ -69,7 +69,9 @@ def _walk(cell: Cell, params: Params, xs: Any) -> tuple[FlatStep, Array, int]:
     xs = jax.tree.map(jnp.asarray, xs)
     shape = jax.tree.leaves(xs)[0].shape
     if len(shape) != 1 + cell.num_feature_axes or not shape[0]:
-        raise ValueError(f"expected one sequence, (time, *features), of a step or more; got {shape}")
+        raise ValueError(
+            f"expected one sequence, (time, *features), of a step or more; got {shape}"
+        )
     first = jax.tree.map(lambda leaf: leaf[0], xs)
     initial = cell.initial_state((), shape[1:])
     if not jax.tree.leaves(initial):

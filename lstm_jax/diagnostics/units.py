@@ -25,14 +25,14 @@ def saturation(gate: ArrayLike, margin: float = 0.1) -> Saturation:
 def spectral_radii(params: Params) -> np.ndarray:
     """The largest absolute eigenvalue of each gate's square block of `recurrent_kernel`.
 
-    A vector stands for a diagonal matrix. Of a stack of matrices, for heads or depth, the largest
-    counts. The result is empty if there is no such kernel, or it is not made of squares.
+    `recurrent_weights` is a diagonal matrix. Of a stack of matrices, for heads or depth, the
+    largest counts. The result is empty if there is no such kernel, or it is not made of squares.
     """
+    if "recurrent_weights" in params:
+        return np.abs(np.asarray(params["recurrent_weights"], np.float64)).max(keepdims=True)
     kernel = np.asarray(params.get("recurrent_kernel", ()), np.float64)
-    if kernel.size == 0 or kernel.ndim > 3:
+    if kernel.ndim not in (2, 3):
         return np.empty(0)
-    if kernel.ndim == 1:
-        return np.abs(kernel).max(keepdims=True)
     *_, rows, columns = kernel.shape
     if columns % rows or "projection_kernel" in params:
         return np.empty(0)

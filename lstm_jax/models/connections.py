@@ -104,7 +104,7 @@ class Highway(Connection):
 
 @MODELS.register("shortcut")
 class Shortcut(Connection):
-    """`layer(x)` and then `x`, side by side, so that the next layer reads both (Gers et al. 2000)."""
+    """`layer(x)` and `x` side by side, so that the next layer reads both (Gers et al. 2000)."""
 
     def output_shape(self, feature_shape: Shape) -> Shape:
         *space, channels = super().output_shape(feature_shape)

@@ -12,6 +12,7 @@ from lstm_jax import diagnostics
 from lstm_jax.core.types import Params
 from lstm_jax.core.watch import Unrolled, watching
 from lstm_jax.models import Stack
+from lstm_jax.models.xlstm.convolution import CausalConvolution
 from lstm_jax.run import inspection_plots as plots
 from lstm_jax.run.errors import blame
 from lstm_jax.run.folder import RunFolder
@@ -49,7 +50,9 @@ def accuracy_by_length(task: Transduction, model: Stack, params: Params) -> tupl
 
     def accuracy(length: jax.Array) -> jax.Array:
         batch = task.of_length(length)
-        _, predictions = model.apply(params, batch.inputs, None, batch.lengths, outputs=task.outputs)
+        _, predictions = model.apply(
+            params, batch.inputs, None, batch.lengths, outputs=task.outputs
+        )
         return task.score(predictions, batch)["accuracy"]
 
     lengths = np.arange(1, task.test_length + 1)
@@ -64,11 +67,12 @@ def _calls(task: Task, model: Stack, params: Params, steps: int) -> list[Unrolle
     length = steps if batch.lengths is None else min(steps, int(batch.lengths[row]))
     with watching() as calls:
         model.apply(params, batch.inputs[row, :length], outputs="last")
-    return [call for call in calls if jax.tree.leaves(call.cell.initial_state((), _shape(call)))]
+    return list(filter(_remembers, calls))
 
 
-def _shape(call: Unrolled) -> tuple[int, ...]:
-    return jax.tree.leaves(call.xs)[0].shape[1:]
+def _remembers(call: Unrolled) -> bool:
+    state = call.cell.initial_state((), jax.tree.leaves(call.xs)[0].shape[1:])
+    return bool(jax.tree.leaves(state)) and not isinstance(call.cell, CausalConvolution)
 
 
 def _examine(call: Unrolled) -> Findings:

@@ -41,6 +41,32 @@ def lstm1997(cell, p, state, x):
     return (s, y, gate_in, gate_out), y
 
 
+def carousel(cell, p, s, x):
+    net = named(x @ p["input_kernel"], "ig")
+    s = s + sigmoid(net["i"]) * sigmoid(net["g"])
+    return s, s
+
+
+def gers(cell, p, state, x):
+    (s, y), size = state, cell.cells_per_block
+    blocks, gates = len(s) // size, "ifo" if cell.decay is None else "io"
+    bias, first_cell = p["bias"], blocks * (len(gates) - 1)
+    if cell.biases == "gates":
+        bias = np.r_[bias[:first_cell], np.zeros(len(s)), bias[first_cell:]]
+    net = x @ p["input_kernel"] + y @ p["recurrent_kernel"] + bias
+    a, z = named(np.r_[net[:first_cell], net[-blocks:]], gates), net[first_cell:-blocks]
+    peep = dict(zip(gates, p.get("peepholes", np.zeros((len(gates), len(s)))), strict=True))
+    s, y = np.array(s, float), np.zeros(len(s))
+    for j in range(blocks):
+        own = slice(j * size, (j + 1) * size)
+        kept = cell.decay or sigmoid(a["f"][j] + peep["f"][own] @ s[own])
+        g = 4 * sigmoid(z[own]) - 2 if cell.squashing else z[own]
+        s[own] = kept * s[own] + sigmoid(a["i"][j] + peep["i"][own] @ s[own]) * g
+        h = 2 * sigmoid(s[own]) - 1 if cell.squashing else s[own]
+        y[own] = sigmoid(a["o"][j] + peep["o"][own] @ s[own]) * h
+    return (s, y), y
+
+
 def full_peephole(cell, p, state, x):
     c, _ = state
     w, u, b = (

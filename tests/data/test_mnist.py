@@ -1,36 +1,19 @@
 import gzip
 import importlib
 import os
-import struct
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import IMAGES, LABELS, idx
 
 from lstm_jax.data.mnist import read_idx, read_mnist
 
-LABELS = np.arange(120, dtype=np.uint8) % 10
-IMAGES = np.eye(12, dtype=np.uint8)[LABELS].reshape(120, 3, 4) * 255
 
-
-def idx(array):
-    return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("LSTM_JAX_DATA", str(tmp_path))
-    (tmp_path / "mnist").mkdir()
-    for split in ("train", "t10k"):
-        for name, array in (("images-idx3", IMAGES), ("labels-idx1", LABELS)):
-            (tmp_path / f"mnist/{split}-{name}-ubyte.gz").write_bytes(gzip.compress(idx(array)))
-    return tmp_path / "mnist"
-
-
-def test_images_come_with_their_labels(folder):
+def test_images_come_with_their_labels(mnist):
     np.testing.assert_equal(tuple(read_mnist("test")), (IMAGES, LABELS))
-    (folder / "t10k-labels-idx1-ubyte.gz").write_bytes(gzip.compress(idx(LABELS[1:])))
+    (mnist / "t10k-labels-idx1-ubyte.gz").write_bytes(gzip.compress(idx(LABELS[1:])))
     with pytest.raises(ValueError, match="one digit each"):
         read_mnist("test")
 
@@ -61,11 +44,11 @@ def test_the_published_test_set():
     assert images.shape == (10_000, 28, 28) and list(labels[:5]) == [7, 2, 1, 0, 4]
 
 
-def test_the_depth_experiment_runs(folder, monkeypatch, capsys):
+def test_the_depth_experiment_runs(mnist, monkeypatch, capsys):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments")
-    monkeypatch.setattr(sys, "argv", ["depth.py", "--quick", "--figure", str(folder / "a.png")])
+    monkeypatch.setattr(sys, "argv", ["depth.py", "--quick", "--figure", str(mnist / "a.png")])
     importlib.import_module("depth").main()
     rows = [line.split("|") for line in capsys.readouterr().out.splitlines()[-3:]]
     assert [row[1].strip() for row in rows] == ["plain", "highway", "residual"]
     assert all(float(row[4]) < np.log(10) for row in rows)
-    assert (folder / "a.png").read_bytes().startswith(b"\x89PNG")
+    assert (mnist / "a.png").read_bytes().startswith(b"\x89PNG")

@@ -59,8 +59,9 @@ def test_a_large_memory_is_sampled_and_a_dead_path_is_zero():
 def test_radii_are_those_of_each_gates_block():
     rotation, shear = np.array([[0, 3], [-3, 0]]), np.array([[0.5, 9], [0, 0.25]])
     blocks = np.hstack([rotation, shear])
-    for kernel, radii in [(blocks, [3, 0.5]), ([blocks, 2 * blocks], [6, 1]), ([0.2, -0.7], [0.7])]:
+    for kernel, radii in [(blocks, [3, 0.5]), ([blocks, 2 * blocks], [6, 1])]:
         np.testing.assert_allclose(spectral_radii({"recurrent_kernel": kernel}), radii)
+    assert spectral_radii({"recurrent_weights": [0.2, -0.7]}).tolist() == [0.7]
     for cell in (lj.cells.MinGRU(4), lj.cells.LSTMP(4), lj.cells.Gers(4, 4)):
         assert spectral_radii(cell.init(KEY, (2,))).size == 0
 

@@ -35,6 +35,15 @@ def test_a_connection_follows_its_equation(connection, width):
     assert_close(last, ys[range(3), lengths - 1])
 
 
+def test_a_shortcut_puts_the_input_beside_the_output():
+    model, xs, lengths = lj.models.Shortcut(GRU), normal(2, 5, 3), np.array([5, 2])
+    params, state = random_params(model, (3,)), random_state(model, (2,), (3,))
+    final, ys = row_loop(GRU, params["layer"], xs, state, lengths)
+    expected = np.dstack([ys, xs]) * (np.arange(5) < lengths[:, None])[..., None]
+    assert_close(jax.jit(model.apply)(params, xs, state, lengths), (final, expected))
+    assert model.output_shape((3,)) == (7,) and list(params) == ["layer"]
+
+
 def test_a_highway_gate_starts_at_its_bias():
     params = jax.jit(lambda: Highway(Dense(4), gate_bias=-3).init(KEY, (4,)))()
     assert_close(params["gate"]["bias"], np.full(4, -3))

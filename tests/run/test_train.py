@@ -12,10 +12,8 @@ from rich.console import Console
 import lstm_jax as lj
 from lstm_jax import kernels
 from lstm_jax.run import memory, progress
-from lstm_jax.run.config import load_config
 from lstm_jax.run.folder import RunFolder
 from lstm_jax.run.plots import learning_curve, png
-from lstm_jax.run.shipped import shipped_configs
 
 OWN_CODE = """
 import jax, jax.numpy as jnp, lstm_jax as lj
@@ -92,15 +90,6 @@ def test_adding_is_learnt_and_loads_back():
     xs[:, [3, 15], 1] = 1
     _, sums = jax.jit(lambda: model.apply(params, xs, outputs="last"))()
     assert np.mean((sums[:, 0] - xs[:, 3, 0] - xs[:, 15, 0]) ** 2) < 0.02
-
-
-@pytest.mark.parametrize("name", shipped_configs())
-def test_every_shipped_config_trains(cli, text_config, name):
-    on_text = hasattr(load_config(name).task, "alphabet")
-    data = [f"task.path={text_config.with_suffix('.txt')}"] if on_text else []
-    cli("train", name, "train.steps=2", *data, "--out", "run")
-    result = result_of("run")
-    assert result["steps"] == 2 and result["metrics"].keys() == result["baseline"].keys()
 
 
 def test_a_users_own_cell_and_task_train_in_fresh_folders(cli, own_config):

@@ -52,7 +52,9 @@ def test_long_lags():
     for batch in (clean, noisy):
         np.testing.assert_array_equal(batch.targets, np.roll(batch.inputs.argmax(-1), -1, 1))
     last_right = np.where(np.arange(4)[:, None] == 3, 20 * np.eye(5)[noisy.targets] - 10, 0)
-    wrong = [make("long-lag", lag=4, noisy=f).score(last_right, noisy)["wrong"] for f in (True, False)]
+    wrong = [
+        make("long-lag", lag=4, noisy=f).score(last_right, noisy)["wrong"] for f in (True, False)
+    ]
     assert wrong == [0, 1]
 
 

@@ -1,5 +1,6 @@
 """The streams and languages of the Gers papers, against their descriptions in plain Python."""
 
+import itertools
 import re
 
 import jax
@@ -15,7 +16,7 @@ def test_continual_reber_joins_strings_and_marks_what_may_follow():
     stream = "".join("BTPSXVE"[token] for token in batch.inputs[0].argmax(-1))
     starts = np.flatnonzero(batch.reset[0])
     assert len(starts) > 15 and starts[0] == 0
-    for start, end in zip(starts, starts[1:], strict=False):
+    for start, end in itertools.pairwise(starts):
         assert re.fullmatch(EMBEDDED_REBER, stream[start:end])
         for step in range(start, end):
             marked = {"BTPSXVE"[token] for token in np.flatnonzero(batch.targets[0, step])}

@@ -24,7 +24,7 @@ class Reber(Task):
 
     A string such as B T BPVVE T E repeats its second symbol before its end. It is `wrong` unless
     the legal next symbols have the highest outputs at every step. As in the paper, success is
-    judged on the 256 training strings and 256 others. The test has 256 more that are not trained on.
+    judged on the 256 training strings and 256 others. The test has another 256 unseen ones.
 
     Attributes:
         data_seed: Chooses the strings.
@@ -43,9 +43,8 @@ class Reber(Task):
             return state, jnp.stack([symbol, state], axis=-1)
 
         draws = jax.random.uniform(jax.random.key(self.data_seed), (_LONGEST, _POOL))
-        walks = np.array(jax.lax.scan(walk, jnp.full(_POOL, grammar.START), draws)[1]).swapaxes(
-            0, 1
-        )
+        _, by_step = jax.lax.scan(walk, jnp.full(_POOL, grammar.START), draws)
+        walks = np.array(by_step).swapaxes(0, 1)
         over = np.maximum.accumulate(walks[..., 1] == grammar.START, axis=1)
         walks[:, 1:][over[:, :-1]] = 0
         training, others = np.split(walks[over[:, -1]], [_STRINGS])
