@@ -13,4 +13,4 @@ model:
   connection: shortcut
   head: {init_range: 0.1}
 optimizer: {type: sgd, learning_rate: 1e-5, momentum: 0.99}
-train: {steps: 300000, batch_size: 1, eval_every: 1000, stop_at: 1}
+train: {steps: 100000, batch_size: 1, eval_every: 1000, stop_at: 1}

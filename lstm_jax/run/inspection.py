@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,8 @@ import numpy as np
 from lstm_jax import diagnostics
 from lstm_jax.core.types import Params
 from lstm_jax.core.watch import Unrolled, watching
-from lstm_jax.models import Stack
+from lstm_jax.models import Model, Stack
+from lstm_jax.models.masked_cell import MaskedCell
 from lstm_jax.models.xlstm.convolution import CausalConvolution
 from lstm_jax.run import inspection_plots as plots
 from lstm_jax.run.errors import blame
@@ -31,22 +31,22 @@ def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[st
         task = config.task.load()
     folder = RunFolder(out or Path(run, "inspection"))
     folder.path.mkdir(parents=True, exist_ok=True)
-    for index, call in enumerate(_calls(task, model, params, steps)):
-        title = f"cell {index}: {type(call.cell).__name__}{', backwards' * call.reverse}"
+    for index, (name, call) in enumerate(cells_at_work(model, params, _sequence(task, steps))):
+        title = f"cell {index}: {name}"
         with blame(title):
             findings = _examine(call)
-        for name, draw in {"gradient": plots.gradient, "activity": plots.activity}.items():
-            folder.write(folder.path / f"cell-{index}-{name}.png", png(draw, findings, title))
+        for kind, draw in {"gradient": plots.gradient, "activity": plots.activity}.items():
+            folder.write(folder.path / f"cell-{index}-{kind}.png", png(draw, findings, title))
         yield from (title, *_described(findings))
     if isinstance(task, Transduction):
-        lengths, accuracies = accuracy_by_length(task, model, params)
-        curve = png(plots.by_length, lengths, accuracies, task.length, task.chance)
+        accuracies = accuracy_by_length(task, model, params)
+        curve = png(plots.by_length, accuracies, task.length, task.chance)
         folder.write(folder.path / "accuracy-by-length.png", curve)
     yield f"plots in {folder.path}"
 
 
-def accuracy_by_length(task: Transduction, model: Stack, params: Params) -> tuple[Any, Any]:
-    """Every length up to the longest of the test, and the accuracy on test strings of each."""
+def accuracy_by_length(task: Transduction, model: Stack, params: Params) -> np.ndarray:
+    """On test strings of each length, from 1 to the longest of the test."""
 
     def accuracy(length: jax.Array) -> jax.Array:
         batch = task.of_length(length)
@@ -55,19 +55,28 @@ def accuracy_by_length(task: Transduction, model: Stack, params: Params) -> tupl
         )
         return task.score(predictions, batch)["accuracy"]
 
-    lengths = np.arange(1, task.test_length + 1)
-    return lengths, np.asarray(jax.lax.map(accuracy, jnp.asarray(lengths)))
+    return np.asarray(jax.lax.map(accuracy, jnp.arange(task.test_length) + 1))
 
 
-def _calls(task: Task, model: Stack, params: Params, steps: int) -> list[Unrolled]:
-    """With the first `steps` of one sequence. The last batch is the longest, where they differ."""
+def cells_at_work(model: Model, params: Params, xs: jax.Array) -> list[tuple[str, Unrolled]]:
+    """Each recurrent cell of a model by name, with its weights and what it reads of one sequence."""
+    with watching() as calls:
+        model.apply(params, xs, outputs="last")
+    return [(_name(call), call) for call in calls if _remembers(call)]
+
+
+def _sequence(task: Task, steps: int) -> jax.Array:
+    """The first `steps` of a long one. The last batch has the longest, where they differ."""
     held_out = task.held_out("validation")
     batch = jax.jit(held_out.batch)(jnp.int32(0 if task.continues else held_out.batches - 1))
-    row = 0 if batch.lengths is None else int(batch.lengths.argmax())
-    length = steps if batch.lengths is None else min(steps, int(batch.lengths[row]))
-    with watching() as calls:
-        model.apply(params, batch.inputs[row, :length], outputs="last")
-    return list(filter(_remembers, calls))
+    if batch.lengths is None:
+        return batch.inputs[0, :steps]
+    return batch.inputs[batch.lengths.argmax(), : min(steps, int(batch.lengths.max()))]
+
+
+def _name(call: Unrolled) -> str:
+    cell = call.cell.cell if isinstance(call.cell, MaskedCell) else call.cell
+    return type(cell).__name__ + ", backwards" * call.reverse
 
 
 def _remembers(call: Unrolled) -> bool:

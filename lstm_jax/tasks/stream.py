@@ -84,7 +84,7 @@ class Stream(Task):
         counted, right = scored & (time <= first), scored & (time < first)
         return {
             "squared_error": jnp.where(counted, losses, 0).sum() / jnp.maximum(counted.sum(), 1),
-            "survived": 1 - (scored & ~right).sum() / jnp.maximum(scored.sum(), 1),
+            "survived": jnp.where(mistakes.any(), right.sum() / jnp.maximum(scored.sum(), 1), 1),
         }
 
     def baseline(self) -> dict[str, float]:

@@ -1,13 +1,14 @@
 import json
-import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import assert_close, normal, random_params
 
 import lstm_jax as lj
+from lstm_jax.models import XLSTM, Bidirectional, Regularized, Stack
 from lstm_jax.run.config import load_config
-from lstm_jax.run.inspection import accuracy_by_length
+from lstm_jax.run.inspection import accuracy_by_length, cells_at_work
 
 
 def test_it_reports_the_closed_form_of_a_resting_rnn_and_draws_its_plots(cli):
@@ -26,35 +27,23 @@ def test_it_reports_the_closed_form_of_a_resting_rnn_and_draws_its_plots(cli):
         assert Path(f"run/inspection/cell-0-{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize(
-    ("model", "titles"),
-    [
-        (
-            {"cell": {"type": "gru", "features": 4}, "bidirectional": True, "zoneout": 0.1},
-            ["GRU", "GRU, backwards"],
-        ),
-        (
-            {"embedding": 8, "cell": {"type": "xlstm", "features": 8, "pattern": "ms", "heads": 2}},
-            ["MLSTM", "SLSTM"],
-        ),
-    ],
-    ids=["bidirectional", "xlstm"],
-)
-def test_it_finds_the_cells_of_any_model(cli, monkeypatch, model, titles):
-    for module in ("runner", "inspection"):
-        monkeypatch.setattr(f"lstm_jax.run.{module}.png", lambda *arguments: b"")
-    lj.train("adding", {"model": model, "task.length": 6, "train.steps": 1}, out="run")
-    printed = cli("inspect", "run").stdout
-    assert re.findall(r"^cell \d: (.*)", printed, re.MULTILINE) == titles and "nan" not in printed
+def test_it_finds_the_cells_of_any_model_with_their_own_inputs():
+    both = Bidirectional(Regularized(lj.cells.GRU(2), zoneout=0.1))
+    model, xs = Stack([both, XLSTM(4, "s", heads=1)]), normal(5, 3)
+    params = random_params(model, (3,))
+    names, calls = zip(*cells_at_work(model, params, xs), strict=True)
+    assert names == ("GRU", "GRU, backwards", "BlockSLSTM")
+    assert_close(calls[1].xs, xs)
+    assert_close(calls[1].params, params["layer_0"]["backward"])
 
 
 def test_the_accuracies_by_length_average_to_the_test_score(cli):
     cli("train", "reverse-string", "task.length=3", "task.test_length=9", "train.steps=60")
     run = Path("runs/reverse-string")
     task = load_config(run / "config.yaml").task
-    lengths, accuracies = accuracy_by_length(task, *lj.load_run(run))
+    accuracies = accuracy_by_length(task, *lj.load_run(run))
     score = json.loads((run / "result.json").read_text())["metrics"]["accuracy"]
-    assert accuracies[0] == 1 and accuracies[lengths > 3].mean() == pytest.approx(score)
+    assert accuracies[0] == 1 and accuracies[3:].mean() == pytest.approx(score)
     cli("inspect", run, "--out", "plots")
     assert Path("plots/accuracy-by-length.png").stat().st_size
 

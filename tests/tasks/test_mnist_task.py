@@ -46,4 +46,4 @@ def test_the_baseline_is_the_score_of_the_digits_frequencies(images):
     task, counts = MNIST().load(), np.bincount(images[:550, 0] % 10) + 1
     batch = task.held_out("test").batch(0)._replace(targets=images[600:, 0] % 10, scored=None)
     scores = jax.jit(task.score)(np.tile(np.log(counts), (260, 1)), batch)
-    assert task.baseline() == pytest.approx(jax.device_get(scores), rel=1e-5)
+    assert task.baseline() == pytest.approx(jax.tree.map(float, scores), rel=1e-5)

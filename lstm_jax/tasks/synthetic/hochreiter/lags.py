@@ -73,6 +73,10 @@ class LongLag(Lag):
         inputs = jax.nn.one_hot(jnp.hstack([kept, middle]), self.output_size)
         return Batch(inputs, jnp.hstack([middle, kept]))
 
+    def held_out(self, split: Split) -> HeldOut:
+        # Without noise there are only two sequences.
+        return super().held_out(split)._replace(batches=_BATCHES if self.noisy else 1)
+
     def _judged(self, errors: Array) -> Array:
         return errors[:, -1] if self.noisy else errors
 

@@ -1,0 +1,72 @@
+"""The Chomsky hierarchy (Delétang et al. 2023): trained on lengths to 40, and tested to 500.
+
+python experiments/chomsky.py [--only PATTERN] [--quick]
+"""
+
+import math
+from pathlib import Path
+
+import tables
+from matplotlib.figure import Figure
+from tables import Bench, Row
+from timing import print_row
+
+import lstm_jax as lj
+from lstm_jax.run.config import load_config
+from lstm_jax.run.inspection import accuracy_by_length
+from lstm_jax.run.inspection_plots import lengths_panel
+from lstm_jax.run.plots import new_figure, png
+
+SEEDS = 2
+REGULAR = ["even-pairs", "parity", "cycle-navigation", "modular-arithmetic"]
+PUBLISHED_LSTM = dict.fromkeys(REGULAR, "100") | {
+    "stack-manipulation": "59.1",
+    "reverse-string": "60.9",
+    "bracketed-arithmetic": "59.2",
+    "solve-equation": "67.8",
+    "duplicate-string": "57.6",
+    "missing-duplicate": "54.3",
+    "odds-first": "55.6",
+    "binary-addition": "55.5",
+    "binary-multiplication": "53.1",
+    "square-root": "57.5",
+    "bucket-sort": "99.3",
+}
+PLAIN_RNN = {"model.cell.type": "rnn", "optimizer.learning_rate": 3e-3}
+ROWS = [
+    *(Row(f"{task}, LSTM", task, {}, paper, SEEDS) for task, paper in PUBLISHED_LSTM.items()),
+    *(Row(f"{task}, RNN", task, PLAIN_RNN, "100", SEEDS) for task in REGULAR),
+]
+
+
+def by_length(folders: dict[str, dict[str, Path]]) -> Figure:
+    """A panel for each task, and in it a curve for each cell's best seed."""
+    columns = min(len(folders), 5)
+    rows = math.ceil(len(folders) / columns)
+    figure = new_figure(1 + 2.3 * columns, 0.6 + 1.9 * rows)
+    for index, (name, cells) in enumerate(folders.items(), 1):
+        curves = {}
+        for cell, folder in cells.items():
+            task = load_config(folder / "config.yaml").task
+            curves[cell] = accuracy_by_length(task, *lj.load_run(folder))
+        panel = figure.add_subplot(rows, columns, index, title=name)
+        lengths_panel(panel, curves, task.length, task.chance)
+        panel.label_outer()
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return figure
+
+
+def table(bench: Bench) -> None:
+    tables.print_header("Task", "Accuracy", "Other seed", "Paper", "Chance", "Steps", "Seconds")
+    folders: dict[str, dict[str, Path]] = {}
+    for row, outcome in bench.sweeps(ROWS):
+        best, *others = (f"{100 * score:.1f}" for score in outcome.scores("accuracy"))
+        scores = best, ", ".join(others), row.paper, f"{100 * outcome.baseline('accuracy'):.0f}"
+        print_row([row.label, *scores, f"{outcome.members[0]['steps']:,}", round(outcome.seconds)])
+        folders.setdefault(row.config, {})[row.label.split()[-1]] = outcome.folder
+    if folders:
+        (bench.figures / "chomsky.png").write_bytes(png(by_length, folders))
+
+
+if __name__ == "__main__":
+    tables.main(__doc__, {"chomsky": table})

@@ -1,0 +1,87 @@
+"""The tables of Gers et al.: forgetting (2000), counting (2001) and timing (2002).
+
+python experiments/gers.py [forgetting] [counting] [timing] [--only PATTERN] [--quick]
+"""
+
+import statistics
+
+import tables
+from tables import Bench, Row
+from timing import print_row
+
+from lstm_jax.run.config import load_config
+
+TRIALS = 16
+
+
+def row(label: str, config: str, paper: str, overrides: dict[str, object]) -> Row:
+    return Row(label, config, {"search.wave": TRIALS, **overrides}, paper, TRIALS)
+
+
+def decay(kept: float) -> dict[str, object]:
+    return {"model.cell.decay": kept, "model.cell.forget_gate_bias": None, **STEADY_RATE}
+
+
+STEADY_RATE = {"method.rate_decay": 1}
+FORGETTING = [
+    row("Forget gates, decaying rate", "continual-reber", "62%", {}),
+    row("Forget gates", "continual-reber", "18%", STEADY_RATE),
+    row("No forgetting, resets given", "continual-reber", "74%", {**decay(1), "task.resets": True}),
+    row("No forgetting", "continual-reber", "0%", decay(1)),
+    row("State decay of 0.9", "continual-reber", "0%", decay(0.9)),
+]
+
+COUNTING = [
+    row("aⁿbⁿ, n ≤ 10", "anbn", "1000 (118)", {}),
+    row("aⁿbⁿcⁿ, n ≤ 10", "anbncn", "52 (28)", {}),
+    row("aⁿbⁿcⁿ, n ≤ 40", "anbncn", "500 (120)", {"task.count": 40}),
+]
+
+BLIND = {"model.cell.peepholes": False}
+SLOW = {"optimizer.learning_rate": 1e-5}
+PRINTED = {"model.cell.forget_gate_bias": [-2], "model.cell.output_gate_bias": [2]}
+TIMING = [
+    row("Generating spikes", "generate-spikes", "80–100%", {}),
+    row("Generating spikes, no peepholes", "generate-spikes", "0%", BLIND),
+    row("Generating spikes, printed biases", "generate-spikes", "80–100%", PRINTED),
+    row("Measuring delays", "measure-spikes", "100%; 1,310,000", {}),
+    row("Measuring delays, no peepholes", "measure-spikes", "100%; 1,680,000", BLIND),
+    row("Measuring delays, rate 1e-5", "measure-spikes", "100%; 1,310,000", SLOW),
+    row("Cosine", "rhythm", "learnt", {}),
+    row("Cosine, no peepholes", "rhythm", "learnt", BLIND),
+    row("Triangle", "rhythm", "learnt", {"task.wave": "triangle"}),
+    row("Triangle, no peepholes", "rhythm", "0%", {"task.wave": "triangle", **BLIND}),
+]
+
+
+def streams(rows: list[Row], bench: Bench) -> None:
+    titles = "Solved", "After", "Paper", "Budget", "Survived", "Trivial", "Seconds"
+    tables.print_header("Net", *titles)
+    for each, outcome in bench.sweeps(rows):
+        window = load_config(each.config).task.window
+        success = outcome.solved(), outcome.mean_solved_at(window), each.paper
+        test = f"{outcome.median('survived'):.1%}", f"{outcome.baseline('survived'):.1%}"
+        budget = f"{outcome.budget() * window:,}"
+        print_row([each.label, *success, budget, *test, round(outcome.seconds)])
+
+
+def counting(bench: Bench) -> None:
+    titles = "Solved", "After", "Reach: best (mean)", "Paper", "Trivial", "Seconds"
+    tables.print_header("Trained on", *titles)
+    for each, outcome in bench.sweeps(COUNTING):
+        reaches = outcome.scores("reach")
+        reach = f"{max(reaches):.0f} ({statistics.mean(reaches):.0f})"
+        test = reach, each.paper, outcome.baseline("reach")
+        success = outcome.solved(), outcome.mean_solved_at()
+        print_row([each.label, *success, *test, round(outcome.seconds)])
+
+
+if __name__ == "__main__":
+    tables.main(
+        __doc__,
+        {
+            "forgetting": lambda bench: streams(FORGETTING, bench),
+            "counting": counting,
+            "timing": lambda bench: streams(TIMING, bench),
+        },
+    )

@@ -1,0 +1,68 @@
+"""Adding over 100,000 and 1,000,000 steps, copying over 1,000, and MNIST by the pixel.
+
+python experiments/long_range.py [--only PATTERN] [--quick]
+
+Each run is its own `lstm-jax train`, so that its time and memory are a user's.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import tables
+from tables import Bench, Row
+from timing import print_row
+
+from lstm_jax.run.config import load_config
+
+MILLION = {
+    "task.length": 1_000_000,
+    "model.cell.features": 8,
+    "model.cell.chrono_horizon": 1_000_000,
+    "train.steps": 700,
+    "train.eval_every": 100,
+}
+ROWS = [
+    Row("adding-100k", "adding-100k", seeds=5),
+    Row("copy-1000", "copy-1000"),
+    Row("sequential-mnist", "sequential-mnist"),
+    Row("permuted-mnist", "permuted-mnist"),
+    Row("adding, 1,000,000", "adding-100k", MILLION),
+]
+
+
+def train(row: Row, seed: int, out: Path) -> dict[str, Any]:
+    """The run's `result.json`, with its peak memory in MiB."""
+    memory = out.with_suffix(".mebibytes")
+    if not memory.exists():
+        settings = [f"{key}={value}" for key, value in {**row.overrides, "seed": seed}.items()]
+        command = [sys.executable, "-m", "lstm_jax.run", "train", row.config, *settings]
+        command += ["--out", str(out), *["--resume"] * out.exists()]
+        with subprocess.Popen(command, stdout=sys.stderr) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"{row.label} failed with seed {seed}")
+        memory.write_text(str(usage.ru_maxrss // 1024))
+    return json.loads((out / "result.json").read_text()) | {"memory": memory.read_text()}
+
+
+def table(bench: Bench) -> None:
+    titles = "Seed", "Test score", "Trivial", "Solved at step", "Steps", "Seconds", "MiB"
+    tables.print_header("Run", *titles)
+    for row, out in bench.chosen(ROWS):
+        metric = load_config(row.config).task.goal.metric
+        for seed in range(row.seeds):
+            result = train(row, seed, out / f"seed-{seed}")
+            test = (
+                f"`{metric}` {result['metrics'][metric]:.4f}",
+                f"{result['baseline'][metric]:.3f}",
+            )
+            cost = result["steps"], round(result["seconds"]), result["memory"]
+            print_row([row.label, seed, *test, result["solved_at"] or "", *cost])
+
+
+if __name__ == "__main__":
+    tables.main(__doc__, {"long-range": table})

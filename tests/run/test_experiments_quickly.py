@@ -1,0 +1,30 @@
+"""Quick mode checks the config of every row of a table, and trains the first for two steps."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+EXPERIMENTS = Path(__file__).parents[2] / "experiments"
+
+
+@pytest.mark.parametrize(
+    ("script", "tables", "figures"),
+    [
+        ("hochreiter", 1, 0),
+        ("gers", 3, 0),
+        ("chomsky", 1, 1),
+        ("xlstm_tasks", 2, 0),
+        ("long_range", 1, 0),
+        ("gradients", 2, 2),
+    ],
+)
+def test_it_prints_its_tables_and_draws_its_figures(script, tables, figures, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(EXPERIMENTS)
+    monkeypatch.setattr(sys, "argv", [script, "--quick"])
+    runpy.run_path(str(EXPERIMENTS / f"{script}.py"), run_name="__main__")
+    printed = [table.splitlines() for table in capsys.readouterr().out.strip().split("\n\n")]
+    assert len(printed) == tables and len(list(Path("runs/quick").glob("*.png"))) == figures
+    for header, _, first, *_ in printed:
+        assert first.count("|") == header.count("|") and "nan" not in first
