@@ -41,9 +41,9 @@ BLIND = {"model.cell.peepholes": False}
 SLOW = {"optimizer.learning_rate": 1e-5}
 PRINTED = {"model.cell.forget_gate_bias": [-2], "model.cell.output_gate_bias": [2]}
 TIMING = [
-    row("Generating spikes", "generate-spikes", "80–100%", {}),
+    row("Generating spikes", "generate-spikes", "80 to 100%", {}),
     row("Generating spikes, no peepholes", "generate-spikes", "0%", BLIND),
-    row("Generating spikes, printed biases", "generate-spikes", "80–100%", PRINTED),
+    row("Generating spikes, printed biases", "generate-spikes", "80 to 100%", PRINTED),
     row("Measuring delays", "measure-spikes", "100%; 1,310,000", {}),
     row("Measuring delays, no peepholes", "measure-spikes", "100%; 1,680,000", BLIND),
     row("Measuring delays, rate 1e-5", "measure-spikes", "100%; 1,310,000", SLOW),

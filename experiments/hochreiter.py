@@ -39,9 +39,9 @@ def plain_rnn(features: int) -> dict[str, Any]:
 NOISY_TARGETS = {"task.variant": "c", **rate(0.1), **budget(800_000)}
 THREE_SYMBOLS = {"task.relevant": 3, **THREE_BLOCKS, **rate(0.1), **budget(1_000_000)}
 ROWS = [
-    row("1, Reber, 3×2, rate 0.1", "reber", "100%; 21,730"),
-    row("1, Reber, 3×2, rate 0.5", "reber", "100%; 8,440", rate(0.5)),
-    row("1, Reber, 4×1, rate 0.1", "reber", "100%; 39,740", FOUR_BLOCKS),
+    row("1, Reber, 3 blocks of 2, rate 0.1", "reber", "100%; 21,730"),
+    row("1, Reber, 3 blocks of 2, rate 0.5", "reber", "100%; 8,440", rate(0.5)),
+    row("1, Reber, 4 blocks of 1, rate 0.1", "reber", "100%; 39,740", FOUR_BLOCKS),
     row("1, Reber, plain RNN", "reber", "0%", plain_rnn(15)),
     row("2a, lag 100", "long-lag", "100%; 5,040"),
     row("2a, lag 100, plain RNN", "long-lag", "0%", plain_rnn(1)),

@@ -59,7 +59,7 @@ def accuracy_by_length(task: Transduction, model: Stack, params: Params) -> np.n
 
 
 def cells_at_work(model: Model, params: Params, xs: jax.Array) -> list[tuple[str, Unrolled]]:
-    """Each recurrent cell of a model by name, with its weights and what it reads of one sequence."""
+    """Each recurrent cell of a model by name, with its weights and its inputs for one sequence."""
     with watching() as calls:
         model.apply(params, xs, outputs="last")
     return [(_name(call), call) for call in calls if _remembers(call)]
