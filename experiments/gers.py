@@ -15,7 +15,9 @@ TRIALS = 16
 
 
 def row(label: str, config: str, paper: str, overrides: dict[str, object]) -> Row:
-    return Row(label, config, {"search.wave": TRIALS, **overrides}, paper, TRIALS)
+    # Continual Reber's traces are large, and those of more than four nets overflow the cache.
+    trials, wave = (TRIALS // 2, 4) if config == "continual-reber" else (TRIALS, TRIALS)
+    return Row(label, config, {"search.wave": wave, **overrides}, paper, trials)
 
 
 def decay(kept: float) -> dict[str, object]:

@@ -45,7 +45,8 @@ def flow_figure(norms: dict[str, dict[str, np.ndarray]]) -> Figure:
     panels = figure.subplots(1, len(norms), sharey=True, squeeze=False)[0]
     for panel, (title, curves) in zip(panels, norms.items(), strict=True):
         for name, curve in curves.items():
-            panel.semilogy(curve, "--" if name.startswith("RNN") else "-", label=name)
+            style = {"ls": "--", "zorder": 3} if name.startswith("RNN") else {}
+            panel.semilogy(curve, label=name, **style)
         panel.set(title=title, xlabel="lag", xlim=(0, len(curve) - 1), ylim=(1e-12, 1e12))
         panel.grid(alpha=0.25)
     panels[0].set_ylabel("norm of the gradient")
@@ -75,8 +76,6 @@ def clipping_figure(outcomes: dict[str, Outcome]) -> Figure:
         for member in outcome.members:
             own = [line for line in lines if line["member"] == member["member"]]
             panel.semilogy([r["step"] for r in own], [r["validation"]["mse"] for r in own], lw=1)
-        diverged = [m["steps"] for m in outcome.members if m["status"] == "diverged"]
-        panel.plot(diverged, [1] * len(diverged), "kx", label="diverged")
         panel.axhline(outcome.baseline("mse"), c="0.4", ls="--", label="always 1")
         panel.set(title=title, xlabel="step")
     panels[0].set_ylabel("validation mse")

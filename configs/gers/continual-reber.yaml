@@ -15,4 +15,4 @@ model:
   head: {init_range: 0.2}
 method: {type: online, rate_decay: 0.99}
 optimizer: {type: sgd, learning_rate: 0.5}
-train: {steps: 1000, batch_size: 1, eval_every: 50, stop_at: 1}
+train: {steps: 1500, batch_size: 1, eval_every: 100, stop_at: 1}

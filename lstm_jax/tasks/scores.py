@@ -24,7 +24,10 @@ def cross_entropy(logits: Array, labels: Array, scored: Array | None = None) -> 
 def accuracy(logits: Array, labels: Array, scored: Array | None = None) -> Array:
     """The share of labels that have the largest logit."""
     _check_shape(logits.shape[:-1], labels)
-    return _mean((logits.argmax(-1) == labels).astype(jnp.float32), scored)
+    right = logits.argmax(-1) == labels
+    # XLA may divide through a reciprocal, which can leave a perfect score short of 1.
+    perfect = _cleared(right, scored).any() & ~_cleared(~right, scored).any()
+    return jnp.where(perfect, 1, _mean(right.astype(jnp.float32), scored))
 
 
 def _check_shape(expected: tuple[int, ...], targets: Array) -> None:

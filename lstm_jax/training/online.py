@@ -18,6 +18,9 @@ from lstm_jax.training.traces import Traced
 
 Decay = Annotated[float, Gt(0), Le(1)]
 
+# The rest of a stream whose rate has decayed this far would cost time and teach nothing.
+_SPENT = 0.01
+
 
 class Place(NamedTuple):
     """How far a stream has come."""
@@ -75,10 +78,10 @@ class Online(Supervised):
 
         traced, gradient, (loss, mistaken) = traces.advance(step, params, place.traced)
         direction, new_moments = self.optimizer.direction().update(gradient, moments, params)
-        size = rate * self.rate_decay**place.age
-        changed = optax.tree.add_scale(params, -size, direction), new_moments
+        decayed = self.rate_decay**place.age
+        changed = optax.tree.add_scale(params, -rate * decayed, direction), new_moments
         params, moments = optax.tree.where(symbol.scored, changed, (params, moments))
-        over = mistaken | (place.age + 1 == self._stream.training_steps)
+        over = mistaken | (decayed < _SPENT) | (place.age + 1 == self._stream.training_steps)
         position = optax.tree.where(over, self._stream.start(), position)
         place = Place(position, traced, jnp.where(over, 0, place.age + 1))
         return Learner(params, (moments, place)), (loss, symbol.scored)

@@ -46,7 +46,11 @@ class Supervised(Method):
         carry = self._carry(jax.eval_shape(held_out.batch, jnp.int32(0)).inputs.shape)
         per_batch: tuple[Scores, Any] = jax.lax.scan(score, carry, jnp.arange(held_out.batches))[1]
         scores, weights = per_batch
-        return {name: jnp.average(values, weights=weights) for name, values in scores.items()}
+        # Without the clip, rounding can keep a perfect score from meeting a goal of exactly 1.
+        return {
+            name: jnp.clip(jnp.average(values, weights=weights), values.min(), values.max())
+            for name, values in scores.items()
+        }
 
     def _carry(self, input_shape: Shape) -> State | None:
         if not self.task.continues:

@@ -40,3 +40,8 @@ def test_labels_are_scored_only_where_asked():
 def test_targets_are_never_broadcast():
     with pytest.raises(ValueError, match=r"expected targets of shape \(4, 1\); got \(4,\)"):
         mean_squared_error(np.zeros((4, 1)), np.zeros(4))
+
+
+def test_a_perfect_accuracy_is_exactly_one():
+    # In float32, 41 times its reciprocal is not.
+    assert jax.jit(accuracy)(np.eye(41), np.arange(41)) == 1

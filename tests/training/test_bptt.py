@@ -130,3 +130,19 @@ def test_vmapped_members_equal_their_solo_runs():
     for many, one in zip(*map(jax.tree.leaves, (swept.best, solo.best)), strict=True):
         np.testing.assert_allclose(many[1], one, atol=1e-5)
         assert one.dtype.kind == "i" or not np.allclose(many[0], one)
+
+
+def test_in_a_sweep_a_perfect_score_stays_exact_through_the_mean_of_the_batches():
+    class Perfect(Task):
+        output_size = 1
+
+        def sample(self, key, batch_size, step):
+            # In float32, 41 times its reciprocal is not 1.
+            return Batch(jnp.zeros((batch_size, 1, 1)), None, jnp.arange(batch_size) < 41)
+
+        def score(self, predictions, batch):
+            return {"loss": 1 + 0 * predictions.sum()}
+
+    method = BPTT(Perfect(), Stack([RNN(1)], head=Dense(1)), Optimizer(), 1, 1)
+    members = jax.vmap(lambda key: method.evaluate(method.init(key).params, "validation"))
+    assert jax.jit(members)(jax.random.split(KEY))["loss"].tolist() == [1, 1]
