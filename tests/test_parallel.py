@@ -130,3 +130,16 @@ def test_a_changed_step_does_not_inherit_the_parallel_form():
     for cell in (Doubled(4), lj.cells.LSTM(4)):
         with pytest.raises(ValueError, match=f"{type(cell).__name__} has no `parallel` method"):
             used(cell, 100, backend="parallel")
+
+
+def test_a_state_of_constant_zeros_is_right_inside_a_loop():
+    # jaxlib 0.10.2 multiplies by unwritten memory here, unless the zeros are hidden from it.
+    cell, batches = lj.cells.MLSTM(64), normal(2, 64, 64, 8)
+    params = random_params(cell, (8,))
+
+    def outputs(params, xs, state=None):
+        return lj.unroll(cell, params, xs, state, backend="parallel")[1]
+
+    looped = jax.jit(lambda params, batches: jax.lax.map(lambda xs: outputs(params, xs), batches))
+    expected = jax.jit(outputs)(params, batches[1], cell.initial_state((64,), (8,)))
+    assert_close(looped(params, batches)[1], expected, 1e-2)

@@ -56,7 +56,10 @@ def run(loop: Loop, operands: Operands) -> tuple[State, Any]:
     rows: Any = functools.partial(_row, loop, operands.weights)
     for _ in range(loop.batch_axes):
         rows = jax.vmap(rows)
-    return rows(*operands[1:])
+    # On a CPU, jaxlib 0.10.2 can fuse a product with a constant state so that it reads unwritten
+    # memory in the state's place.
+    states = jax.lax.optimization_barrier((operands.state, operands.initial))
+    return rows(*states, *operands[3:])
 
 
 def _row(
