@@ -17,7 +17,6 @@ from lstm_jax.run.inspection import accuracy_by_length
 from lstm_jax.run.inspection_plots import lengths_panel
 from lstm_jax.run.plots import new_figure, png
 
-SEEDS = 2
 REGULAR = ["even-pairs", "parity", "cycle-navigation", "modular-arithmetic"]
 PUBLISHED_LSTM = dict.fromkeys(REGULAR, "100") | {
     "stack-manipulation": "59.1",
@@ -33,9 +32,10 @@ PUBLISHED_LSTM = dict.fromkeys(REGULAR, "100") | {
     "bucket-sort": "99.3",
 }
 PLAIN_RNN = {"model.cell.type": "rnn", "optimizer.learning_rate": 3e-3}
+SEEDS = dict.fromkeys(PUBLISHED_LSTM, 1) | dict.fromkeys(REGULAR, 2) | {"cycle-navigation": 4}
 ROWS = [
-    *(Row(f"{task}, LSTM", task, {}, paper, SEEDS) for task, paper in PUBLISHED_LSTM.items()),
-    *(Row(f"{task}, RNN", task, PLAIN_RNN, "100", SEEDS) for task in REGULAR),
+    *(Row(f"{task}, LSTM", task, {}, paper, SEEDS[task]) for task, paper in PUBLISHED_LSTM.items()),
+    *(Row(f"{task}, RNN", task, PLAIN_RNN, "100", SEEDS[task]) for task in REGULAR),
 ]
 
 
@@ -57,7 +57,7 @@ def by_length(folders: dict[str, dict[str, Path]]) -> Figure:
 
 
 def table(bench: Bench) -> None:
-    tables.print_header("Task", "Accuracy", "Other seed", "Paper", "Chance", "Steps", "Seconds")
+    tables.print_header("Task", "Accuracy", "Other seeds", "Paper", "Chance", "Steps", "Seconds")
     folders: dict[str, dict[str, Path]] = {}
     for row, outcome in bench.sweeps(ROWS):
         best, *others = (f"{100 * score:.1f}" for score in outcome.scores("accuracy"))

@@ -8,25 +8,17 @@ from tables import Bench, Row
 from timing import print_row
 
 
-def blocks(pattern: str) -> dict[str, object]:
-    cell = {"type": "xlstm", "features": 32, "pattern": pattern, "heads": 1}
-    return {"model": {"embedding": 32, "cell": cell}}
-
-
+LSTM = {"type": "lstm", "features": 32}
+BLOCKS = {"type": "xlstm", "features": 32, "pattern": "mm", "heads": 1}
 PARITY = [
     Row("LSTM", "parity", {}, "100", seeds=3),
     Row("sLSTM", "parity", {"model.cell.type": "slstm"}, "100", seeds=3),
-    Row("mLSTM", "parity", {"model.cell.type": "mlstm"}, "52", seeds=3),
-    Row("Two mLSTM blocks", "parity", blocks("mm"), "52"),
+    Row("mLSTM", "parity", {"model.cell.type": "mlstm"}, "52", seeds=2),
+    Row("Two mLSTM blocks", "parity", {"model.cell": BLOCKS, "train.batch_size": 32}, "52"),
 ]
 RECALL = [
-    Row("Two mLSTM blocks", "associative-recall", {}, "solved"),
-    Row(
-        "Two LSTM layers",
-        "associative-recall",
-        {"model.cell": {"type": "lstm", "features": 64}, "model.layers": 2},
-        "not solved",
-    ),
+    Row("mLSTM block", "associative-recall", {}, "solved", seeds=2),
+    Row("LSTM", "associative-recall", {"model.cell": LSTM, "model.layers": 2}, "short of it"),
 ]
 
 

@@ -30,6 +30,8 @@ class Stack(Model):
             layers and before the head. It never touches the inputs, outputs or recurrence.
         learn_initial_state: Makes parameters of the state that a sequence starts from when
             `state` is None, and that a reset returns to.
+        tied: Gives a `Dense` head no kernel of its own. It uses the `Embedding`'s table instead,
+            over the root of its width (Press and Wolf 2017).
     """
 
     layers: Sequence[Cell | Model]
@@ -37,6 +39,7 @@ class Stack(Model):
     head: FeedForward | None = None
     dropout: Rate = 0.0
     learn_initial_state: bool = False
+    tied: bool = False
 
     def validate(self) -> None:
         layers = self.layers if isinstance(self.layers, tuple) else ()
@@ -59,6 +62,8 @@ class Stack(Model):
             name: part.init(jax.random.fold_in(key, index), shape)
             for index, (name, part, shape) in enumerate(self._with_inputs(feature_shape))
         }
+        if self.tied:
+            _drop_tied_kernel(params)
         if self.learn_initial_state:
             params["initial_state"] = state_to_params(self.initial_state((), feature_shape))
         return params
@@ -97,7 +102,11 @@ class Stack(Model):
             states.append(state)
         if self.head is not None:
             xs = dropout(xs, self.dropout, call.replace(key=head_key))
-            xs = call.replace(mask=head_mask).zero_masked(self.head.transform(params["head"], xs))
+            head = params["head"]
+            if self.tied:
+                table = params["embedding"]["table"]
+                head = {**head, "kernel": table.T * table.shape[1] ** -0.5}
+            xs = call.replace(mask=head_mask).zero_masked(self.head.transform(head, xs))
         return tuple(states), xs
 
     @property
@@ -117,3 +126,15 @@ class Stack(Model):
             feature_shape = feature_shape if below is None else below.output_shape(feature_shape)
             yield name, part, feature_shape
             below = part
+
+
+def _drop_tied_kernel(params: Params) -> None:
+    table, kernel = params.get("embedding", {}).get("table"), params.get("head", {}).get("kernel")
+    if table is None or kernel is None:
+        raise ValueError("a tied head must be a Dense, over an Embedding of tokens")
+    if table.shape != kernel.shape[::-1]:
+        raise ValueError(
+            f"a tied head must map the embedding's {table.shape[1]} features to its "
+            f"{table.shape[0]} tokens; this one maps {kernel.shape[0]} to {kernel.shape[1]}"
+        )
+    del params["head"]["kernel"]

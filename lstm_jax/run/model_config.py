@@ -30,10 +30,11 @@ _EVERY_LAYER = ("locked_dropout", "recurrent_dropout", "drop_connect", "zoneout"
 
 
 class HeadConfig(Settings):
-    """The settings of the last `Dense`, other than its width."""
+    """The settings of the last `Dense`, other than its width, and `Stack`'s `tied`."""
 
     use_bias: bool = True
     init_range: Annotated[float, Gt(0)] | None = None
+    tied: bool = False
 
 
 class ModelConfig(Settings):
@@ -86,7 +87,7 @@ class ModelConfig(Settings):
             width = self.embedding or min(task.vocabulary, _DEFAULT_EMBEDDING)
             embedding = Embedding(task.vocabulary, width)
         head = Dense(task.output_size, self.head.use_bias, self.head.init_range)
-        return dataclasses.replace(stack, embedding=embedding, head=head)
+        return dataclasses.replace(stack, embedding=embedding, head=head, tied=self.head.tied)
 
     def _cells(self) -> tuple[Cell | Model, ...]:
         return (self.cell if isinstance(self.cell, tuple) else (self.cell,)) * self.layers

@@ -196,3 +196,18 @@ def test_a_wrapped_dense_layer_leaves_the_time_axis_to_the_cell_above(wrap):
     params = jax.eval_shape(lambda: model.init(jax.random.key(0), (7, 2)))
     last = jax.eval_shape(lambda p: model.apply(p, normal(3, 5, 7, 2), outputs="last")[1], params)
     assert last.shape == (3, 7, 2)
+
+
+def test_a_tied_head_is_the_scaled_embedding():
+    parts = [lj.cells.GRU(4)], lj.models.Embedding(5, 4), lj.models.Dense(5)
+    tied, tokens = lj.models.Stack(*parts, tied=True), np.array([[0, 4, 2]])
+    params = random_params(tied, ())
+    assert list(params["head"]) == ["bias"]
+    head = {**params["head"], "kernel": params["embedding"]["table"].T / 2}
+    expected = jax.jit(lj.models.Stack(*parts).apply)({**params, "head": head}, tokens)
+    assert_close(jax.jit(tied.apply)(params, tokens), expected)
+
+    with pytest.raises(ValueError, match="this one maps 3 to 5"):
+        random_params(lj.models.Stack([lj.cells.GRU(3)], *parts[1:], tied=True), ())
+    with pytest.raises(ValueError, match="over an Embedding"):
+        random_params(lj.models.Stack(parts[0], head=parts[2], tied=True), (4,))
