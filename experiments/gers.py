@@ -36,7 +36,6 @@ FORGETTING = [
 COUNTING = [
     row("aⁿbⁿ, n ≤ 10", "anbn", "1000 (118)", {}),
     row("aⁿbⁿcⁿ, n ≤ 10", "anbncn", "52 (28)", {}),
-    row("aⁿbⁿcⁿ, n ≤ 40", "anbncn", "500 (120)", {"task.count": 40}),
 ]
 
 BLIND = {"model.cell.peepholes": False}
@@ -73,7 +72,7 @@ def counting(bench: Bench) -> None:
     for each, outcome in bench.sweeps(COUNTING):
         reaches = outcome.scores("reach")
         reach = f"{max(reaches):.0f} ({statistics.mean(reaches):.0f})"
-        test = reach, each.paper, outcome.baseline("reach")
+        test = reach, each.paper, round(outcome.baseline("reach"))
         success = outcome.solved(), outcome.mean_solved_at()
         print_row([each.label, *success, *test, round(outcome.seconds)])
 
