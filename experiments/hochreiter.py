@@ -20,7 +20,8 @@ THREE_BLOCKS = {"model.cell.features": 6, "model.cell.input_gate_bias": [-2, -4,
 
 def row(label: str, config: str, paper: str, *changes: dict[str, Any]) -> Row:
     overrides = {key: value for change in changes for key, value in change.items()}
-    return Row(label, config, {"search.wave": TRIALS, **overrides}, paper, TRIALS)
+    trials = TRIALS // 4 if config == "long-lag" else TRIALS  # Its net is far the largest.
+    return Row(label, config, {"search.wave": trials, **overrides}, paper, trials)
 
 
 def rate(value: float) -> dict[str, Any]:
@@ -31,21 +32,22 @@ def budget(steps: int) -> dict[str, Any]:
     return {"train.steps": steps, "train.eval_every": steps // 100}
 
 
-def plain_rnn(features: int) -> dict[str, Any]:
-    """With the full gradient, which is BPTT."""
-    return {"model": {"cell": {"type": "rnn", "features": features}}, **rate(0.1)}
-
-
+# The plain RNNs have the full gradient, which is BPTT.
+ONE_UNIT = {"model.cell": {"type": "rnn", "features": 1}}
+ELMAN = {"model": {"cell": {"type": "rnn", "features": 15}}}
+PLAIN_STEPS = {"optimizer": {"type": "sgd", "learning_rate": 1.0}}
+NOISY_LAG = {"task.noisy": True, "train.eval_every": 5000}
 NOISY_TARGETS = {"task.variant": "c", **rate(0.1), **budget(800_000)}
 THREE_SYMBOLS = {"task.relevant": 3, **THREE_BLOCKS, **rate(0.1), **budget(1_000_000)}
 ROWS = [
     row("1, Reber, 3 blocks of 2, rate 0.1", "reber", "100%; 21,730"),
     row("1, Reber, 3 blocks of 2, rate 0.5", "reber", "100%; 8,440", rate(0.5)),
     row("1, Reber, 4 blocks of 1, rate 0.1", "reber", "100%; 39,740", FOUR_BLOCKS),
-    row("1, Reber, plain RNN", "reber", "0%", plain_rnn(15)),
-    row("2a, lag 100", "long-lag", "100%; 5,040"),
-    row("2a, lag 100, plain RNN", "long-lag", "0%", plain_rnn(1)),
-    row("2b, lag 100", "long-lag", "5,680", {"task.noisy": True}),
+    row("1, Reber, plain RNN", "reber", "0%", ELMAN),
+    row("2a, lag 100", "long-lag", "100%; 5,040", PLAIN_STEPS),
+    row("2a, Adam", "long-lag", "100%; 5,040"),
+    row("2a, Adam, plain RNN", "long-lag", "0%", ONE_UNIT),
+    row("2b, Adam", "long-lag", "5,680", NOISY_LAG),
     row("2c, lag 50", "distractors", "30,000"),
     row("3a, T 100, N 3", "two-sequences", "39,850"),
     row("3b, T 100, N 3", "two-sequences", "43,250", {"task.variant": "b"}),

@@ -4,5 +4,6 @@ model:
   cell: {type: carousel, features: 1}
   connection: shortcut
   head: {use_bias: false, init_range: 0.2}
-optimizer: {type: sgd, learning_rate: 1.0}
-train: {steps: 30000, batch_size: 1, eval_every: 1000, stop_at: 0}
+# The paper's plain steps, at a rate of 1, saturate the outputs.
+optimizer: {type: adam, learning_rate: 0.03}
+train: {steps: 25000, batch_size: 1, eval_every: 1000, stop_at: 0}
