@@ -7,7 +7,6 @@ import tables
 from tables import Bench, Row
 from timing import print_row
 
-
 LSTM = {"type": "lstm", "features": 32}
 BLOCKS = {"type": "xlstm", "features": 32, "pattern": "mm", "heads": 1}
 PARITY = [

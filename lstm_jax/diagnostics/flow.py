@@ -42,12 +42,12 @@ def gradient_flow(cell: Cell, params: Params, xs: Any) -> GradientFlow:
     units, last = _spaced(memory_size), jax.tree.map(lambda leaf: leaf[-1], (states, xs))
     output, pull_back = jax.vjp(lambda state: step(state, last[1])[1], last[0])
     from_output = jax.vmap(pull_back)(_one_hot(_spaced(output.size), output))[0]
-    earlier = jax.tree.map(lambda leaf: leaf[:-1], (states, xs))
+    earlier_xs = jax.tree.map(lambda leaf: leaf[:-1], xs)
     with np.errstate(divide="ignore", over="ignore"):
         logs = 2 * np.log(np.abs(_retention(step, states, xs, units)))[::-1].cumsum(axis=0)
         direct = np.exp((np.logaddexp.reduce(logs, axis=1) - np.log(len(units))) / 2)
         return GradientFlow(
-            output=_norms(step, *earlier, from_output, states.shape[1]),
+            output=_norms(step, states[:-1], earlier_xs, from_output, states.shape[1]),
             memory=_norms(step, states, xs, _one_hot(units, last[0]), memory_size)[:-1],
             direct=np.append(1, direct[:-1]),
         )

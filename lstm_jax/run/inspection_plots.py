@@ -12,7 +12,7 @@ from lstm_jax.diagnostics import GradientFlow, Saturation
 from lstm_jax.run.plots import new_figure
 
 MAX_UNITS = 512
-_MAX_MAPS = 12
+_MAX_MAPS, _ROWS = 12, 128
 # Further out, a curve is as good as gone, and would flatten the others.
 _SMALLEST, _LARGEST = 1e-20, 1e20
 
@@ -59,7 +59,13 @@ def activity(findings: Findings, title: str) -> Figure:
     for index, (name, values) in enumerate(maps, 1):
         panel, limit = figure.add_subplot(rows, columns, index), np.abs(values).max() or 1
         scale = ("viridis", 0, 1) if name in findings.saturation else ("RdBu_r", -limit, limit)
-        image = panel.imshow(values.T, scale[0], vmin=scale[1], vmax=scale[2], aspect="auto")
+        # Smoothing keeps an event of one step visible. Thick rows keep it from mixing the units.
+        steps, units = values.shape
+        thick = np.repeat(values.T, max(_ROWS // units, 1), axis=0)
+        extent = -0.5, steps - 0.5, units - 0.5, -0.5
+        image = panel.imshow(
+            thick, scale[0], vmin=scale[1], vmax=scale[2], aspect="auto", extent=extent
+        )
         figure.colorbar(image, pad=0.01)
         panel.set(title=name, ylabel="unit", xlabel="step" * (index > len(maps) - columns))
         for axis in (panel.xaxis, panel.yaxis):

@@ -60,9 +60,11 @@ class Online(Supervised):
         draws = jax.random.uniform(draw_key, (self._stream.window,))
         keys = jax.random.split(dropout_key, len(draws))
         rate = self.optimizer.rate(self.steps)(step)
-        after, (losses, scored) = jax.lax.scan(
-            lambda learner, each: self._learn(learner, rate, *each), learner, (draws, keys)
-        )
+
+        def learn(learner: Learner, each: Any) -> tuple[Learner, tuple[Array, Array]]:
+            return self._learn(learner, rate, *each)
+
+        after, (losses, scored) = jax.lax.scan(learn, learner, (draws, keys))
         sound = all_finite(after)
         loss = losses.sum() / jnp.maximum(scored.sum(), 1)
         return Update(optax.tree.where(sound, after, learner), loss, ~sound)

@@ -16,7 +16,7 @@ from support import (
     value_and_gradients,
 )
 
-from lstm_jax.cells import ConvLSTM
+from lstm_jax.cells import RNN, ConvLSTM
 from lstm_jax.models import Dense, Embedding, Regularized, Residual, Stack
 
 KEY = jax.random.key(0)
@@ -199,15 +199,15 @@ def test_a_wrapped_dense_layer_leaves_the_time_axis_to_the_cell_above(wrap):
 
 
 def test_a_tied_head_is_the_scaled_embedding():
-    parts = [lj.cells.GRU(4)], lj.models.Embedding(5, 4), lj.models.Dense(5)
-    tied, tokens = lj.models.Stack(*parts, tied=True), np.array([[0, 4, 2]])
+    parts = [RNN(4)], Embedding(5, 4), Dense(5)
+    tied, tokens = Stack(*parts, tied=True), np.array([[0, 4, 2]])
     params = random_params(tied, ())
     assert list(params["head"]) == ["bias"]
     head = {**params["head"], "kernel": params["embedding"]["table"].T / 2}
-    expected = jax.jit(lj.models.Stack(*parts).apply)({**params, "head": head}, tokens)
+    expected = jax.jit(Stack(*parts).apply)({**params, "head": head}, tokens)
     assert_close(jax.jit(tied.apply)(params, tokens), expected)
 
     with pytest.raises(ValueError, match="this one maps 3 to 5"):
-        random_params(lj.models.Stack([lj.cells.GRU(3)], *parts[1:], tied=True), ())
+        random_params(Stack([RNN(3)], *parts[1:], tied=True), ())
     with pytest.raises(ValueError, match="over an Embedding"):
-        random_params(lj.models.Stack(parts[0], head=parts[2], tied=True), (4,))
+        random_params(Stack(parts[0], head=parts[2], tied=True), (4,))

@@ -36,7 +36,7 @@ class TemporalOrder(Trial):
         length_key, symbol_key = jax.random.split(key)
         lengths, longest = stretched(length_key, batch_size, 100)
         draws = jax.random.uniform(symbol_key, (batch_size, longest + 2 * self.relevant))
-        offsets, choices, noise = jnp.hsplit(draws, [self.relevant, 2 * self.relevant])
+        offsets, choices, noise = jnp.split(draws, [self.relevant, 2 * self.relevant], axis=1)
         places = jnp.array(_EARLIEST[self.relevant]) + (11 * offsets).astype(int)
         is_y, rows = (choices < 0.5).astype(int), jnp.arange(batch_size)
         symbols = (4 * noise).astype(int).at[rows[:, None], places].set(X + is_y)
