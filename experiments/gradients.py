@@ -3,8 +3,6 @@
 python experiments/gradients.py [flow] [clipping] [--quick]
 """
 
-import json
-
 import jax
 import numpy as np
 import tables
@@ -71,10 +69,7 @@ def clipping_figure(outcomes: dict[str, Outcome]) -> Figure:
     figure = new_figure(10, 3.2)
     panels = figure.subplots(1, len(outcomes), sharex=True, sharey=True, squeeze=False)[0]
     for panel, (title, outcome) in zip(panels, outcomes.items(), strict=True):
-        (log,) = outcome.folder.glob("members/*/metrics.jsonl")
-        lines = list(map(json.loads, log.read_text().splitlines()))
-        for member in outcome.members:
-            own = [line for line in lines if line["member"] == member["member"]]
+        for own in outcome.validations():
             panel.semilogy([r["step"] for r in own], [r["validation"]["mse"] for r in own], lw=1)
         panel.axhline(outcome.baseline("mse"), c="0.4", ls="--", label="always 1")
         panel.set(title=title, xlabel="step")

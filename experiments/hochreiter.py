@@ -6,7 +6,7 @@ python experiments/hochreiter.py [--only PATTERN] [--quick]
 from typing import Any
 
 import tables
-from tables import Bench, Row
+from tables import Bench, Outcome, Row
 from timing import print_row
 
 TRIALS = 16
@@ -59,13 +59,31 @@ ROWS = [
 ]
 
 
+NEARLY_SOLVED = {"distractors": "wrong", "adding-1997": "error"}
+
+
+def nearly_solved(outcome: Outcome, score: str) -> str:
+    """When a validation score first falls under 0.01."""
+    steps = [
+        [line["step"] for line in lines if line["validation"][score] < 0.01]
+        for lines in outcome.validations()
+    ]
+    firsts = [own[0] for own in steps if own]
+    mean = sum(firsts) / max(len(firsts), 1)
+    return f"{len(firsts)} seeds have `{score}` under 0.01, after {mean:,.0f} sequences"
+
+
 def table(bench: Bench) -> None:
     titles = "Solved", "After", "Paper", "Budget", "Wrong", "Trivial", "Seconds"
     tables.print_header("Experiment", *titles)
+    notes = []
     for each, outcome in bench.sweeps(ROWS):
+        if score := NEARLY_SOLVED.get(each.config):
+            notes.append(f"{each.label}: {nearly_solved(outcome, score)}")
         success = outcome.solved(), outcome.mean_solved_at(), each.paper, f"{outcome.budget():,}"
         test = f"{outcome.median('wrong'):.2%}", f"{outcome.baseline('wrong'):.0%}"
         print_row([each.label, *success, *test, round(outcome.seconds)])
+    print("", *notes, sep="\n", end="\n" * bool(notes))
 
 
 if __name__ == "__main__":

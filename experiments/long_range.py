@@ -16,6 +16,7 @@ import tables
 from tables import Bench, Row
 from timing import print_row
 
+from lstm_jax.run import RunError
 from lstm_jax.run.config import load_config
 
 MILLION = {
@@ -37,8 +38,12 @@ ROWS = [
 def train(row: Row, seed: int, out: Path) -> dict[str, Any]:
     """The run's `result.json`, with its peak memory in MiB."""
     memory = out.with_suffix(".mebibytes")
-    if not memory.exists():
-        settings = [f"{key}={value}" for key, value in {**row.overrides, "seed": seed}.items()]
+    overrides = {**row.overrides, "seed": seed}
+    if memory.exists():
+        if load_config(out / "config.yaml") != load_config(row.config, overrides):
+            raise RunError(f"{out} holds a run with other settings; choose another --out")
+    else:
+        settings = [f"{key}={value}" for key, value in overrides.items()]
         command = [sys.executable, "-m", "lstm_jax.run", "train", row.config, *settings]
         command += ["--out", str(out), *["--resume"] * out.exists()]
         with subprocess.Popen(command, stdout=sys.stderr) as process:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from timing import print_row
 
 import lstm_jax as lj
-from lstm_jax.run import RunError
+from lstm_jax.run import DivergedError, RunError
 from lstm_jax.run.config import load_config
 
 FIGURES = Path(__file__).parent.parent / "docs/figures"
@@ -51,6 +51,12 @@ class Outcome(NamedTuple):
 
     def median(self, name: str) -> float:
         return statistics.median(self.scores(name))
+
+    def validations(self) -> list[list[dict[str, Any]]]:
+        """Each member's lines of `metrics.jsonl`."""
+        logs = self.folder.glob("members/*/metrics.jsonl")
+        lines = [json.loads(line) for log in logs for line in log.read_text().splitlines()]
+        return [[line for line in lines if line["member"] == m["member"]] for m in self.members]
 
     def budget(self) -> int:
         """The most steps that a member may take."""
@@ -111,7 +117,7 @@ def main(description: str | None, tables: Mapping[str, Callable[[Bench], None]])
     try:
         for name in arguments.tables or tables:
             tables[name](Bench(out / name, figures, arguments.only, arguments.quick))
-    except RunError as error:
+    except (RunError, DivergedError, re.error) as error:
         parser.error(str(error))
 
 

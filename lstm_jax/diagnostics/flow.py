@@ -60,7 +60,9 @@ def memory_times(cell: Cell, params: Params, xs: Any) -> np.ndarray:
     """
     step, states, memory_size = _walk(cell, params, xs)
     with np.errstate(divide="ignore"):
-        rates = -np.log(np.abs(_retention(step, states, xs, _spaced(memory_size)))).mean(axis=0)
+        kept = _retention(step, states, xs, _spaced(memory_size))
+        # The first step has nothing to remember, and an sLSTM discards what is there.
+        rates = -np.log(np.abs(kept[1:] if len(kept) > 1 else kept)).mean(axis=0)
         return 1 / np.where(rates <= 0, 0, rates)
 
 

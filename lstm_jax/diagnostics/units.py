@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import ArrayLike
 
+from lstm_jax.core.cell import Cell
 from lstm_jax.core.types import Params
 
 
@@ -22,7 +23,7 @@ def saturation(gate: ArrayLike, margin: float = 0.1) -> Saturation:
     return Saturation((values < margin).mean(steps), (values > 1 - margin).mean(steps))
 
 
-def spectral_radii(params: Params) -> np.ndarray:
+def spectral_radii(cell: Cell, params: Params) -> np.ndarray:
     """The largest absolute eigenvalue of each gate's square block of `recurrent_kernel`.
 
     `recurrent_weights` is a diagonal matrix. Of a stack of matrices, for heads or depth, the
@@ -34,7 +35,8 @@ def spectral_radii(params: Params) -> np.ndarray:
     if kernel.ndim not in (2, 3):
         return np.empty(0)
     *_, rows, columns = kernel.shape
-    if columns % rows or "projection_kernel" in params:
+    shares_gates = getattr(cell, "cells_per_block", 1) > 1 and columns != rows
+    if columns % rows or shares_gates or "projection_kernel" in params:
         return np.empty(0)
     blocks = np.stack(np.split(kernel, columns // rows, axis=-1))
     return np.abs(np.linalg.eigvals(blocks)).reshape(len(blocks), -1).max(axis=1)

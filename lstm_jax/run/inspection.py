@@ -1,5 +1,6 @@
 """`lstm-jax inspect`: the diagnostics of each cell of a run, on one validation sequence."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,7 +32,8 @@ def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[st
         task = config.task.load()
     folder = RunFolder(out or Path(run, "inspection"))
     folder.path.mkdir(parents=True, exist_ok=True)
-    for index, (name, call) in enumerate(cells_at_work(model, params, _sequence(task, steps))):
+    xs = validation_sequence(task)[:steps]
+    for index, (name, call) in enumerate(cells_at_work(model, params, xs)):
         title = f"cell {index}: {name}"
         with blame(title):
             findings = _examine(call)
@@ -65,13 +67,15 @@ def cells_at_work(model: Model, params: Params, xs: jax.Array) -> list[tuple[str
     return [(_name(call), call) for call in calls if _remembers(call)]
 
 
-def _sequence(task: Task, steps: int) -> jax.Array:
-    """The first `steps` of a long one. The last batch has the longest, where they differ."""
+def validation_sequence(task: Task) -> jax.Array:
+    """A long one, with no reset inside. The last batch has the longest, where they differ."""
     held_out = task.held_out("validation")
     batch = jax.jit(held_out.batch)(jnp.int32(0 if task.continues else held_out.batches - 1))
-    if batch.lengths is None:
-        return batch.inputs[0, :steps]
-    return batch.inputs[batch.lengths.argmax(), : min(steps, int(batch.lengths.max()))]
+    row = 0 if batch.lengths is None else int(batch.lengths.argmax())
+    length = batch.inputs.shape[1] if batch.lengths is None else int(batch.lengths[row])
+    resets = [] if batch.reset is None else np.flatnonzero(batch.reset[row, :length]).tolist()
+    start, end = max(itertools.pairwise([0, *resets, length]), key=lambda ends: ends[1] - ends[0])
+    return batch.inputs[row, start:end]
 
 
 def _name(call: Unrolled) -> str:
@@ -97,7 +101,7 @@ def _examine(call: Unrolled) -> Findings:
     return Findings(
         flow=flow,
         memory_times=diagnostics.memory_times(cell, params, xs),
-        radii=diagnostics.spectral_radii(params),
+        radii=diagnostics.spectral_radii(cell, params),
         saturation={name: diagnostics.saturation(values) for name, values in bounded.items()},
         activity={name: _by_unit(values) for name, values in states.items()} | gates,
     )
@@ -119,6 +123,7 @@ def _described(findings: Findings) -> Iterator[str]:
     low, middle, high = np.quantile(times, [0, 0.5, 1], method="nearest")
     yield f"  memory times: {low:.3g} to {high:.3g} steps, median {middle:.3g}"
     if findings.radii.size:
-        yield f"  spectral radius by gate: {', '.join(f'{r:.3g}' for r in findings.radii)}"
+        radii = ", ".join(f"{radius:.3g}" for radius in findings.radii)
+        yield f"  spectral radius{' by gate' * (findings.radii.size > 1)}: {radii}"
     for name, (shut, open_) in findings.saturation.items():
         yield f"  gate {name}: shut {shut.mean():.0%} of the time, open {open_.mean():.0%}"

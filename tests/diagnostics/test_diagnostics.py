@@ -23,7 +23,7 @@ def test_a_resting_rnn_scales_the_gradient_by_its_radius_beyond_float32(radius):
     flow, lags = gradient_flow(cell, params, np.zeros((400, 2))), np.arange(400.0)
     np.testing.assert_allclose(flow.memory, radius**lags, rtol=1e-3)
     np.testing.assert_allclose(flow.output, radius ** (lags + 1), rtol=1e-3)
-    np.testing.assert_allclose(spectral_radii(params), [radius], rtol=1e-5)
+    np.testing.assert_allclose(spectral_radii(cell, params), [radius], rtol=1e-5)
 
 
 def test_the_truncated_carousel_neither_shrinks_nor_grows():
@@ -41,7 +41,9 @@ def test_an_lstms_direct_path_is_its_forget_gates_and_the_rest_is_its_jacobian()
     f = np.asarray(record.gates["f"])
     products = np.cumprod(np.vstack([np.ones(3), f[:0:-1]]), axis=0)
     np.testing.assert_allclose(flow.direct, np.sqrt(np.mean(products**2, 1)), rtol=1e-5)
-    np.testing.assert_allclose(memory_times(cell, params, xs), -1 / np.log(f).mean(0), rtol=1e-5)
+    np.testing.assert_allclose(
+        memory_times(cell, params, xs), -1 / np.log(f[1:]).mean(0), rtol=1e-5
+    )
 
     state = jax.tree.map(lambda leaf: leaf[1], record.states)
     last, y = jax.jacfwd(lambda s: lj.unroll(cell, params, xs[2:], s, outputs="last"))(state)
@@ -56,14 +58,19 @@ def test_a_large_memory_is_sampled_and_a_dead_path_is_zero():
     assert memory_times(cell, params, xs).tolist() == [0] * 128
 
 
+def test_an_slstm_remembers_though_its_first_step_forgets_everything():
+    cell, xs = lj.cells.SLSTM(4), noise(20, 2)
+    assert (memory_times(cell, cell.init(KEY, (2,)), xs) > 0).all()
+
+
 def test_radii_are_those_of_each_gates_block():
     rotation, shear = np.array([[0, 3], [-3, 0]]), np.array([[0.5, 9], [0, 0.25]])
-    blocks = np.hstack([rotation, shear])
+    blocks, cell = np.hstack([rotation, shear]), lj.cells.MGU(2)
     for kernel, radii in [(blocks, [3, 0.5]), ([blocks, 2 * blocks], [6, 1])]:
-        np.testing.assert_allclose(spectral_radii({"recurrent_kernel": kernel}), radii)
-    assert spectral_radii({"recurrent_weights": [0.2, -0.7]}).tolist() == [0.7]
-    for cell in (lj.cells.MinGRU(4), lj.cells.LSTMP(4), lj.cells.Gers(4, 4)):
-        assert spectral_radii(cell.init(KEY, (2,))).size == 0
+        np.testing.assert_allclose(spectral_radii(cell, {"recurrent_kernel": kernel}), radii)
+    assert spectral_radii(lj.cells.IndRNN(2), {"recurrent_weights": [0.2, -0.7]}).tolist() == [0.7]
+    for cell in (lj.cells.MinGRU(4), lj.cells.LSTMP(4), lj.cells.Gers(6, 3)):
+        assert spectral_radii(cell, cell.init(KEY, (2,))).size == 0
 
 
 def test_saturation_counts_each_units_steps():

@@ -20,11 +20,11 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
         ("gradients", 2, 2),
     ],
 )
-def test_it_prints_its_tables_and_draws_its_figures(script, tables, figures, monkeypatch, capsys):
+def test_it_prints_its_tables_and_draws_its_figures(script, tables, figures, monkeypatch, capfd):
     monkeypatch.syspath_prepend(EXPERIMENTS)
     monkeypatch.setattr(sys, "argv", [script, "--quick"])
     runpy.run_path(str(EXPERIMENTS / f"{script}.py"), run_name="__main__")
-    printed = [table.splitlines() for table in capsys.readouterr().out.strip().split("\n\n")]
+    printed = [table.splitlines() for table in capfd.readouterr().out.strip().split("\n\n")]
     assert len(printed) == tables and len(list(Path("runs/quick").glob("*.png"))) == figures
     for header, _, first, *_ in printed:
         assert first.count("|") == header.count("|") and "nan" not in first

@@ -8,7 +8,7 @@ from support import assert_close, normal, random_params
 import lstm_jax as lj
 from lstm_jax.models import XLSTM, Bidirectional, Regularized, Stack
 from lstm_jax.run.config import load_config
-from lstm_jax.run.inspection import accuracy_by_length, cells_at_work
+from lstm_jax.run.inspection import accuracy_by_length, cells_at_work, validation_sequence
 
 
 def test_it_reports_the_closed_form_of_a_resting_rnn_and_draws_its_plots(cli):
@@ -22,7 +22,7 @@ def test_it_reports_the_closed_form_of_a_resting_rnn_and_draws_its_plots(cli):
     np.savez("run/params.npz", **params)
     printed = cli("inspect", "run", "--steps", 11).stdout
     assert f"lag 10: {0.5**11:.3g} from the output; {0.5**10:.3g} from the memory" in printed
-    assert f"median {1 / np.log(2):.3g}" in printed and "by gate: 0.5\n" in printed
+    assert f"median {1 / np.log(2):.3g}" in printed and "radius: 0.5\n" in printed
     for name in ("gradient", "activity"):
         assert Path(f"run/inspection/cell-0-{name}.png").read_bytes().startswith(b"\x89PNG")
 
@@ -35,6 +35,11 @@ def test_it_finds_the_cells_of_any_model_with_their_own_inputs():
     assert names == ("GRU", "GRU, backwards", "BlockSLSTM")
     assert_close(calls[1].xs, xs)
     assert_close(calls[1].params, params["layer_0"]["backward"])
+
+
+def test_a_task_with_resets_is_followed_from_one_to_the_next():
+    task = load_config("measure-spikes", {"task.interval": 3}).task
+    assert validation_sequence(task)[:, 0].tolist() == [0, 0, 0, 1]
 
 
 def test_the_accuracies_by_length_average_to_the_test_score(cli):

@@ -24,7 +24,8 @@ class Reber(Task):
 
     A string such as B T BPVVE T E repeats its second symbol before its end. It is `wrong` unless
     the legal next symbols have the highest outputs at every step. As in the paper, success is
-    judged on the 256 training strings and 256 others. The test has another 256 unseen ones.
+    judged on the 256 training strings and 256 others. The test has 256 that are not trained on,
+    though short strings are so few that some are also among the others.
 
     Attributes:
         data_seed: Chooses the strings.
