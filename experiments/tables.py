@@ -54,8 +54,7 @@ class Outcome(NamedTuple):
 
     def validations(self) -> list[list[dict[str, Any]]]:
         """Each member's lines of `metrics.jsonl`."""
-        logs = self.folder.glob("members/*/metrics.jsonl")
-        lines = [json.loads(line) for log in logs for line in log.read_text().splitlines()]
+        lines = [line for log in _logs(self.folder) for line in log]
         return [[line for line in lines if line["member"] == m["member"]] for m in self.members]
 
     def budget(self) -> int:
@@ -90,8 +89,7 @@ class Bench(NamedTuple):
         for row, out in self.chosen(rows):
             overrides = {"sweep.seed": range(row.seeds), **row.overrides}
             sweep = lj.sweep(row.config, overrides, out=out, resume=out.exists(), quiet=True)
-            logs = [log.read_text().splitlines() for log in out.glob("members/*/metrics.jsonl")]
-            seconds = sum(json.loads(lines[-1])["seconds"] for lines in logs if lines)
+            seconds = sum(log[-1]["seconds"] for log in _logs(out) if log)
             yield row, Outcome(out, sweep.results, seconds)
 
 
@@ -119,6 +117,11 @@ def main(description: str | None, tables: Mapping[str, Callable[[Bench], None]])
             tables[name](Bench(out / name, figures, arguments.only, arguments.quick))
     except (RunError, DivergedError, re.error) as error:
         parser.error(str(error))
+
+
+def _logs(sweep: Path) -> list[list[dict[str, Any]]]:
+    logs = sweep.glob("members/*/metrics.jsonl")
+    return [list(map(json.loads, log.read_text().splitlines())) for log in logs]
 
 
 def _plain(overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -105,7 +105,10 @@ def _chosen_class(bases: tuple[type, ...], name: Any) -> type:
             if issubclass(registry.get(known), bases) and known not in choices.names():
                 choices.register(known)(registry.get(known))
     if not isinstance(name, str | type):
-        raise ValueError(f"expected {', '.join(choices.names())} or package.module:Class")
+        problem = "is required" if name is None else "must be a name"
+        raise ValueError(
+            f"{problem}; expected {', '.join(choices.names())} or package.module:Class"
+        )
     cls = choices.get(name) if isinstance(name, str) else name
     if not issubclass(cls, bases):
         raise ValueError(f"{name!r} is not a subclass of {' or '.join(b.__name__ for b in bases)}")

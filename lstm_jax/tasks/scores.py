@@ -14,6 +14,11 @@ def mean_squared_error(predictions: Array, targets: Array, scored: Array | None 
     return _mean(jnp.square(_cleared(predictions - targets, scored)), scored)
 
 
+def half_squared_error(errors: Array) -> Array:
+    """Half the sum of squares of each row, as the papers' learning rates assume, and its mean."""
+    return jnp.square(errors).sum() / (2 * len(errors))
+
+
 def cross_entropy(logits: Array, labels: Array, scored: Array | None = None) -> Array:
     """In nats per label."""
     _check_shape(logits.shape[:-1], labels)

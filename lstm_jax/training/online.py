@@ -61,7 +61,7 @@ class Online(Supervised):
         keys = jax.random.split(dropout_key, len(draws))
         rate = self.optimizer.rate(self.steps)(step)
 
-        def learn(learner: Learner, each: Any) -> tuple[Learner, tuple[Array, Array]]:
+        def learn(learner: Learner, each: Any) -> tuple[Learner, Any]:
             return self._learn(learner, rate, *each)
 
         after, (losses, scored) = jax.lax.scan(learn, learner, (draws, keys))

@@ -21,9 +21,10 @@ def test_it_trains(cli, text_config, mnist, monkeypatch, name):
     if "alphabet" in task:
         overrides.append(f"task.path={text_config.with_suffix('.txt')}")
     cli("train", name, "train.steps=2", *overrides, "--out", "run")
-    result, goal = json.loads(Path("run/result.json").read_text()), load_config(name).task.goal
-    assert result["steps"] == 2 and result["baseline"].keys() <= result["metrics"].keys()
-    assert goal.metric in result["baseline"]
+    result, task = json.loads(Path("run/result.json").read_text()), load_config(name).task
+    assert result["steps"] == 2 and task.goal.metric in result["baseline"]
+    # Some baselines are a rate of success, which implies no loss.
+    assert result["baseline"].keys() | {task.objective} == result["metrics"].keys()
 
 
 def test_every_task_has_one():

@@ -25,17 +25,13 @@ class BinaryOperation(Transduction):
     The shortest string has three symbols, and the result has no leading zeros.
     """
 
+    shortest = 3
     symbols = 3
     output_size = 3
 
     @abc.abstractmethod
     def columns(self, first: Array, second: Array) -> Array:
         """The sum in each column of the written calculation, before carrying."""
-
-    def validate(self) -> None:
-        super().validate()
-        if self.length < 3:
-            raise ValueError(f"length must be at least 3, to hold two numbers; got {self.length}")
 
     def problem(self, key: PRNGKeyArray, length: Array, width: int) -> Problem:
         size_key, first_key, second_key = jax.random.split(key, 3)

@@ -70,14 +70,10 @@ class SolveEquation(Transduction):
     """Find the digit x in an equation such as (1-(x+3))=4, modulo 5. The shortest is x=4."""
 
     outputs = "last"
+    shortest = 3
     symbols = EQUALS + 1
     output_size = MODULUS
     chance = 1 / MODULUS
-
-    def validate(self) -> None:
-        super().validate()
-        if self.length < 3:
-            raise ValueError(f"length must be at least 3, to hold an equation; got {self.length}")
 
     def problem(self, key: PRNGKeyArray, length: Array, width: int) -> Problem:
         expression_key, place_key = jax.random.split(key)

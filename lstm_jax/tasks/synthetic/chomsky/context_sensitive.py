@@ -26,13 +26,9 @@ class MissingDuplicate(Transduction):
     """Name the hidden bit of a string written twice. An odd length ends with a filler."""
 
     outputs = "last"
+    shortest = 2
     symbols = 4
     output_size = 2
-
-    def validate(self) -> None:
-        super().validate()
-        if self.length < 2:
-            raise ValueError(f"length must be at least 2, to hold a bit twice; got {self.length}")
 
     def problem(self, key: PRNGKeyArray, length: Array, width: int) -> Problem:
         bit_key, place_key = jax.random.split(key)

@@ -43,6 +43,7 @@ class Transduction(Task):
 
     objective = "cross_entropy"
     goal = Goal("accuracy", maximize=True, solved=0.9)
+    shortest: ClassVar[int] = 1
     symbols: ClassVar[int] = 2
     chance: ClassVar[float] = 0.5
 
@@ -51,6 +52,10 @@ class Transduction(Task):
         """A random string of about `length` symbols, which is at most `width`."""
 
     def validate(self) -> None:
+        if self.length < self.shortest:
+            raise ValueError(
+                f"length must be at least {self.shortest}, the shortest string; got {self.length}"
+            )
         if self.test_length <= self.length:
             raise ValueError(
                 f"test_length must exceed length, which is {self.length}; got {self.test_length}"

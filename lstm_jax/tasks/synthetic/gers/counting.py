@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.tasks.synthetic.hochreiter.trial import half_squared_error
+from lstm_jax.tasks.scores import half_squared_error
 from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Scores, Split, Task
 
 Count = Annotated[int, Gt(0), Le(2000)]

@@ -9,8 +9,8 @@ import numpy as np
 from annotated_types import Ge
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.tasks.scores import half_squared_error
 from lstm_jax.tasks.synthetic import reber_grammar as grammar
-from lstm_jax.tasks.synthetic.hochreiter.trial import half_squared_error
 from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Scores, Split, Task
 
 _STRINGS = 256

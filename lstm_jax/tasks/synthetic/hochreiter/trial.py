@@ -9,6 +9,7 @@ from annotated_types import Ge, Le
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Outputs
+from lstm_jax.tasks.scores import half_squared_error
 from lstm_jax.tasks.task import Batch, Goal, HeldOut, Scores, Split, Task, held_out_key
 
 Length = Annotated[int, Ge(22), Le(100_000)]
@@ -67,11 +68,6 @@ class Trial(Task):
             return self.score(jnp.broadcast_to(logits, truth.shape), batch)
 
         return {name: float(score) for name, score in jax.jit(constant)().items()}
-
-
-def half_squared_error(errors: Array) -> Array:
-    """Half the sum of squares of each row, as the papers' learning rates assume, and its mean."""
-    return jnp.square(errors).sum() / (2 * len(errors))
 
 
 def stretched(key: PRNGKeyArray, rows: int, length: int) -> tuple[Array, int]:
