@@ -15,6 +15,8 @@ if jax.__version__.startswith("0.10."):
         "--xla_backend_optimization_level=1",
     )
 
+os.environ["LSTM_JAX_MIRROR"] = "off"  # No test downloads anything.
+
 # Accelerators otherwise multiply float32 with a shorter mantissa, far outside these tolerances.
 jax.config.update("jax_default_matmul_precision", "highest")
 

@@ -24,12 +24,13 @@ _BOUNDS = {
 }
 
 
-@dataclass_transform(frozen_default=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 class Settings:
     """Subclassing makes a frozen dataclass whose fields are checked against their annotations.
 
     Floats, arrays and nested `Settings` are the pytree's children, so `jax.vmap` can sweep them.
-    Every other field is static. Override `validate` for a rule that spans fields.
+    Every other field is static, unless its metadata has `pytree` false, which leaves it out.
+    Override `validate` for a rule that spans fields.
     """
 
     _children: tuple[str, ...]
@@ -92,7 +93,8 @@ def _class_annotations(cls: Any) -> dict[str, Any]:
         hints = typing.get_type_hints(cls, include_extras=True)
     except NameError:  # A postponed annotation that names a local: such a field goes unchecked.
         hints = {}
-    return {field.name: hints.get(field.name, Any) for field in dataclasses.fields(cls)}
+    fields = (field for field in dataclasses.fields(cls) if field.metadata.get("pytree", True))
+    return {field.name: hints.get(field.name, Any) for field in fields}
 
 
 def _checked(name: str, value: Any, annotation: Any) -> Any:

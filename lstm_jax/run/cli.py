@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,6 +29,12 @@ Config = Annotated[str, Argument(help="A YAML file, or the name of a shipped con
 Overrides = Annotated[list[str] | None, Argument(help="Settings as dotted.key=value.")]
 Out = Annotated[Path | None, Option(help="The run folder; by default, new under runs/.")]
 Resume = Annotated[bool, Option("--resume", help="Continue the run in --out.")]
+Encoding = Annotated[str | None, Option(help="Of a text file, if not UTF-8.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark: point or comma.")]
+Dates = Annotated[str | None, Option(help="day-first, month-first, year-first, serial or number.")]
+Missing = Annotated[list[str] | None, Option(help="A marker of missing values. May be repeated.")]
+Sheet = Annotated[str | None, Option(help="Of a workbook.")]
+Quotes = Annotated[bool | None, Option(help="Whether quotation marks enclose cells.")]
 
 
 @app.command()
@@ -69,17 +76,58 @@ def extract(
 
 @app.command()
 def predict(
-    run: Annotated[Path, Argument(help="The folder of a run on text.")],
-    prompt: Annotated[str, Option(help="The text to continue.")] = "",
-    length: Annotated[int, Option(min=1, max=MAX_SAMPLE_LENGTH, help="Characters to add.")] = 400,
-    temperature: Annotated[float, Option(help="0 takes the likeliest character.")] = 0.8,
+    run: Annotated[Path, Argument(help="The folder of a run.")],
+    file: Annotated[Path | None, Argument(help="New data; by default, the run's own.")] = None,
+    out: Annotated[Path | None, Option(help="The file to write, with a plot beside it.")] = None,
+    prompt: Annotated[str, Option(help="For text: what to continue.")] = "",
+    length: Annotated[
+        int | None,
+        Option(
+            min=1, max=MAX_SAMPLE_LENGTH, help="Characters to add (400), or frames of music (64)."
+        ),
+    ] = None,
+    temperature: Annotated[float, Option(help="0 takes the likeliest at each step.")] = 0.8,
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="Chooses the sample.")] = 0,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    missing: Missing = None,
+    sheet: Sheet = None,
+    quotes: Quotes = None,
 ) -> None:
-    """Sample text from a trained model."""
-    from lstm_jax.run.sampling import continue_text
+    """Apply a trained model to a file, or sample text or music from it."""
+    from lstm_jax.data.location import find_data
+    from lstm_jax.run import prediction
+    from lstm_jax.tasks.application import Request
 
+    reading = _reading(encoding, decimal, dates, missing, sheet, quotes)
     with _reported():
-        print(continue_text(run, prompt, length, temperature, seed))
+        with blame("cannot predict"):
+            request = Request(file and find_data(str(file)), length, temperature, seed)
+        prediction.predict(run, request, prompt, reading, out)
+
+
+@app.command()
+def data(
+    file: Annotated[str, Argument(help="A delimited file, a workbook or Parquet.")],
+    time: Annotated[list[str], Option(help="Its column. Repeat it for a date and an hour.")],
+    target: Annotated[str, Option(help="A column of numbers.")],
+    id: Annotated[str | None, Option(help="The column that tells series apart.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    missing: Missing = None,
+    sheet: Sheet = None,
+    quotes: Quotes = None,
+) -> None:
+    """Show how a table is read."""
+    from lstm_jax.run.description import describe, in_words
+
+    reading = _reading(encoding, decimal, dates, missing, sheet, quotes)
+    with _reported():
+        found = describe(file, time, target, id, reading)
+        print(json.dumps(found, indent=2) if as_json else in_words(found, target))
 
 
 @app.command()
@@ -114,6 +162,12 @@ def info() -> None:
 
     with _reported(), blame("cannot describe the kernel"):
         print(environment())
+
+
+def _reading(*values: object) -> dict[str, object]:
+    """Those options of `Reading` that were given."""
+    names = "encoding", "decimal", "dates", "missing", "sheet", "quotes"
+    return {name: value for name, value in zip(names, values, strict=True) if value is not None}
 
 
 @contextlib.contextmanager

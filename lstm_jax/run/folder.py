@@ -30,6 +30,7 @@ class RunFolder:
         self.metrics = self.path / "metrics.jsonl"
         self.result = self.path / "result.json"
         self.params = self.path / "params.npz"
+        self.fitted = self.path / "fitted.json"
         self.plot = self.path / "learning-curve.png"
         self.tensorboard = self.path / "tensorboard"
         self.checkpoints = Checkpoints(self.path / "checkpoints")

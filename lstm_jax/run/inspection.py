@@ -18,9 +18,11 @@ from lstm_jax.run import inspection_plots as plots
 from lstm_jax.run.errors import blame
 from lstm_jax.run.folder import RunFolder
 from lstm_jax.run.inspection_plots import Findings
-from lstm_jax.run.loading import read_run
+from lstm_jax.run.loading import read_run, with_data
 from lstm_jax.run.plots import png
+from lstm_jax.run.reports import write_report
 from lstm_jax.tasks import Task
+from lstm_jax.tasks.application import Application
 from lstm_jax.tasks.synthetic.chomsky.transduction import Transduction
 from lstm_jax.unroll import unroll
 
@@ -28,8 +30,8 @@ from lstm_jax.unroll import unroll
 def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[str]:
     """Writes plots of the first `steps` of the sequence into `out`, and yields lines to print."""
     config, model, params = read_run(run)
-    with blame("task"):
-        task = config.task.load()
+    config = with_data(config)
+    task = config.task
     folder = RunFolder(out or Path(run, "inspection"))
     folder.path.mkdir(parents=True, exist_ok=True)
     xs = validation_sequence(task)[:steps]
@@ -44,6 +46,8 @@ def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[st
         accuracies = accuracy_by_length(task, model, params)
         curve = png(plots.by_length, accuracies, task.length, task.chance)
         folder.write(folder.path / "accuracy-by-length.png", curve)
+    if isinstance(task, Application):
+        write_report(folder, config, params)
     yield f"plots in {folder.path}"
 
 

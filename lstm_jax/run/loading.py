@@ -1,5 +1,6 @@
-"""The selected weights of a run, in a file that needs neither its data nor orbax."""
+"""The selected weights and the scalers of a run, in files that need neither its data nor orbax."""
 
+import dataclasses
 import io
 import zipfile
 from pathlib import Path
@@ -12,7 +13,9 @@ from lstm_jax.models import Stack
 from lstm_jax.run.arrays import from_arrays, to_arrays
 from lstm_jax.run.config import Config, load_config
 from lstm_jax.run.errors import RunError, blame
-from lstm_jax.run.folder import RunFolder
+from lstm_jax.run.folder import RunFolder, read_json
+from lstm_jax.tasks import Task
+from lstm_jax.tasks.application import Application
 
 _FEATURE_SHAPE = "feature_shape"
 
@@ -25,11 +28,32 @@ def save_params(folder: RunFolder, params: Params, feature_shape: Shape) -> None
     folder.write(folder.params, content.getvalue())
 
 
+def save_fitted(folder: RunFolder, task: Task) -> None:
+    """Writes the scalers and vocabularies of a loaded task, if it is one that has them."""
+    if isinstance(task, Application):
+        folder.write_json(folder.fitted, task.fitted)
+
+
+def with_fitted(config: Config, folder: RunFolder) -> Config:
+    """`config`, whose task has what `save_fitted` wrote."""
+    if not isinstance(config.task, Application):
+        return config
+    if not isinstance(fitted := read_json(folder.fitted), dict) or not fitted:
+        raise RunError(f"{folder.fitted} is damaged: expected the run's scalers and vocabularies")
+    return dataclasses.replace(config, task=dataclasses.replace(config.task, fitted=fitted))
+
+
+def with_data(config: Config) -> Config:
+    """`config`, whose task has read its files."""
+    with blame("task"):
+        return dataclasses.replace(config, task=config.task.load())
+
+
 def read_run(path: str | Path) -> tuple[Config, Stack, Params]:
     """Like `load_run`, with the config."""
     folder = RunFolder(path)
     folder.require_run()
-    config = load_config(folder.config)
+    config = with_fitted(load_config(folder.config), folder)
     if not folder.params.is_file():
         raise RunError(f"{folder.params} is missing; a run writes it at its first validation")
     with blame(folder.config):

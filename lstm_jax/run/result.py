@@ -60,7 +60,21 @@ def summary(result: Result) -> str:
     lines = [f"{status} after {result['steps']} steps and {result['seconds']:.1f} s{solved}"]
     if result["metrics"]:
         weights = f"weights of step {result['selection']['step']}"
-        lines.append(f"test      {format_scores(result['metrics'])}  ({weights})")
-        if result["baseline"]:
-            lines.append(f"baseline  {format_scores(result['baseline'])}")
+        lines += score_lines(result, f"  ({weights})")
     return "\n".join(lines)
+
+
+def score_lines(result: Result, remark: str = "") -> list[str]:
+    """The test scores, those of the baselines, and any files. `a.mse` is a further baseline's."""
+    by_name: dict[str, dict[str, float]] = {}
+    for key, score in result["baseline"].items():
+        name, _, metric = key.rpartition(".")
+        by_name.setdefault(name, {})[metric] = score
+    lines = [f"test      {format_scores(result['metrics'])}{remark}"]
+    main = by_name.pop("", {})
+    # The main baseline is repeated under its own name, if it has one.
+    same = next((name for name, scores in by_name.items() if scores.items() <= main.items()), "")
+    for name, scores in ({same: main} | {n: s for n, s in by_name.items() if n != same}).items():
+        if scores:
+            lines.append(f"baseline  {format_scores(scores)}" + f"  ({name})" * bool(name))
+    return lines + ([f"wrote     {', '.join(result['files'])}"] if "files" in result else [])

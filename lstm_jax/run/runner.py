@@ -1,6 +1,5 @@
 """One run from its config to its folder."""
 
-import dataclasses
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,9 +9,10 @@ from rich.console import Console
 
 from lstm_jax.run.config import Config, ConfigSource, config_name, load_config
 from lstm_jax.run.documents import dotted, format_document, read_document
-from lstm_jax.run.errors import DivergedError, RunError, blame
+from lstm_jax.run.errors import DivergedError, RunError
 from lstm_jax.run.folder import Row, RunFolder
 from lstm_jax.run.interrupts import stop_requests
+from lstm_jax.run.loading import save_fitted, with_data, with_fitted
 from lstm_jax.run.plots import learning_curve, png
 from lstm_jax.run.program import Program
 from lstm_jax.run.progress import (
@@ -22,6 +22,7 @@ from lstm_jax.run.progress import (
     tensorboard_log,
     tensorboard_writer,
 )
+from lstm_jax.run.reports import notes, reported
 from lstm_jax.run.result import Result, summary
 from lstm_jax.run.schema import to_tree
 from lstm_jax.run.solo import Solo
@@ -63,8 +64,9 @@ def train(
     folder = None if out is None else RunFolder(out)
     if settings.train.tensorboard:
         tensorboard_writer()
-    with blame("task"):
-        settings = dataclasses.replace(settings, task=settings.task.load())
+    if resume and folder is not None and folder.fitted.exists():
+        settings = with_fitted(settings, folder)
+    settings = with_data(settings)
     document = format_document(to_tree(settings))
     _check_folder(folder, settings, resume)
     program = Program(settings)
@@ -74,6 +76,7 @@ def train(
         # Another process may have come and gone during compilation.
         _check_folder(folder, settings, resume)
         loop = Solo(settings, program, folder, started)
+        save_fitted(folder, settings.task)
         folder.write(folder.config, document)
         result = _run(settings, program, loop, folder, plain_console(quiet))
     if result["status"] == "diverged":
@@ -121,6 +124,8 @@ def _run(
     config: Config, program: Program, loop: Solo, folder: RunFolder, console: Console
 ) -> Result:
     steps, title = config.train.steps, _title(config)
+    for note in notes(config.task):
+        console.print(note)
     console.print(
         f"{title}, backend {program.checked.backend}, from step {loop.step}, in {folder.path}"
     )
@@ -143,6 +148,7 @@ def _run(
         ended = loop.run(stop, move_bar)
     result = loop.result(ended)
     write_result(folder, config, result)
+    result = reported(folder, config, loop.state.best.params, result)
     console.print(summary(result))
     if not ended:
         console.print(f"to continue: lstm-jax train {folder.config} --out {folder.path} --resume")

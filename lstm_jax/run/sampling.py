@@ -1,8 +1,6 @@
 """Writing text with a trained character model."""
 
 import functools
-import math
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -13,25 +11,23 @@ from lstm_jax.core.types import Params, State
 from lstm_jax.data.text import decode, encode
 from lstm_jax.models import Stack
 from lstm_jax.run.errors import RunError, blame
-from lstm_jax.run.loading import read_run
-from lstm_jax.tasks.real.text import Text
+from lstm_jax.tasks.application import Request
+
+_LENGTH = 400
 
 
-def continue_text(run: Path, prompt: str, length: int, temperature: float, seed: int) -> str:
-    """`prompt` and `length` more characters. At temperature 0, each is the likeliest one."""
-    if not 0 <= temperature < math.inf:
-        raise RunError(f"--temperature must be 0 or more; got {temperature}")
-    config, model, params = read_run(run)
-    if not isinstance(config.task, Text) or (alphabet := config.task.alphabet) is None:
-        raise RunError(f"{run} was not trained on text; load it in Python with lstm_jax.load_run")
+def continue_text(
+    model: Stack, params: Params, alphabet: str, prompt: str, request: Request
+) -> str:
+    """`prompt` and more characters. At temperature 0, each is the likeliest one."""
     # With no prompt, start as the training text's lines do.
     start = prompt or ("\n" if "\n" in alphabet else alphabet[0])
     with blame("--prompt"):
         tokens = encode(start, alphabet)
-    sample = jax.jit(functools.partial(_sample, model, length))
-    drawn, sound = sample(params, tokens, np.float32(temperature), np.uint32(seed))
+    sample = jax.jit(functools.partial(_sample, model, request.length or _LENGTH))
+    drawn, sound = sample(params, tokens, np.float32(request.temperature), np.uint32(request.seed))
     if not sound:
-        raise RunError(f"the model in {run} gives predictions that are not finite")
+        raise RunError("the model gives predictions that are not finite")
     return prompt + decode(np.asarray(drawn), alphabet)
 
 

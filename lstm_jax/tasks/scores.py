@@ -8,10 +8,16 @@ import optax  # type: ignore[import-untyped]
 from jaxtyping import Array
 
 
+def mean_over(values: Array, scored: Array | None) -> Array:
+    """Of every scored entry."""
+    count = _cleared(jnp.ones_like(values), scored).sum()
+    return _cleared(values, scored).sum() / jnp.maximum(count, 1)
+
+
 def mean_squared_error(predictions: Array, targets: Array, scored: Array | None = None) -> Array:
     """Over every scored entry."""
     _check_shape(predictions.shape, targets)
-    return _mean(jnp.square(_cleared(predictions - targets, scored)), scored)
+    return mean_over(jnp.square(_cleared(predictions - targets, scored)), scored)
 
 
 def half_squared_error(errors: Array) -> Array:
@@ -23,7 +29,7 @@ def cross_entropy(logits: Array, labels: Array, scored: Array | None = None) -> 
     """In nats per label."""
     _check_shape(logits.shape[:-1], labels)
     logits, labels = _cleared(logits, scored), _cleared(labels, scored)
-    return _mean(optax.softmax_cross_entropy_with_integer_labels(logits, labels), scored)
+    return mean_over(optax.softmax_cross_entropy_with_integer_labels(logits, labels), scored)
 
 
 def accuracy(logits: Array, labels: Array, scored: Array | None = None) -> Array:
@@ -32,7 +38,7 @@ def accuracy(logits: Array, labels: Array, scored: Array | None = None) -> Array
     right = logits.argmax(-1) == labels
     # XLA may divide through a reciprocal, which can leave a perfect score short of 1.
     perfect = _cleared(right, scored).any() & ~_cleared(~right, scored).any()
-    return jnp.where(perfect, 1, _mean(right.astype(jnp.float32), scored))
+    return jnp.where(perfect, 1, mean_over(right.astype(jnp.float32), scored))
 
 
 def _check_shape(expected: tuple[int, ...], targets: Array) -> None:
@@ -45,8 +51,3 @@ def _cleared(values: Array, scored: Array | None) -> Array:
     if scored is None:
         return values
     return jnp.where(jnp.expand_dims(scored, tuple(range(scored.ndim, values.ndim))), values, 0)
-
-
-def _mean(values: Array, scored: Array | None) -> Array:
-    count = _cleared(jnp.ones_like(values), scored).sum()
-    return _cleared(values, scored).sum() / jnp.maximum(count, 1)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import jax
 import pytest
+from stand_ins import write_stand_ins
 
 from lstm_jax.run.config import load_config
 from lstm_jax.run.shipped import shipped_configs
@@ -15,6 +16,7 @@ LIMITS = {"length": 100, "test_length": 42, "test_count": 12, "delay": 100}
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_it_trains(cli, text_config, mnist, monkeypatch, name):
+    write_stand_ins(name, mnist.parent)
     monkeypatch.setattr("lstm_jax.run.runner.png", lambda *arguments: b"")
     task = dataclasses.asdict(load_config(name).task)
     overrides = [f"task.{key}={most}" for key, most in LIMITS.items() if task.get(key, 0) > most]
@@ -24,7 +26,9 @@ def test_it_trains(cli, text_config, mnist, monkeypatch, name):
     result, task = json.loads(Path("run/result.json").read_text()), load_config(name).task
     assert result["steps"] == 2 and task.goal.metric in result["baseline"]
     # Some baselines are a rate of success, which implies no loss.
-    assert result["baseline"].keys() | {task.objective} == result["metrics"].keys()
+    main = {name for name in result["baseline"] if "." not in name}
+    assert main | {task.objective} == result["metrics"].keys()
+    assert all(Path("run", file).stat().st_size for file in result.get("files", []))
 
 
 def test_every_task_has_one():

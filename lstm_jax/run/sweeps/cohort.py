@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from lstm_jax.run.folder import RunFolder
-from lstm_jax.run.loading import save_params
+from lstm_jax.run.loading import save_fitted, save_params
 from lstm_jax.run.loop import Loop
 from lstm_jax.run.memory import size_in_bytes
 from lstm_jax.run.result import conclude
@@ -68,6 +68,7 @@ class CohortLoop(Loop):
             identity = {"member": member.number, "trial": member.trial, "swept": member.swept}
             outcomes.append({**identity, "config": to_tree(member.config), "result": result})
         save_params(self._folder, self.state.best.params, self._checked.feature_shape)
+        save_fitted(self._folder, self._members[0].config.task)
         self._folder.write_json(self._folder.result, outcomes)
 
     def _record(self, before: TrainState, scores: Scores) -> None:

@@ -52,6 +52,8 @@ def write_member(source: SweepFolder, member: int, target: RunFolder) -> Result:
             for name, array in cohort.checkpoints.restore().items()
         }
         target.checkpoints.save(result["steps"], own)
+    if cohort.fitted.exists():
+        target.write(target.fitted, cohort.fitted.read_bytes())
     write_result(target, config, result)
     # Last, since it is what makes a folder a run.
     target.write(target.config, format_document(outcome["config"]))

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from lstm_jax.run.folder import Row
+from lstm_jax.run.loading import read_run, with_data
 from lstm_jax.run.plots import png
-from lstm_jax.run.progress import format_scores
+from lstm_jax.run.reports import reported
+from lstm_jax.run.result import score_lines
 from lstm_jax.run.sweeps import adaptive, plots, ranking
 from lstm_jax.run.sweeps.axes import Axis
 from lstm_jax.run.sweeps.extraction import write_member
@@ -32,8 +34,12 @@ def report(
         return members
 
     best, axes = sound[0], {key: axis for key, axis in space.axes.items() if key != SEED}
+    result = best["result"]
     if not folder.config.exists():  # Else the user may have trained it further.
         write_member(folder, best["member"], folder)
+        if folder.fitted.exists():
+            config, _, params = read_run(folder.path)
+            result = reported(folder, with_data(config), params, result)
     # Scores of different kinds share no axis, so only the best member's kind is drawn.
     _draw(folder, space, [o for o in outcomes if ranking.rule(o) == ranking.rule(best)], axes)
 
@@ -46,9 +52,7 @@ def report(
         more = f", and {len(diverged) - _NAMED:,} more" if len(diverged) > _NAMED else ""
         console.print(f"diverged  member {', '.join(named)}{more}")
     console.print(f"best      member {best['member']}: {described(best['swept'])}")
-    console.print(f"test      {format_scores(best['result']['metrics'])}")
-    if baseline := best["result"]["baseline"]:
-        console.print(f"baseline  {format_scores(baseline)}")
+    console.print("\n".join(score_lines(result)))
     console.print(f"results in {folder.results}; {folder.path} is also the best member's run")
     return members
 

@@ -10,6 +10,7 @@ from lstm_jax.run.documents import Tree, dotted, format_document, read_document
 from lstm_jax.run.errors import DivergedError, RunError
 from lstm_jax.run.interrupts import stop_requests
 from lstm_jax.run.progress import plain_console, tensorboard_writer
+from lstm_jax.run.reports import notes
 from lstm_jax.run.sweeps import adaptive, halving
 from lstm_jax.run.sweeps.batch import Planner, train_batch
 from lstm_jax.run.sweeps.folder import Outcome, SweepFolder
@@ -71,6 +72,8 @@ def sweep(
     with folder.locked():
         _check_folder(folder, space, resume)
         folder.write(folder.space, format_document(space.tree()))
+        for note in notes(members[0].config.task):
+            console.print(note)
         batches = f" in the first batch of {len(members):,}" if per_batch < space.trials else ""
         size = space.size if batches else len(members)
         counts = _count(size, "member"), _count(len(planner.programs), "compilation")

@@ -1,31 +1,27 @@
 """The results of a sweep, for a spreadsheet and for the terminal."""
 
-import csv
-import io
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from rich import box
 from rich.table import Table
 
+from lstm_jax.run.spreadsheet import rows_as_csv
 from lstm_jax.run.sweeps.members import spelt
 from lstm_jax.run.sweeps.ranking import Line
 
 _SHOWN = 20
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def as_csv(lines: Sequence[Line], swept: Collection[str]) -> str:
     """With every column that any line has. Only in a `swept` column is None a value."""
     columns = list({name: None for line in lines for name in line})
-    content = io.StringIO()
-    # With all text quoted, a spreadsheet that splits at semicolons cannot split inside it.
-    writer = csv.writer(content, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
-    for line in lines:
-        empty = {name for name in columns if line.get(name) is None and name not in swept}
-        writer.writerow("" if name in empty else _cell(line[name]) for name in columns)
-    return content.getvalue()
+
+    def cell(line: Line, name: str) -> str | float:
+        if isinstance(value := line.get(name), int | float) and not isinstance(value, bool):
+            return value
+        return "" if value is None and name not in swept else spelt(value)
+
+    return rows_as_csv([columns, *([cell(line, name) for name in columns] for line in lines)])
 
 
 def short_names(keys: Collection[str]) -> dict[str, str]:
@@ -61,10 +57,3 @@ def summary_table(lines: Sequence[Line], keys: Collection[str], metric: str) -> 
 def _mean_and_spread(line: Line, name: str) -> str:
     mean, spread = line.get(f"{name}_mean"), line.get(f"{name}_std")
     return "" if mean is None else f"{mean:.3g}" + ("" if spread is None else f" ± {spread:.2g}")
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return value
-    text = spelt(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

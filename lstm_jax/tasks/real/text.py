@@ -35,7 +35,7 @@ class Text(Task):
         alphabet: The characters that the model knows. By default, those of the file.
     """
 
-    path: str  # type: ignore[misc]  # mypy misses that the base's `data` is keyword-only.
+    path: str
     window: Count = 100
     encoding: str = "utf-8"
     alphabet: str | None = None

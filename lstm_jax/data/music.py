@@ -1,0 +1,103 @@
+"""Piano rolls, `(time, 88)`, from JSON and MIDI files, and back to MIDI."""
+
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import mido  # type: ignore[import-untyped]
+import numpy as np
+from numpy.typing import NDArray
+
+from lstm_jax.data.text import read_text
+
+Roll = NDArray[np.bool_]
+
+KEYS, LOWEST_NOTE = 88, 21
+MAX_FRAMES = 100_000
+MAX_MIDI_BYTES = 16 * 2**20
+MIDI_SUFFIXES = (".mid", ".midi")
+_DRUMS = 9
+_SPLIT_NAMES = {"train": "training", "valid": "validation"}
+
+
+def read_pieces(path: Path) -> dict[str, list[Roll]] | list[Roll]:
+    """A JSON list of pieces, or one for each split. A piece lists each frame's MIDI notes."""
+    try:
+        content = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is not JSON: {error}") from error
+    if not isinstance(content, dict):
+        return _rolls(content, str(path))
+    splits = {_SPLIT_NAMES.get(name.lower(), name.lower()): v for name, v in content.items()}
+    wanted = ("training", "validation", "test")
+    if not splits.keys() >= set(wanted):
+        raise ValueError(f"{path} needs the keys train, valid and test; it has {list(content)[:9]}")
+    return {name: _rolls(splits[name], f"{path}, {name}") for name in wanted}
+
+
+def read_midi(path: Path, frames_per_beat: int) -> Roll:
+    """Every note but the drums. One beyond the piano moves by octaves until it is on it."""
+    if path.stat().st_size > MAX_MIDI_BYTES:
+        raise ValueError(f"{path} is larger than the limit of {MAX_MIDI_BYTES // 2**20} MiB")
+    try:
+        file = mido.MidiFile(path, clip=True)
+    except (OSError, EOFError, ValueError, LookupError, mido.KeySignatureError) as error:
+        raise ValueError(f"{path} is damaged, or is no MIDI file: {error}") from error
+    if file.ticks_per_beat <= 0:
+        raise ValueError(f"{path} is timed in film frames, not in beats")
+    sounding: dict[tuple[int, int], int] = {}
+    tick, frame, notes = 0, 0, []
+    for message in mido.merge_tracks(file.tracks):
+        tick += message.time
+        frame = int(tick * frames_per_beat / file.ticks_per_beat + 0.5)
+        if message.type in ("note_on", "note_off") and message.channel != _DRUMS:
+            voice = message.channel, message.note
+            if voice in sounding:
+                notes.append((message.note, sounding.pop(voice), frame))
+            if message.type == "note_on" and message.velocity:
+                sounding[voice] = frame
+    notes += [(note, start, frame) for (_, note), start in sounding.items()]
+    length = max((max(end, start + 1) for _, start, end in notes), default=0)
+    if not 2 <= length <= MAX_FRAMES:
+        raise ValueError(f"{path} has notes in {length:,} frames; expected 2 to {MAX_FRAMES:,}")
+    roll = np.zeros((length, KEYS), bool)
+    for note, start, end in notes:
+        octaves = range((note - LOWEST_NOTE) % 12, KEYS, 12)
+        key = min(max(note - LOWEST_NOTE, octaves[0]), octaves[-1])
+        roll[start : max(end, start + 1), key] = True
+    return roll
+
+
+def as_midi(roll: Roll, frames_per_beat: int) -> bytes:
+    """A key that stays down over several frames is one note."""
+    ticks_per_frame, track, last = 480 // frames_per_beat, mido.MidiTrack(), 0
+    changes = np.diff(roll.astype(int), axis=0, prepend=0, append=0)
+    for frame, key in np.argwhere(changes).tolist():
+        kind = "note_on" if changes[frame, key] > 0 else "note_off"
+        track.append(
+            mido.Message(kind, note=key + LOWEST_NOTE, time=(frame - last) * ticks_per_frame)
+        )
+        last = frame
+    content = io.BytesIO()
+    mido.MidiFile(ticks_per_beat=ticks_per_frame * frames_per_beat, tracks=[track]).save(
+        file=content
+    )
+    return content.getvalue()
+
+
+def _rolls(pieces: Any, place: str) -> list[Roll]:
+    if not isinstance(pieces, list) or not pieces:
+        raise ValueError(f"{place}: expected a list of pieces")
+    return [_roll(piece, f"{place}, piece {number}") for number, piece in enumerate(pieces, 1)]
+
+
+def _roll(piece: Any, place: str) -> Roll:
+    if not isinstance(piece, list) or not 2 <= len(piece) <= MAX_FRAMES:
+        raise ValueError(f"{place}: expected a list of 2 to {MAX_FRAMES:,} frames")
+    roll, keys = np.zeros((len(piece), KEYS), bool), range(LOWEST_NOTE, LOWEST_NOTE + KEYS)
+    for index, notes in enumerate(piece):
+        if not isinstance(notes, list) or not all(note in keys for note in notes):
+            raise ValueError(f"{place}, frame {index + 1}: expected a list of notes from 21 to 108")
+        roll[index, [int(note) - LOWEST_NOTE for note in notes]] = True
+    return roll

@@ -1,0 +1,45 @@
+"""Arrays from `.npz` files. Nothing is unpickled."""
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+MAX_BYTES = 2**32
+
+
+def read_npz(path: Path) -> dict[str, np.ndarray]:
+    """Every array, by its name in lower case."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size <= MAX_BYTES:
+            with np.load(path, allow_pickle=False) as file:
+                return {name.lower(): np.asarray(file[name]) for name in file.files}
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        if "pickle" in str(error):
+            problem = "holds Python objects; save plain arrays, padded to one length"
+            raise ValueError(f"{path} {problem}") from error
+        raise ValueError(f"{path} is damaged, or is no .npz file: {error}") from error
+    raise ValueError(f"{path} unpacks to more than the limit of {MAX_BYTES // 2**30} GiB")
+
+
+def numbers_in(arrays: dict[str, np.ndarray], names: Sequence[str], path: Path) -> np.ndarray:
+    """The array with one of `names`, or the only one. NaN is allowed, and infinity is not."""
+    array = next(iter(arrays.values())) if len(arrays) == 1 else named(arrays, names, path)
+    if array.dtype.kind not in "biuf" or not array.size:
+        raise ValueError(f"{path}: expected numbers; got {array.dtype} of shape {array.shape}")
+    if array.dtype.kind == "f" and (huge := np.abs(array) > np.float64(1e30)).any():
+        place = tuple(map(int, np.unravel_index(huge.argmax(), array.shape)))
+        raise ValueError(f"{path} holds {array[place]} at {place}; write NaN for a missing value")
+    return array
+
+
+def named(arrays: dict[str, np.ndarray], names: Sequence[str], path: Path) -> np.ndarray:
+    """The first of `names` that is there."""
+    for name in names:
+        if name in arrays:
+            return arrays[name]
+    raise ValueError(f"{path} has no array named {' or '.join(names)}; it has {', '.join(arrays)}")

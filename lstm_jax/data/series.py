@@ -1,0 +1,174 @@
+"""Time series from a table: in order, with one row for each series and time."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lstm_jax.data.step import Step, spelt
+from lstm_jax.data.table import Reading, is_numeric, labels, numbers, read_timed_table
+from lstm_jax.data.table.times import Times
+
+# A gap may miss a whole number of steps by this much, as a logger's clock does.
+_JITTER = 0.25
+_MOST_UNEVEN = 0.05
+_MOST_FILLING = 10
+
+
+class Columns(NamedTuple):
+    """Which columns to read.
+
+    Attributes:
+        numbers, labels: Those of a known kind.
+        either: Those whose cells decide.
+        optional: Those of the above that may be absent.
+    """
+
+    time: Sequence[str]
+    id: str | None
+    numbers: Sequence[str]
+    labels: Sequence[str] = ()
+    either: Sequence[str] = ()
+    optional: Sequence[str] = ()
+
+
+class Series(NamedTuple):
+    """Rows sorted by series, and then by time.
+
+    Attributes:
+        names: Of the series.
+        owners: Each row's index into them.
+        values: Columns of floats or categories.
+    """
+
+    names: list[str]
+    owners: NDArray[np.int32]
+    times: Times
+    values: pd.DataFrame
+    notes: list[str]
+
+    @property
+    def follows(self) -> NDArray[np.bool_]:
+        """Whether each row is of the same series as the one above."""
+        return np.diff(self.owners, prepend=-1) == 0
+
+    @property
+    def repeats(self) -> NDArray[np.bool_]:
+        """Whether each row has the same series and time as the one above."""
+        return self.follows & np.append(False, self.times[1:] == self.times[:-1])
+
+    def step(self) -> Step:
+        """The usual gap."""
+        return Step.of(self.times, self.follows & ~self.repeats)
+
+    def gaps(self, step: Step) -> NDArray[np.float64]:
+        """The steps since the row above, and 1 at the start of a series."""
+        return np.where(self.follows, np.diff(step.ticks(self.times), prepend=0), 1)
+
+    def is_even(self, step: Step) -> bool:
+        """Whether nearly every gap is a whole number of steps."""
+        gaps = self.gaps(step)[~self.repeats]
+        return bool(np.mean(np.abs(gaps - np.maximum(gaps.round(), 1)) > _JITTER) <= _MOST_UNEVEN)
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        """Those rows."""
+        values = self.values.iloc[rows].reset_index(drop=True)
+        return self._replace(owners=self.owners[rows], times=self.times[rows], values=values)
+
+
+def read_series(path: Path, columns: Columns, reading: Reading) -> Series:
+    """The rows of a file, with any repeats still among them. One series is named after the file."""
+    names = [*columns.numbers, *columns.labels, *columns.either]
+    required = [name for name in (columns.id, *names) if name and name not in columns.optional]
+    table, times = read_timed_table(path, columns.time, required, reading, columns.optional)
+
+    def column(name: str) -> Any:
+        numeric = name in columns.numbers or (name in columns.either and is_numeric(table, name))
+        return numbers(table, name) if numeric else labels(table, name, required=False)
+
+    values = pd.DataFrame({n: column(n) for n in names if n in table.cells}, range(len(times)))
+    ids = (
+        labels(table, columns.id) if columns.id else pd.Categorical([path.stem]).repeat(len(times))
+    )
+    series = Series(list(ids.categories), ids.codes.astype(np.int32), times, values, table.notes)
+    return series.take(np.lexsort((times, series.owners)))
+
+
+def without_repeats(series: Series, path: Path) -> Series:
+    """Rows that share a time become one, with the mean of their numbers."""
+    repeats = series.repeats
+    if not repeats.any():
+        return series
+    first = spelt(series.times[repeats.argmax()])
+    merged = series.values.groupby(np.cumsum(~repeats))
+    if repeats.mean() > 1 / 3:
+        raise ValueError(
+            f"{path} repeats a time in {repeats.sum():,} rows, the first being {first}; if it "
+            "holds several series, name their column in task.id, or add the hour's to task.time"
+        )
+    ways = {name: "mean" if v.dtype == float else "last" for name, v in series.values.items()}
+    note = f"{path.name}: {repeats.sum():,} repeated times are averaged, the first being {first}"
+    series = series.take(~repeats)._replace(notes=[*series.notes, note])
+    return series._replace(values=merged.agg(ways).reset_index(drop=True)) if ways else series
+
+
+def joined(series: Series, other: Series, by_name: bool) -> Series:
+    """With the columns of `other`, matched by time, and by the series' names if `by_name`."""
+
+    def keys(side: Series) -> pd.MultiIndex:
+        names = pd.Index(side.names).str.casefold()[side.owners]
+        return pd.MultiIndex.from_arrays([names if by_name else side.owners, side.times])
+
+    if not keys(series).isin(keys(other)).any():
+        raise ValueError("the file to join shares no time with the main one")
+    added = other.values.set_axis(keys(other)).reindex(keys(series)).reset_index(drop=True)
+    return series._replace(values=series.values.join(added), notes=series.notes + other.notes)
+
+
+def without_gaps(series: Series, step: Step, longest: int, path: Path) -> Series:
+    """With an empty row for each step that is absent, up to `longest` in any one gap."""
+    absent = np.maximum(series.gaps(step).round() - 1, 0)
+    added = np.minimum(absent, longest).astype(int)
+    if not series.is_even(step) or added.sum() > _MOST_FILLING * len(added):
+        raise ValueError(
+            f"the times in {path} do not keep to a step of {step}; set task.uneven to true"
+        )
+    if not absent.any():
+        return series
+    first = spelt(series.times[np.flatnonzero(absent)[0] - 1])
+    series.notes.append(
+        f"{path.name}: {absent.sum():,.0f} steps of {step} are absent, in "
+        f"{np.count_nonzero(absent):,} gaps, the first after {first}"
+    )
+    return with_empty_rows(series, step, np.roll(added, -1))
+
+
+def with_empty_rows(series: Series, step: Step, counts: NDArray[np.integer]) -> Series:
+    """With so many rows after each row, a step apart."""
+    sources = np.repeat(np.arange(len(counts)), counts + 1)
+    since = np.arange(len(sources)) - np.searchsorted(sources, sources)
+    values = series.values.reindex(np.where(since == 0, sources, -1)).reset_index(drop=True)
+    times = step.after(series.times[sources], since)
+    return series._replace(owners=series.owners[sources], times=times, values=values)
+
+
+def stacked(parts: Sequence[Series]) -> Series:
+    """The series of several files as one set."""
+    if len(parts) == 1:
+        return parts[0]
+    names = [name for part in parts for name in part.names]
+    if len({name.casefold() for name in names}) < len(names):
+        raise ValueError("each file is a series named after it, so their names must differ")
+    if len({(p.times.dtype, *(v.dtype == float for _, v in p.values.items())) for p in parts}) > 1:
+        raise ValueError("a column holds numbers in one of the files, and not in another")
+    values = pd.concat([part.values for part in parts], ignore_index=True)
+    return Series(
+        names,
+        np.concatenate([part.owners + index for index, part in enumerate(parts)]),
+        np.concatenate([part.times for part in parts]),
+        values.astype({name: "category" for name, v in values.items() if v.dtype != float}),
+        [note for part in parts for note in part.notes],
+    )

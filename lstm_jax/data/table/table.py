@@ -1,0 +1,72 @@
+"""The cells of a table, and the options by which they are read."""
+
+import reprlib
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from lstm_jax.core.settings import Settings
+
+Decimal = Literal["point", "comma"]
+Dates = Literal["day-first", "month-first", "year-first", "serial", "number"]
+
+
+class Reading(Settings):
+    """What a file cannot say about itself.
+
+    Attributes:
+        decimal: The decimal mark, where the numbers do not show it.
+        dates: The order of a date's parts, or whether bare numbers are a spreadsheet's days.
+        missing: What stands for a missing value, besides an empty cell, NA, N/A, NaN and null.
+        sheet: Of a workbook. By default, the first that has the columns.
+        quotes: If false, a quotation mark is a character like any other.
+    """
+
+    encoding: str = "utf-8"
+    decimal: Decimal | None = None
+    dates: Dates | None = None
+    missing: str | tuple[str, ...] = ()
+    sheet: str | None = None
+    quotes: bool = True
+
+
+class Table(NamedTuple):
+    """Some columns of a file.
+
+    Attributes:
+        cells: Stripped text, under the names that were asked for, by the file's row numbers.
+        separator: None for a workbook or Parquet.
+        sample: The first cells of every column, as evidence of how numbers are written.
+        notes: What the user should know of how it was read. Reading a column may add to them.
+    """
+
+    path: Path
+    cells: pd.DataFrame
+    reading: Reading
+    separator: str | None
+    sample: pd.Series
+    notes: list[str]
+
+    def refuse(self, name: str, bad: ArrayLike, problem: str) -> None:
+        """Raises `ValueError` for the first of the `bad` cells of a column, if there is one."""
+        if (places := np.flatnonzero(bad)).size:
+            row, cell = self.cells.index[places[0]], self.cells[name].iloc[places[0]]
+            shown = reprlib.repr(cell) if cell else "an empty cell"
+            raise ValueError(f"{self.path}, row {row}, column {name!r}: {shown} {problem}")
+
+    def note(self, text: str) -> None:
+        """Adds to the notes."""
+        self.notes.append(f"{self.path.name}: {text}")
+
+
+def option(name: str) -> str:
+    """How a message refers to a setting of `Reading`, which some commands take as a flag."""
+    return f"task.read.{name} (or --{name})"
+
+
+def as_tuple(names: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    """A setting that takes one name or several."""
+    return (names,) if isinstance(names, str) else names or ()

@@ -1,0 +1,153 @@
+"""The time of each row, from one column or several: moments, or plain numbers such as years."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lstm_jax.data.table.dates import MONTHS, WEEKDAYS, Moments, dates
+from lstm_jax.data.table.numbers import is_numeric, numbers
+from lstm_jax.data.table.reader import read_table
+from lstm_jax.data.table.table import Reading, Table, option
+
+Times = NDArray[Any]
+"""Of `datetime64[us]` or `float64`."""
+
+_CLOCK_NAMES = ("hour", "hr", "time")
+_ZONE = r" ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)"
+_CLOCK = rf"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)?(?:{_ZONE})?"
+_ISO = r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+_YEAR, _MONTH = r"(1[89]|2[01])\d\d", "(0[1-9]|1[0-2])"
+_DATE_IN_DIGITS = rf"{_YEAR}{_MONTH}([0-3]\d)?|{_YEAR}\.{_MONTH}|{_MONTH}\.{_YEAR}"
+_TIME_LIKE = rf"([\d\W]|{MONTHS}|{WEEKDAYS}|[ap]m|utc|gmt|st|nd|rd|th|[tzqwme])+"
+_SERIAL_DAYS = 20_000, 60_000  # From 1954 to 2064.
+_UNIX_SECONDS = 1e9, 2.2e9  # From 2001 to 2039.
+
+
+def read_timed_table(
+    path: Path,
+    time: Sequence[str],
+    names: Sequence[str],
+    reading: Reading,
+    optional: Sequence[str] = (),
+) -> tuple[Table, Times]:
+    """Like `read_table`, with the time of each row.
+
+    `time` is a date and then any hour, minute and second, or it starts with year, month and day.
+    """
+    spare = _CLOCK_NAMES if len(time) == 1 else ()
+    table = read_table(path, (*time, *names), reading, (*optional, *spare), _is_time_like)
+    if len(time) > 1:
+        return table, _assembled(table, time)
+    times = _column(table, time[0])
+    clock = next((n for n in spare if n in table.cells and n not in (*time, *names, *optional)), "")
+    if clock and times.dtype.kind == "M" and _needs_clock(table, times, clock):
+        table.note(f"the time of day is read from the column {clock!r}")
+        times = times + _time_of_day(table, [clock])
+    return table, times
+
+
+def _is_time_like(cells: pd.Series) -> pd.Series:
+    return cells.str.lower().str.fullmatch(_TIME_LIKE) & cells.str.contains(r"\d")
+
+
+def _needs_clock(table: Table, times: Moments, clock: str) -> bool:
+    days = times.astype("datetime64[D]")
+    is_clock = table.cells[clock].str.lower().str.fullmatch(rf"[01]?\d|2[0-4]|{_CLOCK}").all()
+    return bool(is_clock and (days == times).all() and len(np.unique(days)) < len(days))
+
+
+def _column(table: Table, name: str) -> Times:
+    cells = table.cells[name].str.lower()
+    table.refuse(name, cells == "", "is not a time")
+    if cells.str.fullmatch(_ISO).all():  # The usual case, many times faster.
+        moments = pd.to_datetime(table.cells[name], format="ISO8601", errors="coerce")
+        if moments.notna().all():
+            return moments.to_numpy("datetime64[us]")
+    spelt_as_dates = table.reading.dates != "number" and cells.str.fullmatch(_DATE_IN_DIGITS).all()
+    if is_numeric(table, name) and not spelt_as_dates:
+        return _counted(table, name)
+    if cells.str.fullmatch(_CLOCK).all():
+        table.refuse(name, True, "has no date; give the column of dates first, and then this one")
+    days = cells.str.replace(rf"[t ,]+{_CLOCK}$", "", regex=True)
+    clocks = cells.str.replace(rf"^.*?(?:[t ,]+({_CLOCK}))?$", r"\1", regex=True)
+    return dates(table, name, days) + _clock(table, name, clocks.replace("", "0:00"))
+
+
+def _counted(table: Table, name: str) -> Times:
+    values, kind = numbers(table, name), table.reading.dates
+    table.refuse(name, np.isnan(values), "is not a time")
+    if kind == "number":
+        return values
+    if kind == "serial":
+        table.refuse(name, (values < 61) | (values > 1e6), "is not a spreadsheet's day")
+        return np.datetime64("1899-12-30") + _seconds(np.round(values * 86_400))
+    if _within(values, _SERIAL_DAYS):
+        advice = f"set {option('dates')} to serial or number"
+        table.refuse(name, True, f"may be a spreadsheet's date, or a plain number; {advice}")
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if _within(values / per_second, _UNIX_SECONDS):
+            table.note(
+                f"{name!r} is read as Unix time; if it is not, set {option('dates')} to number"
+            )
+            return np.datetime64("1970-01-01") + _seconds(values / per_second)
+    return values
+
+
+def _assembled(table: Table, names: Sequence[str]) -> Times:
+    if table.cells[names[0]].str.fullmatch(r"\d{4}").mean() > 0.5:
+        parts = (table.cells[n].str.replace(r"\.0*$", "", regex=True) for n in names[:3])
+        name, joined = ", ".join(names[:3]), functools.reduce(lambda a, b: a + "-" + b, parts)
+        whole = table._replace(cells=joined.to_frame(name))
+        return dates(whole, name, whole.cells[name]) + _time_of_day(table, names[3:])
+    days = _column(table, names[0])
+    table.refuse(names[0], days.dtype.kind != "M", "is neither a date nor a year")
+    return days + _time_of_day(table, names[1:])
+
+
+def _time_of_day(table: Table, names: Sequence[str]) -> NDArray[np.timedelta64]:
+    if len(names) > 3:
+        raise ValueError(f"nothing can follow the seconds of a time; got {names[3]!r}")
+    total = _seconds(np.zeros(len(table.cells)))
+    for name, seconds, most in zip(names, (3600, 60, 1), (24, 60, 60), strict=False):
+        if is_numeric(table, name):
+            values = numbers(table, name)
+            table.refuse(name, ~((values >= 0) & (values <= most)), f"is not from 0 to {most}")
+            total += _seconds(values * seconds)
+        else:
+            total += _clock(table, name, table.cells[name].str.lower())
+    return total
+
+
+def _clock(table: Table, name: str, cells: pd.Series) -> NDArray[np.timedelta64]:
+    """The time since midnight, in UTC if a zone is given."""
+    codes, spellings = pd.factorize(cells)
+    parts = pd.Series(spellings).str.extract(f"^{_CLOCK}$")
+    hour, minute, second = (parts[i].str.replace(",", ".").astype(float) for i in range(3))
+    valid = (hour <= np.where(parts[3].isna(), 24, 12)) & (minute < 60) & ~(second >= 61)
+    table.refuse(name, ~valid.to_numpy()[codes], "is not a time of day")
+    hour = hour.where(parts[3].isna(), hour % 12 + 12 * (parts[3] == "pm"))
+    zones = {zone: _offset(zone) for zone in parts[4].dropna().unique()}
+    if any(zones.values()):
+        table.refuse(name, parts[4].isna().to_numpy()[codes], "has no time zone, unlike others")
+        table.note("times are converted to UTC")
+    seconds = 3600 * hour + 60 * minute + second.fillna(0) - parts[4].map(zones).fillna(0)
+    return _seconds(seconds.to_numpy(float))[codes]
+
+
+def _offset(zone: str) -> int:
+    if zone[0].isalpha():
+        return 0
+    return int(f"{zone[0]}1") * (3600 * int(zone[1:3]) + 60 * int(zone[3:].lstrip(":") or 0))
+
+
+def _seconds(seconds: NDArray[np.float64]) -> NDArray[np.timedelta64]:
+    return np.round(seconds * 1e6).astype("timedelta64[us]")
+
+
+def _within(values: NDArray[np.float64], bounds: tuple[float, float]) -> bool:
+    return bool(bounds[0] <= values.min() and values.max() <= bounds[1])

@@ -1,0 +1,59 @@
+"""The files that a task on a user's data adds to its run folder."""
+
+import functools
+
+import pandas as pd
+
+from lstm_jax.core.types import Params
+from lstm_jax.run.config import Config
+from lstm_jax.run.errors import blame
+from lstm_jax.run.folder import RunFolder
+from lstm_jax.run.pictures import drawn
+from lstm_jax.run.result import Result
+from lstm_jax.run.spreadsheet import table_as_csv
+from lstm_jax.tasks import Task
+from lstm_jax.tasks.application import Application, Content, Net, Report
+
+
+def notes(task: Task) -> list[str]:
+    """Lines on how the data of a loaded task was read."""
+    noted = task.notes if isinstance(task, Application) else ()
+    return [f"note: {note}" for note in dict.fromkeys(noted)]
+
+
+def net_of(config: Config, params: Params) -> Net:
+    """The trained model, as a task calls it."""
+    return functools.partial(config.model.build(config.task).apply, params, backend=config.backend)
+
+
+def write_report(folder: RunFolder, config: Config, params: Params) -> tuple[Report, list[str]]:
+    """Writes the tables and plots of a loaded task, and returns their names as well."""
+    task, names = config.task, []
+    assert isinstance(task, Application)
+    with blame("task"):
+        report = task.report(net_of(config, params))
+    for name, content in report.files.items():
+        suffix, written = as_file(content, task)
+        folder.write(folder.path / f"{name}{suffix}", written)
+        names.append(name + suffix)
+    return report, names
+
+
+def reported(folder: RunFolder, config: Config, params: Params, result: Result) -> Result:
+    """Adds any report of the loaded task to a run that has ended, and to its `result.json`."""
+    if not isinstance(config.task, Application) or not result["metrics"]:
+        return result
+    report, names = write_report(folder, config, params)
+    folder.write_json(folder.fitted, {**config.task.fitted, **report.fitted})
+    result = result | {"files": names}
+    for key, scores in {"metrics": report.metrics, "baseline": report.baseline}.items():
+        result[key] = result[key] | {name: float(score) for name, score in scores.items()}
+    folder.write_json(folder.result, result)
+    return result
+
+
+def as_file(content: Content, task: Application) -> tuple[str, bytes]:
+    """Its suffix and its bytes."""
+    if isinstance(content, pd.DataFrame):
+        return ".csv", table_as_csv(content).encode()
+    return (task.suffix, content) if isinstance(content, bytes) else drawn(content)

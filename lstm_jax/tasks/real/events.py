@@ -1,0 +1,220 @@
+"""Predicting the next event of a case, and the wait for it."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, PRNGKeyArray
+
+from lstm_jax.core.types import Count
+from lstm_jax.data.events import Log, care_pathways, read_log
+from lstm_jax.data.location import find_data
+from lstm_jax.data.table.labels import coded
+from lstm_jax.data.table.table import as_tuple
+from lstm_jax.tasks.application import (
+    Answer,
+    Application,
+    Net,
+    Report,
+    Request,
+    Share,
+    confusion,
+    finite,
+    in_batches,
+    mapped,
+    mean_scores,
+    side_by_side,
+    split_in_order,
+)
+from lstm_jax.tasks.exhibits import Confusion
+from lstm_jax.tasks.scores import accuracy, cross_entropy, mean_over
+from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split
+
+MAX_EVENTS = 1000
+_GENERATED_CASES = 4000
+_OUTCOMES = ["(other)", "(end)"]
+_ROWS = 128
+# Of the logarithm of a wait: a million usual gaps.
+_LONGEST_WAIT = 14
+
+
+@TASKS.register("events")
+class Events(Application):
+    """After each event of a case, predict the next one and the wait for it, or the case's end.
+
+    Cases are split in the order in which they began. A wait is scored as log(1 + wait / unit),
+    by its absolute error, where the unit is the median gap in training.
+
+    Attributes:
+        path: A table. Without one, the log is of generated hospital stays.
+        gaps: How the last input gives the time since the event before: as that logarithm, in
+            that unit, or not at all.
+        max_length: Only the last so many events of a case are read.
+    """
+
+    path: str | None = None
+    case: str = "case"
+    event: str = "event"
+    time: str | tuple[str, ...] = "time"
+    gaps: Literal["log", "linear", "none"] = "log"
+    validation: Share = 0.15
+    test: Share = 0.15
+    max_length: Count = 500
+
+    @property
+    def output_size(self) -> int:
+        return len(self.fitted["events"]) + len(_OUTCOMES) + 1
+
+    def load(self) -> Self:
+        log = self._read(None)
+        starts, ends = _bounds(log)
+        cases = split_in_order(len(starts), self.validation, self.test, "cases")
+        fitted = self.fitted or _fit(log, ends[cases["training"][-1]])
+        task = dataclasses.replace(self, fitted=fitted)
+        data = task._arrays(log) | {"cases": cases}
+        return dataclasses.replace(task, data=data, source=log, notes=log.notes)
+
+    def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
+        cases = jnp.asarray(self.data["cases"]["training"])
+        return self._batch(self.data, jax.random.choice(key, cases, (batch_size,)))
+
+    def held_out(self, split: Split) -> HeldOut:
+        cases = jnp.asarray(self.data["cases"][split])
+        return in_batches(len(cases), _ROWS, lambda items: self._batch(self.data, cases[items]))
+
+    def score(self, predictions: Array, batch: Batch) -> Scores:
+        logits, (_, following, wait) = predictions[..., :-1], batch.targets
+        goes_on = following < logits.shape[-1] - 1
+        scores = {
+            "cross_entropy": cross_entropy(logits, following, batch.scored),
+            "accuracy": accuracy(logits, following, batch.scored),
+            "wait_error": mean_over(abs(predictions[..., -1] - wait) * goes_on, batch.scored),
+        }
+        return {"loss": scores["cross_entropy"] + scores["wait_error"], **scores}
+
+    def baseline(self) -> dict[str, float]:
+        """What followed each event in training, with one added to every count, and how soon."""
+        data, classes = self.data, self.output_size - 1
+        training = slice(data["starts"][data["cases"]["validation"][0]])
+        events, following, waits = (data[n][training] for n in ("events", "following", "waits"))
+        logits = np.log(confusion(events, following, classes) + 1)
+        known = pd.Series(waits).where(following < classes - 1)
+        usual = known.groupby(events).median().reindex(range(classes)).fillna(known.median())
+        table = jnp.column_stack([logits, usual.fillna(0).to_numpy()])
+        return mean_scores(self.held_out("test"), lambda b: self.score(table[b.targets[0]], b))
+
+    def report(self, net: Net) -> Report:
+        names = self.fitted["events"] + _OUTCOMES
+        rows, predicted, columns = self._predict(
+            net, self.source, self.data, self.data["cases"]["test"]
+        )
+        actual = self.data["following"][rows]
+        then = pd.Series(self.source.times).shift(-1).to_numpy()[rows]
+        columns += [
+            ("actual event", np.take(names, actual)),
+            ("actual time", pd.Series(then).where(actual < len(names) - 1).to_numpy()),
+        ]
+        counts = confusion(actual, predicted, len(names))
+        return Report({"predictions": side_by_side(columns), "test": Confusion(counts, names)})
+
+    def apply(self, net: Net, request: Request) -> Answer:
+        """What follows the last event of each case."""
+        log = self._read(request.file)
+        if (log.times.dtype.kind == "M") != self.fitted["dated"]:
+            raise ValueError("the run's times and the file's are not both dates, or both numbers")
+        ends = _bounds(log)[1]
+        rows, _, columns = self._predict(net, log, self._arrays(log), np.arange(len(ends)))
+        return Answer(side_by_side(columns)[np.isin(rows, ends - 1)], None, log.notes)
+
+    def _read(self, file: Path | None) -> Log:
+        if path := file or (self.path and find_data(self.path)):
+            return read_log(path, self.case, self.event, as_tuple(self.time), self.read)
+        return care_pathways(_GENERATED_CASES)
+
+    def _arrays(self, log: Log) -> dict[str, Any]:
+        known, (starts, ends) = self.fitted["events"], _bounds(log)
+        events = coded(log.events, known)
+        if events.min() < 0:
+            unknown = log.events[int(events.argmin())]
+            log.notes.append(
+                f"events such as {unknown!r} were not trained on, and count as (other)"
+            )
+        events[events < 0] = len(known)
+        gaps = (_gaps(log) / self.fitted["unit"]).astype(np.float32)
+        following = np.roll(events, -1)
+        following[ends - 1] = len(known) + 1
+        lengths = np.minimum(ends - starts, self.max_length)
+        if cut := np.count_nonzero(lengths < ends - starts):
+            log.notes.append(f"{cut} cases are cut to their last {self.max_length} events")
+        return {
+            "events": events,
+            "gaps": {"log": np.log1p(gaps), "linear": gaps, "none": 0 * gaps}[self.gaps],
+            "following": following,
+            "waits": np.log1p(np.roll(gaps, -1)),
+            "starts": ends - lengths,
+            "lengths": lengths,
+            "places": np.arange(lengths.max(), dtype=np.int32),
+            "kinds": np.arange(len(known), dtype=np.int32),
+        }
+
+    def _batch(self, data: dict[str, Any], cases: Array) -> Batch:
+        starts, lengths = (jnp.asarray(data[name])[cases] for name in ("starts", "lengths"))
+        events, gaps, following, waits = (
+            jnp.asarray(data[name]).at[starts[:, None] + data["places"]].get(mode="clip")
+            for name in ("events", "gaps", "following", "waits")
+        )
+        inputs = jnp.concatenate([events[..., None] == data["kinds"], gaps[..., None]], axis=-1)
+        return Batch(inputs, (events, following, waits), data["places"] < lengths[:, None], lengths)
+
+    def _predict(
+        self, net: Net, log: Log, data: dict[str, Any], cases: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, list[tuple[str, Any]]]:
+        """The rows of these cases, the likeliest class after each, and that as columns."""
+
+        def predict(data: dict[str, Any], cases: Array) -> tuple[Array, Array, Array]:
+            batch = self._batch(data, cases)
+            outputs = net(batch.inputs, None, batch.lengths)[1]
+            chances = jax.nn.softmax(outputs[..., :-1])
+            return chances.argmax(-1), chances.max(-1), outputs[..., -1]
+
+        valid = data["places"] < data["lengths"][cases, None]
+        rows = (data["starts"][cases, None] + data["places"])[valid]
+        best, chance, wait = (finite(a[valid]) for a in mapped(predict, data, cases, _ROWS))
+        names, times = self.fitted["events"] + _OUTCOMES, log.times[rows]
+        wait = self.fitted["unit"] * np.expm1(wait.astype(float).clip(0, _LONGEST_WAIT))
+        then = times + (wait.round().astype("timedelta64[s]") if self.fitted["dated"] else wait)
+        columns = [
+            (self.case, np.asarray(log.cases[rows])),
+            (self.event, np.asarray(log.events[rows])),
+            ("time", times),
+            ("next event", np.take(names, best)),
+            ("probability", chance.astype(float).round(4)),
+            ("next time", pd.Series(then).where(best < len(names) - 1).to_numpy()),
+        ]
+        return rows, best, columns
+
+
+def _bounds(log: Log) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each case, and the one after its last."""
+    edges = np.flatnonzero(np.diff(log.cases.codes, prepend=-1, append=-1)).astype(np.int32)
+    return edges[:-1], edges[1:]
+
+
+def _gaps(log: Log) -> np.ndarray:
+    """Since the event before in the same case: in seconds, if the times are dates."""
+    gaps = np.diff(log.times, prepend=log.times[:1])
+    gaps = gaps / np.timedelta64(1, "s") if log.times.dtype.kind == "M" else gaps
+    gaps[_bounds(log)[0]] = 0
+    return gaps
+
+
+def _fit(log: Log, rows: int) -> dict[str, Any]:
+    events, gaps = sorted(log.events[:rows].unique()), _gaps(log)[:rows]
+    if len(events) > MAX_EVENTS:
+        raise ValueError(f"there are {len(events):,} kinds of event; the limit is {MAX_EVENTS:,}")
+    unit = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
+    return {"events": events, "unit": unit, "dated": log.times.dtype.kind == "M"}

@@ -1,0 +1,184 @@
+"""Predicting the next frames of a film, as in nowcasting rain from radar."""
+
+import dataclasses
+import io
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from lstm_jax.core.types import Count
+from lstm_jax.data.films import moving_digits, read_clips
+from lstm_jax.data.location import find_data
+from lstm_jax.tasks.application import (
+    Answer,
+    Application,
+    Net,
+    Report,
+    Request,
+    Share,
+    finite,
+    in_batches,
+    mapped,
+    mean_scores,
+    split_in_order,
+)
+from lstm_jax.tasks.exhibits import Film
+from lstm_jax.tasks.scores import mean_over
+from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split
+
+MAX_GENERATED_FRAMES = 100
+_GENERATED_CLIPS = 3000
+_MOST_WINDOWS = {"validation": 256, "test": 2048}
+_ROWS = 16
+
+
+@TASKS.register("frames")
+class Frames(Application):
+    """Predict `horizon` frames from `context` frames, with `conv_lstm`.
+
+    Clips are split in their order, and a single film by time. Errors are in units of the largest
+    value in training, and a NaN is a pixel that was not measured.
+
+    Attributes:
+        path: An `.npz` file. Without one, the clips are of generated moving digits.
+        patch: Each square of so many pixels a side becomes one place with more channels.
+    """
+
+    path: str | None = None
+    context: Count = 5
+    horizon: Count = 5
+    patch: Count = 1
+    validation: Share = 0.15
+    test: Share = 0.15
+
+    objective = "mse"
+    suffix = ".npz"
+
+    @property
+    def output_size(self) -> int:
+        return self.patch**2 * self.fitted["channels"]
+
+    def load(self) -> Self:
+        window = self.context + self.horizon
+        clips = self._read(None, window)
+        count, length = clips.shape[:2]
+        if count == 1:
+            parts = split_in_order(length, self.validation, self.test, "frames")
+            starts = {name: part[: max(len(part) - window + 1, 0)] for name, part in parts.items()}
+            training = clips[0, : len(parts["training"])]
+        else:
+            parts = split_in_order(count, self.validation, self.test, "clips")
+            within = np.arange(length - window + 1, dtype=np.int32)
+            starts = {
+                name: (length * part[:, None] + within).ravel() for name, part in parts.items()
+            }
+            training = clips[: len(parts["training"])]
+        for name, rows in starts.items():
+            if not len(rows):
+                raise ValueError(f"the {name} split has fewer than the {window} frames of a window")
+            starts[name] = rows[:: -(-len(rows) // _MOST_WINDOWS.get(name, len(rows)))]
+        if np.isnan(training).all():
+            raise ValueError("the training split has no pixel with a value")
+        scale = max(float(np.nanmax(training)), -float(np.nanmin(training))) or 1.0
+        mean = float(np.nanmean(training, dtype=float))
+        fitted = self.fitted or {"scale": scale, "mean": mean, "channels": clips.shape[-1]}
+        data = _arrays(clips, fitted) | {"starts": starts}
+        return dataclasses.replace(self, data=data, fitted=fitted)
+
+    def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
+        starts = jnp.asarray(self.data["starts"]["training"])
+        return self._batch(self.data, jax.random.choice(key, starts, (batch_size,)))
+
+    def held_out(self, split: Split) -> HeldOut:
+        starts = jnp.asarray(self.data["starts"][split])
+        return in_batches(len(starts), _ROWS, lambda items: self._batch(self.data, starts[items]))
+
+    def score(self, predictions: Array, batch: Batch) -> Scores:
+        return _scores(self._frames(predictions, batch), batch)
+
+    def baseline(self) -> dict[str, float]:
+        """Persistence, which repeats the last frame. Beside it, the mean of all training pixels."""
+        test, mean = self.held_out("test"), self.fitted["mean"] / self.fitted["scale"]
+        flat = mean_scores(test, lambda batch: _scores(jnp.float32(mean), batch))
+        persistence = mean_scores(test, lambda batch: _scores(batch.targets[0][:, -1:], batch))
+        both = {"persistence": persistence, "mean": flat}
+        return persistence | {f"{n}.{k}": v for n, own in both.items() for k, v in own.items()}
+
+    def report(self, net: Net) -> Report:
+        start = self.data["starts"]["test"][:1]
+        actual = self.data["frames"][start[0] :][: self.context + self.horizon]
+        given, predicted = actual[: self.context], self._predict(net, self.data, start)[0]
+        persistence = given[-1:].repeat(self.horizon, axis=0)
+        futures = {"actual": actual[self.context :], "model": predicted, "persistence": persistence}
+        return Report({"test": self._film(given, futures)})
+
+    def apply(self, net: Net, request: Request) -> Answer:
+        """The frames that follow the end of each clip."""
+        clips = self._read(request.file, self.context)[:, -self.context :]
+        if clips.shape[-1] != self.fitted["channels"]:
+            raise ValueError(f"expected {self.fitted['channels']} channels; got {clips.shape[-1]}")
+        starts = self.context * np.arange(len(clips))
+        predicted = self._predict(net, _arrays(clips, self.fitted), starts)
+        content = io.BytesIO()
+        np.savez(content, frames=predicted)
+        return Answer(content.getvalue(), self._film(clips[0], {"model": predicted[0]}))
+
+    def _read(self, file: Path | None, fewest: int) -> np.ndarray:
+        if path := file or (self.path and find_data(self.path)):
+            clips = read_clips(path)
+        else:
+            length = min(self.context + self.horizon, MAX_GENERATED_FRAMES)
+            clips = moving_digits(_GENERATED_CLIPS, length)
+        if clips.shape[1] < fewest:
+            raise ValueError(f"a clip needs at least {fewest} frames; these have {clips.shape[1]}")
+        return clips
+
+    def _batch(self, data: dict[str, Any], starts: Array) -> Batch:
+        """Over the horizon the model reads blanks, and a last channel that says so."""
+        rows = starts[:, None] + jnp.arange(self.context + self.horizon)
+        frames = jnp.asarray(data["frames"]).at[rows].get(mode="clip") / data["scale"]
+        given, future = jnp.nan_to_num(frames[:, : self.context]), frames[:, self.context :]
+        (batch, time, height, width, _), side = given.shape, self.patch
+        padded = jnp.pad(given, ((0, 0), (0, 0), (0, -height % side), (0, -width % side), (0, 0)))
+        places = batch, time, padded.shape[2] // side, padded.shape[3] // side
+        squares = padded.reshape(*places[:3], side, places[3], side, -1).swapaxes(3, 4)
+        shown = jnp.concatenate([squares.reshape(*places, -1), jnp.ones((*places, 1))], axis=-1)
+        inputs = jnp.pad(shown, ((0, 0), (0, self.horizon), (0, 0), (0, 0), (0, 0)))
+        return Batch(inputs, (given, jnp.nan_to_num(future)), ~jnp.isnan(future))
+
+    def _frames(self, outputs: Array, batch: Batch) -> Array:
+        rows, time, height, width, channels = batch.targets[1].shape
+        down, across, side = *outputs.shape[2:4], self.patch
+        squares = outputs[:, self.context :].reshape(rows, time, down, across, side, side, channels)
+        frames = squares.swapaxes(3, 4).reshape(rows, time, down * side, across * side, channels)
+        return frames[:, :, :height, :width]
+
+    def _predict(self, net: Net, data: dict[str, Any], starts: np.ndarray) -> np.ndarray:
+        def predict(data: dict[str, Any], starts: Array) -> Array:
+            batch = self._batch(data, starts)
+            return self._frames(net(batch.inputs)[1], batch) * data["scale"]
+
+        return finite(mapped(predict, data, starts, _ROWS))
+
+    def _film(self, given: np.ndarray, futures: dict[str, np.ndarray]) -> Film:
+        screens = {name: np.concatenate([given, f]).mean(axis=-1) for name, f in futures.items()}
+        ahead = [f"{step + 1} ahead" for step in range(self.horizon)]
+        return Film(screens, ["given"] * self.context + ahead)
+
+
+def _arrays(clips: np.ndarray, fitted: dict[str, Any]) -> dict[str, Any]:
+    """Small whole numbers stay as they are until a batch is gathered."""
+    frames = clips.reshape(-1, *clips.shape[2:])
+    frames = (
+        frames if frames.dtype in (np.uint8, np.uint16, np.int16) else frames.astype(np.float32)
+    )
+    return {"frames": frames, "scale": np.array(fitted["scale"], np.float32)}
+
+
+def _scores(predicted: Array, batch: Batch) -> Scores:
+    errors = predicted - batch.targets[1]
+    return {"mse": mean_over(errors**2, batch.scored), "mae": mean_over(abs(errors), batch.scored)}

@@ -1,0 +1,154 @@
+"""Predicting and composing polyphonic music."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax  # type: ignore[import-untyped]
+from annotated_types import Gt, Le
+from jaxtyping import Array, PRNGKeyArray
+
+from lstm_jax.core.types import Count, State
+from lstm_jax.data import music
+from lstm_jax.data.location import find_data
+from lstm_jax.data.music import KEYS, Roll
+from lstm_jax.data.sequences import Sequences
+from lstm_jax.tasks.application import (
+    Answer,
+    Application,
+    Net,
+    Report,
+    Request,
+    Share,
+    finite,
+    in_batches,
+    mean_scores,
+    split_in_order,
+)
+from lstm_jax.tasks.exhibits import Notes
+from lstm_jax.tasks.scores import mean_over
+from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split
+
+_FRAMES_PER_BATCH = 4096
+_SAMPLE_FRAMES = 64
+
+
+@TASKS.register("piano-roll")
+class PianoRoll(Application):
+    """Predict which of the 88 keys sound in the next frame.
+
+    `nll` is summed over the keys, and averaged over every frame but the first of each piece.
+
+    Attributes:
+        path: A JSON file of pieces, or a folder of MIDI files.
+        window: The frames in a training sequence.
+        frames_per_beat: The grid on which MIDI files are read and written.
+        validation, test: Shares of the pieces, unless the file has its own splits.
+    """
+
+    path: str
+    window: Count = 64
+    frames_per_beat: Annotated[int, Gt(0), Le(96)] = 1
+    validation: Share = 0.1
+    test: Share = 0.1
+
+    objective = "nll"
+    output_size = KEYS
+    predicts_inputs = True
+    suffix = ".mid"
+    samples = True
+
+    def load(self) -> Self:
+        splits = self._read(find_data(self.path, folder=True))
+        if isinstance(pieces := splits, list):
+            order = np.random.RandomState(0).permutation(len(pieces))
+            numbers = split_in_order(len(pieces), self.validation, self.test, "pieces")
+            splits = {name: [pieces[i] for i in order[part]] for name, part in numbers.items()}
+        assert isinstance(splits, dict)
+        opening = splits["training"][0]
+        fitted = self.fitted or {
+            "opening": np.flatnonzero(opening[opening.any(1).argmax()]).tolist()
+        }
+        data = {name: _arrays(pieces) for name, pieces in splits.items()}
+        return dataclasses.replace(self, data=data, fitted=fitted)
+
+    def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
+        """Windows of the pieces laid end to end, so that no step is padding."""
+        frames, first = (jnp.asarray(self.data["training"][name]) for name in ("frames", "first"))
+        starts = jax.random.randint(key, (batch_size, 1), 0, len(frames))
+        rows = (starts + jnp.arange(self.window + 1)) % len(frames)
+        window, first = frames[rows].astype(jnp.float32), first[rows]
+        return Batch(window[:, :-1], window[:, 1:], ~first[:, 1:], reset=first[:, :-1])
+
+    def held_out(self, split: Split) -> HeldOut:
+        data = jax.tree.map(jnp.asarray, self.data[split])
+
+        def batch(pieces: Array) -> Batch:
+            rows, lengths = (
+                data["starts"][pieces, None] + data["places"],
+                data["lengths"][pieces] - 1,
+            )
+            frames = data["frames"].at[rows].get(mode="clip").astype(jnp.float32)
+            return Batch(
+                frames[:, :-1], frames[:, 1:], data["places"][:-1] < lengths[:, None], lengths
+            )
+
+        return in_batches(len(data["starts"]), -(-_FRAMES_PER_BATCH // len(data["places"])), batch)
+
+    def score(self, predictions: Array, batch: Batch) -> Scores:
+        surprise = optax.sigmoid_binary_cross_entropy(predictions, batch.targets).sum(-1)
+        return {"nll": mean_over(surprise, batch.scored)}
+
+    def baseline(self) -> dict[str, float]:
+        """Each key's frequency in training, with one added to the counts of both its states."""
+        frames = self.data["training"]["frames"]
+        logits = jnp.log((frames.sum(0) + 1) / ((~frames).sum(0) + 1))
+        return mean_scores(self.held_out("test"), lambda batch: self.score(logits, batch))
+
+    def report(self, net: Net) -> Report:
+        answer = self.apply(net, Request())
+        assert answer.picture is not None
+        return Report({"sample": answer.content, "test": answer.picture})
+
+    def apply(self, net: Net, request: Request) -> Answer:
+        """Continues a MIDI file, or else the first chord that was trained on."""
+        if request.file is None:
+            given = np.isin(np.arange(KEYS), self.fitted["opening"])[None]
+        else:
+            given = music.read_midi(request.file, self.frames_per_beat)
+
+        def play(carry: tuple[State, Array], key: Array) -> tuple[Any, Any]:
+            state, logits = carry
+            keys = logits + request.temperature * jax.random.logistic(key, logits.shape) > 0
+            carry = net(keys[:, None].astype(jnp.float32), state, outputs="last")
+            return carry, (keys[0], logits.sum())
+
+        keys = jax.random.split(jax.random.key(request.seed), request.length or _SAMPLE_FRAMES)
+        start = net(jnp.asarray(given, jnp.float32)[None], outputs="last")
+        _, (drawn, logits) = jax.lax.scan(play, start, keys)
+        finite(np.asarray(logits))
+        roll = np.concatenate([given, drawn])
+        picture = Notes(roll, music.LOWEST_NOTE, len(given))
+        return Answer(music.as_midi(roll, self.frames_per_beat), picture)
+
+    def _read(self, path: Path) -> dict[str, list[Roll]] | list[Roll]:
+        if path.suffix.lower() in music.MIDI_SUFFIXES:
+            raise ValueError(f"{path} is one piece; give a folder of MIDI files")
+        if not path.is_dir():
+            return music.read_pieces(path)
+        files = sorted(f for f in path.rglob("[!.]*") if f.suffix.lower() in music.MIDI_SUFFIXES)
+        return [music.read_midi(file, self.frames_per_beat) for file in files]
+
+
+def _arrays(pieces: list[Roll]) -> dict[str, np.ndarray]:
+    laid = Sequences.of(pieces)
+    return {
+        "frames": laid.steps,
+        "first": np.isin(np.arange(len(laid.steps)), laid.starts),
+        "starts": laid.starts,
+        "lengths": laid.lengths,
+        "places": np.arange(laid.lengths.max(), dtype=np.int32),
+    }

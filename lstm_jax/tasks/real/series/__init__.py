@@ -1,0 +1,1 @@
+"""Tables in time: forecasting, regression and anomaly detection, on one kind of window."""

@@ -1,0 +1,155 @@
+"""Flagging the stretches of a series that a forecaster gets badly wrong."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Annotated, Self
+
+import numpy as np
+import pandas as pd
+from annotated_types import Gt
+
+from lstm_jax.core.types import Count
+from lstm_jax.data.location import find_data
+from lstm_jax.data.series import Series
+from lstm_jax.data.table.labels import indices
+from lstm_jax.tasks.application import Answer, Content, Net, Report, Request, side_by_side
+from lstm_jax.tasks.exhibits import Chart, Panel
+from lstm_jax.tasks.real.series import alarms, presentation
+from lstm_jax.tasks.real.series.forecast import Forecast
+from lstm_jax.tasks.real.series.splits import PARTS
+from lstm_jax.tasks.real.series.windowed import Estimates
+from lstm_jax.tasks.real.series.windows import Normalize
+from lstm_jax.tasks.task import TASKS
+
+_NORMAL_SHARE = 0.999
+
+
+@TASKS.register("anomalies")
+class Anomalies(Forecast):
+    """Flag where the error of a forecast is far above any in the validation split.
+
+    Attributes:
+        smoothing: The rows over which errors are averaged.
+        margin: A series' threshold, as a multiple of its validation errors' 99.9th percentile.
+        labels: A file of known anomalies. They are only counted, and decide nothing.
+    """
+
+    horizon: Count = 1
+    normalize: Normalize = "none"
+    train_until: float | str = 0.25
+    validate_until: float | str = 0.4
+    smoothing: Count = 5
+    margin: Annotated[float, Gt(0)] = 1.25
+    labels: str | None = None
+
+    def validate(self) -> None:
+        super().validate()
+        if self.quantiles:
+            raise ValueError("anomalies takes no quantiles")
+
+    def load(self) -> Self:
+        task = super().load()
+        task._windows()  # A mistake in the labels should not wait for the end of training.
+        # Thresholds belong to one set of weights, which more training would replace.
+        fitted = {name: value for name, value in task.fitted.items() if name != "thresholds"}
+        return dataclasses.replace(task, fitted=fitted)
+
+    def report(self, net: Net) -> Report:
+        thresholds, estimates = self._thresholds(net), self._estimate_split(net, "test")
+        series, windows = estimates.series, self._windows()
+        scores = self._errors(estimates) / thresholds[series.owners]
+        answer = self._answer(series, scores, windows)
+        assert answer.picture is not None
+        files: dict[str, Content] = {"anomalies": answer.content, "test": answer.picture}
+        known = np.isfinite(thresholds)
+        names = np.array(series.names)[known].tolist()
+        fitted = {"thresholds": {"names": names, "values": thresholds[known].tolist()}}
+        if windows is None:
+            return Report(files, fitted=fitted)
+        ours, theirs = (self._tallies(series, s, windows) for s in (scores, self._z_scores()))
+        files["detection"] = ours.join(theirs.add_prefix("z_score_").iloc[:, 1:]).reset_index()
+        return Report(files, dict(ours.sum()), dict(theirs.sum()), fitted)
+
+    def apply(self, net: Net, request: Request) -> Answer:
+        """The flagged intervals of a file. Its first `context` rows are never flagged."""
+        saved = self.fitted.get("thresholds") or self.load().report(net).fitted["thresholds"]
+        answers = []
+        for path in self._paths(request.file):
+            series = self._read(path, optional=self.roles.reference)
+            step, only = self._step(series), len(self.fitted["files"]) == 1
+            places = indices(self.fitted["files"] if only else series.names, saved["names"])
+            if places.min() < 0:
+                raise ValueError(
+                    f"the run has no threshold for the series {series.names[places.argmin()]!r}, "
+                    f"only for {', '.join(saved['names'][:20])}"
+                )
+            series = self._filled(series, step, path)
+            age = np.arange(len(series.owners)) - np.searchsorted(series.owners, series.owners)
+            if age.max() < self.context:
+                raise ValueError(f"{path} needs more rows than the context of {self.context}")
+            estimates = self._estimate_new(net, series, step, np.flatnonzero(age >= self.context))
+            thresholds = np.array(saved["values"])[places[estimates.series.owners]]
+            answers.append(self._answer(estimates.series, self._errors(estimates) / thresholds))
+        return presentation.combined(answers)
+
+    def _windows(self) -> list[np.ndarray] | None:
+        if self.labels is None:
+            return None
+        return alarms.read_windows(find_data(self.labels), self.source.names, self.read)
+
+    def _errors(self, estimates: Estimates) -> np.ndarray:
+        actual = estimates.series.values[list(self.roles.targets)].to_numpy()
+        errors = (actual - estimates.predicted[..., 0]) / estimates.deviation
+        return alarms.smoothed(errors, estimates.series.owners, self.smoothing)
+
+    def _thresholds(self, net: Net) -> np.ndarray:
+        return self._limits(self._errors(self._estimate_split(net, "validation")))
+
+    def _limits(self, errors: np.ndarray) -> np.ndarray:
+        """For each series, from its validation errors. With none, nothing of it is flagged."""
+        owners = self.source.owners[self.data["parts"] == PARTS["validation"]]
+        usual = pd.Series(errors).groupby(owners).quantile(_NORMAL_SHARE)
+        usual = usual.reindex(range(len(self.source.names))).fillna(np.inf)
+        return self.margin * np.maximum(usual.to_numpy(), 1e-6)
+
+    def _z_scores(self) -> np.ndarray:
+        """The baseline's test scores, over a threshold that is set as the model's is."""
+        owners, parts = self.source.owners, self.data["parts"]
+        errors = alarms.z_scores(self.data["targets"], owners, self.context)
+        validation, test = (
+            alarms.smoothed(errors[rows], owners[rows], self.smoothing)
+            for rows in (parts == PARTS["validation"], parts == PARTS["test"])
+        )
+        return test / self._limits(validation)[owners[parts == PARTS["test"]]]
+
+    def _tallies(self, series: Series, scores: np.ndarray, windows: Sequence) -> pd.DataFrame:
+        groups = {owner: series.owners == owner for owner in np.unique(series.owners)}
+        tallies = {
+            series.names[owner]: alarms.tally(
+                series.times[rows], scores[rows] > 1, windows[owner], self.context
+            )
+            for owner, rows in groups.items()
+        }
+        return pd.DataFrame(tallies).T.rename_axis("series")
+
+    def _answer(
+        self, series: Series, scores: np.ndarray, windows: Sequence | None = None
+    ) -> Answer:
+        """`scores` are errors over their thresholds."""
+        runs = alarms.intervals(scores > 1, series.owners, self.context)
+        *owner, (_, times) = presentation.keys(self, series)
+        peaks = np.array([np.nanmax(scores[first : last + 1]) for first, last in runs])
+        columns = [(name, values[runs[:, 0]]) for name, values in owner]
+        columns += [
+            ("start", times[runs[:, 0]]),
+            ("end", times[runs[:, 1]]),
+            ("score", peaks.round(2)),
+        ]
+        panels, target = [], self.roles.targets[0]
+        for index in np.unique(series.owners)[: presentation.MOST_PANELS]:
+            rows = series.owners == index
+            spans = {"flagged": series.times[runs[rows[runs[:, 0]]]].tolist()}
+            spans |= {"labelled": windows[index].tolist()} if windows else {}
+            lines = {target: series.values[target].to_numpy()[rows]}
+            panels.append(Panel(series.names[index], series.times[rows], lines, spans=spans))
+        return Answer(side_by_side(columns), Chart(panels), series.notes)

@@ -1,0 +1,97 @@
+"""Estimates as tables and charts, in the file's own names, dates and units."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lstm_jax.data.series import Series
+from lstm_jax.data.table.table import as_tuple
+from lstm_jax.tasks.application import Answer, Content, Report, side_by_side
+from lstm_jax.tasks.exhibits import Chart, Panel
+from lstm_jax.tasks.real.series.windowed import Estimates, Windowed
+
+MOST_PANELS = 4
+# Digits below a target's deviation, of which float32 has no more.
+_DIGITS = 5
+
+
+def report(task: Windowed, estimates: Estimates, shown: int) -> Report:
+    """Of the test split, with a chart of its last `shown` rows."""
+    files: dict[str, Content] = {
+        "predictions": table(task, estimates, with_actual=True),
+        "errors": errors(task, estimates),
+        "test": chart(task, estimates.series, estimates, shown),
+    }
+    return Report(files)
+
+
+def keys(task: Windowed, series: Series) -> list[tuple[str, Any]]:
+    """The columns that say which series and time a row is of."""
+    time = task.time if isinstance(task.time, str) else "time"
+    whole = series.times.dtype.kind == "f" and (series.times % 1 == 0).all()
+    columns = [(time, series.times.astype(np.int64) if whole else series.times)]
+    if task.id or len(as_tuple(task.path)) > 1:
+        return [(task.id or "series", np.array(series.names, object)[series.owners]), *columns]
+    return columns
+
+
+def table(task: Windowed, estimates: Estimates, with_actual: bool = False) -> pd.DataFrame:
+    """A row for each time, and for each target its prediction and quantiles."""
+    columns = keys(task, estimates.series)
+    for index, name in enumerate(task.roles.targets):
+        decimals = _DIGITS - int(np.floor(np.log10(estimates.deviation[:, index].min())))
+        names = [name, *(f"{name} q{level:g}" for level in task.quantiles)]
+        columns += zip(names, estimates.predicted[:, index].T.round(decimals), strict=True)
+        if with_actual:
+            columns.append((f"{name} actual", estimates.series.values[name].to_numpy()))
+    return side_by_side(columns)
+
+
+def errors(task: Windowed, estimates: Estimates) -> pd.DataFrame:
+    """Of the model and each baseline."""
+    lines = []
+    for index, name in enumerate(task.roles.targets):
+        for method, values in {"model": estimates.predicted[..., 0], **estimates.guesses}.items():
+            missed = estimates.series.values[name] - values[:, index]
+            sizes = missed.abs().mean(), (missed**2).mean() ** 0.5
+            lines.append((name, method, *(float(f"{size:.5g}") for size in sizes)))
+    return pd.DataFrame(lines, columns=["target", "method", "mae", "rmse"])
+
+
+def chart(task: Windowed, series: Series, estimates: Estimates, shown: int) -> Chart:
+    """The last rows of the first few series and targets. `estimates` are of their ends."""
+    return Chart(list(itertools.islice(_panels(task, series, estimates, shown), MOST_PANELS)))
+
+
+def _panels(task: Windowed, series: Series, estimates: Estimates, shown: int) -> Iterator[Panel]:
+    for owner in np.unique(estimates.series.owners):
+        rows = np.flatnonzero(series.owners == owner)[-shown:]
+        own = np.flatnonzero(estimates.series.owners == owner)[-shown:]
+
+        def padded(values: np.ndarray, width: int = len(rows)) -> np.ndarray:
+            return np.pad(values, (width - len(values), 0), constant_values=np.nan)
+
+        for index, name in enumerate(task.roles.targets):
+            predicted = estimates.predicted[own, index].T
+            lines = {"actual": series.values[name].to_numpy()[rows], "model": padded(predicted[0])}
+            rival = "reference" if task.reference else task.trivial
+            if series is estimates.series:
+                lines[rival.replace("_", " ")] = estimates.guesses[rival][own, index]
+            bands = {}
+            if len(task.quantiles) > 1:
+                label = f"quantiles {task.quantiles[0]:g} to {task.quantiles[-1]:g}"
+                bands[label] = padded(predicted[1]), padded(predicted[-1])
+            elif task.quantiles:
+                lines[f"quantile {task.quantiles[0]:g}"] = padded(predicted[1])
+            title = f"{series.names[owner]}: {name}" if len(series.names) > 1 else name
+            yield Panel(title, series.times[rows], lines, bands)
+
+
+def combined(answers: list[Answer]) -> Answer:
+    """Those for several files, as one."""
+    content = pd.concat([a.content for a in answers if isinstance(a.content, pd.DataFrame)])
+    panels = [p for a in answers if isinstance(a.picture, Chart) for p in a.picture.panels]
+    return Answer(content, Chart(panels[:MOST_PANELS]), [n for a in answers for n in a.notes])

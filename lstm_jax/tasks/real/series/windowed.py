@@ -1,0 +1,270 @@
+"""Training and scoring on windows of a table, which forecasting and regression share."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from lstm_jax.core.types import Count
+from lstm_jax.data import series as tables
+from lstm_jax.data.series import Series
+from lstm_jax.data.step import Step
+from lstm_jax.tasks.application import Net, Share, finite, in_batches, mapped, mean_scores
+from lstm_jax.tasks.real.series import features
+from lstm_jax.tasks.real.series.splits import PARTS, UNUSED, parts_of
+from lstm_jax.tasks.real.series.tabular import Tabular
+from lstm_jax.tasks.real.series.windows import Targets, Windows
+from lstm_jax.tasks.scores import mean_over
+from lstm_jax.tasks.task import Batch, HeldOut, Scores, Split
+
+MAX_WINDOW = 100_000
+# Beyond these, a split is scored on evenly spaced windows.
+_MOST_ORIGINS = {"validation": 3000, "test": 20_000}
+_RESIDUAL_WINDOWS = 2000
+_ROWS_PER_BATCH = 50_000
+
+
+class Estimates(NamedTuple):
+    """For some rows, in the file's units. Each array is `(rows, targets, ...)`.
+
+    Attributes:
+        predicted: The point prediction, and then each quantile.
+        guesses: Those of the baselines.
+        deviation: That of the training split.
+    """
+
+    series: Series
+    predicted: np.ndarray
+    guesses: dict[str, np.ndarray]
+    deviation: np.ndarray
+
+
+class Windowed(Tabular):
+    """Predicts `horizon` rows after reading `context` rows.
+
+    Attributes:
+        patch: How many rows the model takes in one step.
+        quantiles: Those to predict, besides the mean.
+        train_until, validate_until, test_until: The end of each split, as a share of the times,
+            or as the last day, month or year in it.
+        trivial: The baseline whose scores have the model's own names.
+    """
+
+    context: Count = 96
+    horizon: Count = 24
+    patch: Count = 1
+    quantiles: tuple[Share, ...] = ()
+    train_until: float | str = 0.7
+    validate_until: float | str = 0.85
+    test_until: float | str = 1.0
+
+    trivial: ClassVar[str]
+
+    def validate(self) -> None:
+        super().validate()
+        if self.context % self.patch or self.horizon % self.patch:
+            raise ValueError(f"patch must divide both context and horizon; got {self.patch}")
+        if self.context + self.horizon > MAX_WINDOW:
+            raise ValueError(f"context and horizon together may have at most {MAX_WINDOW:,} rows")
+        if self.uneven and self.patch > 1:
+            raise ValueError("uneven needs a patch of 1")
+        if list(self.quantiles) != sorted(set(self.quantiles)):
+            raise ValueError(f"quantiles must increase; got {list(self.quantiles)}")
+
+    @property
+    def windows(self) -> Windows:
+        """By default, those of regression."""
+        return Windows(
+            self.context, self.horizon, self.patch, len(self.roles.targets), "none", False
+        )
+
+    @property
+    def objective(self) -> str:  # type: ignore[override]
+        return "loss" if self.quantiles else "mse"
+
+    @property
+    def output_size(self) -> int:
+        return self.patch * self.windows.group * (1 + len(self.quantiles))
+
+    def load(self) -> Self:
+        ends = {n: getattr(self, n) for n in ("train_until", "validate_until", "test_until")}
+        files, steps, splits = [], [], []
+        for path in self._paths():
+            read = self._read(path)
+            steps.append(self._step(read) if self.fitted else read.step())
+            files.append(self._filled(read, steps[-1], path))
+            splits.append(parts_of(files[-1].times, ends))
+        series, parts = tables.stacked(files), np.concatenate(splits)
+        training = parts == PARTS["training"]
+        task = dataclasses.replace(self, fitted=self.fitted or self._fit(series, training, steps))
+        data = task._arrays(series, steps, parts)
+        data["origins"] = {split: task._origins(data, split) for split in PARTS}
+        return dataclasses.replace(task, data=data, source=series, notes=series.notes)
+
+    def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
+        origins = jnp.asarray(self.data["origins"]["training"])
+        origin_key, group_key = jax.random.split(key)
+        groups = jax.random.randint(group_key, (batch_size,), 0, self._groups)
+        drawn = jax.random.choice(origin_key, origins, (batch_size,))
+        return self.windows.gather(self.data, drawn, groups)
+
+    def held_out(self, split: Split) -> HeldOut:
+        origins = jnp.asarray(self.data["origins"][split])
+
+        def batch(items: Array) -> Batch:
+            return self.windows.gather(
+                self.data, origins[items // self._groups], items % self._groups
+            )
+
+        return in_batches(len(origins) * self._groups, self._batch_rows, batch)
+
+    def score(self, predictions: Array, batch: Batch) -> Scores:
+        return self._scores(self.windows.decode(predictions, batch.targets), batch)
+
+    def baseline(self) -> dict[str, float]:
+        """A baseline's quantiles are its guess, plus those of its errors in training."""
+        data = jax.device_put(self.data)
+        test = dataclasses.replace(self, data=data).held_out("test")
+        offsets = self._error_quantiles()
+        scores: dict[str, float] = {}
+        for name in jax.eval_shape(test.batch, jnp.int32(0)).targets.guesses:
+
+            def scored(batch: Batch, name: str = name) -> Batch:
+                assert batch.scored is not None
+                return batch._replace(scored=batch.scored & ~jnp.isnan(batch.targets.guesses[name]))
+
+            def score(batch: Batch, name: str = name) -> Scores:
+                return self._scores(batch.targets.guesses[name][..., None] + offsets, batch)
+
+            own = mean_scores(HeldOut(test.batches, lambda i: scored(test.batch(i))), score)
+            scores |= own if name == self.trivial else {}
+            scores |= {f"{name}.{k}": v for k, v in own.items() if k in ("mse", "mae", "nse")}
+        return scores
+
+    def _scores(self, predicted: Array, batch: Batch) -> Scores:
+        targets: Targets = batch.targets
+        errors = jnp.nan_to_num(targets.values)[..., None] - predicted
+        point, levels = errors[..., 0], jnp.array(self.quantiles)
+        scores = {
+            "mse": mean_over(point**2, batch.scored),
+            "mae": mean_over(abs(point), batch.scored),
+        }
+        if not self.windows.shows_targets:
+            scores["nse"] = 1 - mean_over(point**2 / targets.variance, batch.scored)
+        if self.quantiles:
+            pinball = jnp.maximum(levels * errors[..., 1:], (levels - 1) * errors[..., 1:])
+            covered = (errors[..., -1] <= 0) & ((errors[..., 1] >= 0) | (len(levels) == 1))
+            scores["pinball"] = mean_over(pinball, batch.scored)
+            scores["coverage"] = mean_over(covered.astype(point.dtype), batch.scored)
+            scores["loss"] = scores["mse"] + scores["pinball"]
+        return scores
+
+    @property
+    def _groups(self) -> int:
+        return len(self.roles.targets) // self.windows.group
+
+    @property
+    def _batch_rows(self) -> int:
+        return min(max(_ROWS_PER_BATCH // (self.context + self.horizon), 1), 512)
+
+    def _season(self, step: Step) -> int:
+        return 1
+
+    def _filled(self, series: Series, step: Step, path: Any) -> Series:
+        # No window, and no baseline, reaches across a longer gap than this.
+        longest = max(self.context, self._season(step)) + self.horizon
+        return series if self.uneven else tables.without_gaps(series, step, longest, path)
+
+    def _fit(self, series: Series, training: np.ndarray, steps: list[Step]) -> dict[str, Any]:
+        fitted = super()._fit(series, training, steps)
+        # Without the targets' past, a model could not know the scale of a series that is new.
+        if self.windows.shows_targets and len(series.names) > 1:
+            for name in self.roles.targets:
+                fitted["columns"][name]["series"] = features.fit_each_series(series, name, training)
+        return fitted
+
+    def _arrays(self, series: Series, steps: Sequence[Step], parts: np.ndarray) -> dict[str, Any]:
+        seasons = np.resize(np.array(list(map(self._season, steps)), np.int32), len(series.names))
+        return super()._arrays(series, steps, parts) | {"seasons": seasons}
+
+    def _origins(self, data: dict[str, Any], split: str) -> np.ndarray:
+        """The first row of each horizon. A forecast's lies in one split, and has a past."""
+        owners, inside = data["owners"], data["parts"] == PARTS[split]
+        rows = np.flatnonzero(inside)
+        first, end = (
+            np.searchsorted(owners[rows], owners[rows], side) for side in ("left", "right")
+        )
+        seen = np.append(0, np.cumsum(~np.isnan(data["targets"]).all(axis=1)))
+        usable = seen[np.minimum(rows + self.horizon, rows[end - 1] + 1)] > seen[rows]
+        if self.windows.shows_targets:
+            since = np.maximum(rows - self.context, np.searchsorted(owners, owners[rows]))
+            usable &= (np.arange(len(rows)) + self.horizon <= end) & (seen[rows] > seen[since])
+        elif split != "training":
+            usable &= (np.arange(len(rows)) - first) % self.horizon == 0
+        if not usable.any():
+            raise ValueError(
+                f"the {split} split has no window of {self.horizon} rows with a target; its "
+                f"longest series has {(end - first).max()} rows. Shorten the horizon, or move "
+                "train_until and validate_until"
+            )
+        return _spaced(rows[usable], _MOST_ORIGINS.get(split, len(rows))).astype(np.int32)
+
+    def _error_quantiles(self) -> np.ndarray:
+        """Of the trivial baseline at each step of the horizon, after a zero for the point."""
+        if not self.quantiles:
+            return np.zeros(1, np.float32)
+
+        def errors(data: dict[str, Any], origins: Array) -> Array:
+            batch = self.windows.gather(data, origins, origins % self._groups)
+            missed = batch.targets.values - batch.targets.guesses[self.trivial]
+            assert batch.scored is not None
+            return jnp.where(batch.scored, missed, jnp.nan)
+
+        origins = _spaced(self.data["origins"]["training"], _RESIDUAL_WINDOWS)
+        sample = mapped(errors, self.data, origins, self._batch_rows)
+        sample[0] = np.where(np.isnan(sample).all(axis=0), 0, sample[0])
+        quantiles = np.nanquantile(sample, self.quantiles, axis=(0, 2)).T
+        return np.pad(quantiles, ((0, 0), (1, 0)))[:, None].astype(np.float32)
+
+    def _estimate(
+        self, net: Net, series: Series, data: dict[str, Any], rows: np.ndarray
+    ) -> Estimates:
+        """For `rows`, which follow each other within a series, one horizon after another."""
+        owners, groups = series.owners[rows], self._groups
+        ahead = (np.arange(len(rows)) - np.searchsorted(owners, owners)) % self.horizon
+
+        def predict(data: dict[str, Any], origins: Array) -> Any:
+            every = jnp.tile(jnp.arange(groups), len(origins))
+            batch = self.windows.gather(data, origins.repeat(groups), every)
+            results = (
+                self.windows.decode(net(batch.inputs)[1], batch.targets),
+                batch.targets.guesses,
+            )
+            return jax.tree.map(lambda a: a.reshape(len(origins), groups, *a.shape[1:]), results)
+
+        origins, per_batch = rows[ahead == 0].astype(np.int32), -(-self._batch_rows // groups)
+        predicted, guesses = mapped(predict, data, origins, per_batch)
+        mean, deviation = (scaler[owners] for scaler in self._scalers(series))
+
+        def in_units(values: np.ndarray) -> np.ndarray:
+            by_row = values[np.cumsum(ahead == 0) - 1, :, ahead].reshape(*mean.shape, -1)
+            return mean[..., None] + deviation[..., None] * by_row
+
+        guesses = {name: in_units(values)[..., 0] for name, values in guesses.items()}
+        return Estimates(series.take(rows), finite(in_units(predicted)), guesses, deviation)
+
+    def _estimate_split(self, net: Net, split: str) -> Estimates:
+        rows = np.flatnonzero(self.data["parts"] == PARTS[split])
+        return self._estimate(net, self.source, self.data, rows)
+
+    def _estimate_new(self, net: Net, series: Series, step: Step, rows: np.ndarray) -> Estimates:
+        data = self._arrays(series, [step], np.full(len(series.times), UNUSED, np.int8))
+        return self._estimate(net, series, data, rows)
+
+
+def _spaced(items: np.ndarray, most: int) -> np.ndarray:
+    return items[np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]

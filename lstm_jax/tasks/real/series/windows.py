@@ -1,0 +1,110 @@
+"""A window of a table, gathered on the device from where it starts. No window is ever stored."""
+
+from typing import Any, Literal, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from lstm_jax.tasks.task import Batch
+
+Normalize = Literal["mean", "last", "none"]
+
+# In standardised units. Without it, a flat context would magnify its noise without bound.
+_VARIANCE_FLOOR = 1e-3
+
+
+class Targets(NamedTuple):
+    """In standardised units. A model's output is multiplied by `spread` and added to `centre`."""
+
+    values: Float[Array, "batch horizon targets"]
+    centre: Float[Array, "batch 1 targets"]
+    spread: Float[Array, "batch 1 targets"]
+    variance: Float[Array, "batch 1 targets"]
+    """Of each target in this split, which the efficiency is relative to."""
+    guesses: dict[str, Array]
+    """Those of the baselines."""
+
+
+class Windows(NamedTuple):
+    """`context` rows, then `horizon` rows whose targets and past covariates are hidden.
+
+    Attributes:
+        group: How many targets one window has: all, or one.
+        shows_targets: Whether the context has the targets.
+    """
+
+    context: int
+    horizon: int
+    patch: int
+    group: int
+    normalize: Normalize
+    shows_targets: bool
+
+    def gather(self, data: dict[str, Any], origins: Array, groups: Array) -> Batch:
+        """The windows whose horizons start at the rows `origins`, for those groups of targets."""
+        data = {name: jnp.asarray(data[name]) for name in data if name != "origins"}
+        columns = (groups[:, None] * self.group + jnp.arange(self.group))[:, None]
+        owner, part = data["owners"][origins][:, None], data["parts"][origins][:, None]
+
+        def read(name: str, offsets: Array, by_target: bool = True) -> Array:
+            """NaN outside the origin's own series."""
+            rows = origins[:, None] + offsets
+            safe = jnp.clip(rows, 0, len(data["owners"]) - 1)
+            inside = (rows == safe) & (data["owners"][safe] == owner)
+            values = data[name][safe[..., None], columns] if by_target else data[name][safe]
+            return jnp.where(inside[..., None], values, jnp.nan)
+
+        before, ahead = jnp.arange(-self.context, 0), jnp.arange(self.horizon)
+        history, values = read("targets", before), read("targets", ahead)
+        centre, spread = self._normalizers(history)
+        past = [read("past", before, by_target=False)]
+        if self.shows_targets:
+            past = [(history - centre) / spread, ~jnp.isnan(history), *past]
+        steps = jnp.concatenate([before, ahead])
+        known = read("known", steps, by_target=False)
+        static = jnp.broadcast_to(
+            data["static"][owner], (*known.shape[:2], data["static"].shape[1])
+        )
+        hidden = jnp.pad(jnp.concatenate(past, axis=-1), ((0, 0), (0, self.horizon), (0, 0)))
+        inputs = jnp.nan_to_num(jnp.concatenate([hidden, static, known], axis=-1))
+
+        guesses = {"mean": jnp.zeros_like(values)}
+        if self.shows_targets:
+            naive = jnp.broadcast_to(_last(history), values.shape)
+            season = data["seasons"][owner]
+            seasonal = read("targets", ahead % season - season)
+            guesses = {"naive": naive, "seasonal_naive": _or_else(seasonal, naive)}
+        if "reference" in data:
+            guesses["reference"] = read("reference", ahead)
+        variance = data["variances"][part[..., None], owner[..., None], columns]
+        same_split = data["parts"].at[origins[:, None] + ahead].get(mode="clip") == part
+        return Batch(
+            inputs.reshape(len(origins), len(steps) // self.patch, -1),
+            Targets(values, centre, spread, variance, guesses),
+            ~jnp.isnan(values) & same_split[..., None],
+        )
+
+    def decode(self, outputs: Array, targets: Targets) -> Float[Array, "batch horizon targets _"]:
+        """A model's point prediction, and then its quantiles, which sorting keeps from crossing."""
+        outputs = outputs[:, self.context // self.patch :].reshape(*targets.values.shape, -1)
+        outputs = jnp.concatenate([outputs[..., :1], jnp.sort(outputs[..., 1:])], axis=-1)
+        return targets.centre[..., None] + targets.spread[..., None] * outputs
+
+    def _normalizers(self, history: Array) -> tuple[Array, Array]:
+        ones = jnp.ones_like(history[:, :1])
+        if self.normalize == "mean":
+            centre = jnp.nan_to_num(jnp.nanmean(history, axis=1, keepdims=True))
+            variance = _or_else(jnp.nanvar(history, axis=1, keepdims=True), ones)
+            return centre, jnp.sqrt(variance + _VARIANCE_FLOOR)
+        return _last(history) if self.normalize == "last" else 0 * ones, ones
+
+
+def _last(history: Array) -> Array:
+    """The last value that is there, or else the training mean."""
+    newest_first = history[:, ::-1]
+    latest = jnp.argmax(~jnp.isnan(newest_first), axis=1, keepdims=True)
+    return jnp.nan_to_num(jnp.take_along_axis(newest_first, latest, axis=1))
+
+
+def _or_else(values: Array, others: Array) -> Array:
+    return jnp.where(jnp.isnan(values), others, values)

@@ -1,0 +1,164 @@
+"""Tables in time, against plain NumPy. The nets here are simple functions, and are not trained."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+from lstm_jax.tasks.application import Request, mean_scores
+from lstm_jax.tasks.real.series import alarms
+from lstm_jax.tasks.real.series.anomalies import Anomalies
+from lstm_jax.tasks.real.series.forecast import Forecast
+from lstm_jax.tasks.real.series.regress import Regress
+
+ROWS, TRAINING, TEST = 200, 140, 170
+
+
+@pytest.fixture
+def table():
+    random = np.random.default_rng(0)
+    columns = {name: random.normal(50, 9, ROWS) for name in ("y", "z", "past", "future")}
+    return pd.DataFrame({"day": pd.date_range("2020-01-01", periods=ROWS), **columns})
+
+
+@pytest.fixture
+def loaded(tmp_path):
+    def loaded(table, kind=Forecast, **settings):
+        table.to_csv(tmp_path / "table.csv", index=False)
+        settings = {"time": "day", "target": "y", "context": 12, "horizon": 4} | settings
+        return kind(path=str(tmp_path / "table.csv"), **settings).load()
+
+    return loaded
+
+
+def mixing(task):
+    """A causal net whose every output depends on all the inputs so far."""
+
+    def net(inputs):
+        kernel = jax.random.normal(jax.random.key(0), (inputs.shape[-1], task.output_size))
+        return None, jnp.sin(jnp.cumsum(inputs @ kernel, axis=1))
+
+    return net
+
+
+def silent(task):
+    return lambda inputs: (None, jnp.zeros((*inputs.shape[:2], task.output_size)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "changed", "first_affected"),
+    [
+        # A horizon starts at row 182, so a change there may only show in the next one.
+        (Forecast, {"past": "past", "quantiles": (0.1, 0.9)}, ["y", "past"], 186),
+        (Forecast, {"target": ("y", "z"), "independent": True, "patch": 4}, ["y", "z"], 186),
+        (Forecast, {"future": "future", "normalize": "last"}, ["future"], 182),
+        (Regress, {"inputs": "future"}, ["future"], 182),
+        (Regress, {"inputs": "future"}, ["y"], ROWS),
+    ],
+)
+def test_the_future_changes_no_earlier_prediction(
+    table, loaded, kind, settings, changed, first_affected
+):
+    before = loaded(table, kind, **settings)
+    table.loc[182:, changed] *= 100
+    after = loaded(table, kind, **settings)
+    assert before.fitted == after.fitted
+    old, new = (t.report(mixing(t)).files["predictions"]["y"] for t in (before, after))
+    assert np.append(np.flatnonzero(old != new) + TEST, ROWS)[0] == first_affected
+
+
+def test_training_reads_nothing_after_its_split(table, loaded):
+    def batch():
+        task = loaded(table, past="past", future="future")
+        return task.fitted, task.sample(jax.random.key(0), 2000, 0)[:3]
+
+    before = batch()
+    table.iloc[TRAINING:, 1:] += 1000
+    after = batch()
+    assert before[0] == after[0]
+    jax.tree.map(np.testing.assert_array_equal, before[1][0], after[1][0])
+    np.testing.assert_array_equal(before[1][1].values, after[1][1].values)
+
+
+def test_scores_and_baselines_skip_missing_values(table, loaded):
+    table.loc[[20, 175, 190], "y"] = np.nan
+    task, y = loaded(table, normalize="none", quantiles=(0.2, 0.8)), table["y"].to_numpy()
+    y = (y - np.nanmean(y[:TRAINING])) / np.nanstd(y[:TRAINING])
+    origins = np.arange(TEST, ROWS - 3)[:, None]
+    actual, naive = y[origins + np.arange(4)], pd.Series(y).ffill().to_numpy()[origins - 1]
+    seasonal = y[origins + np.arange(4) - 7]
+    seasonal = np.where(np.isnan(seasonal), naive, seasonal)
+    baseline = task.baseline()
+    assert baseline["naive.mae"] == pytest.approx(np.nanmean(abs(actual - naive)), 1e-5)
+    assert baseline["mse"] == pytest.approx(np.nanmean((actual - seasonal) ** 2), 1e-5)
+
+    def constant(batch):
+        return task.score(jnp.broadcast_to(jnp.array([0.1, 1, -0.5]), (27, 16, 3)), batch)
+
+    actual = actual[~np.isnan(actual)]
+    pinball = [
+        np.where(actual > q, p * (actual - q), (1 - p) * (q - actual))
+        for p, q in ((0.2, -0.5), (0.8, 1))
+    ]
+    scores = mean_scores(task.held_out("test"), constant)
+    assert scores["mse"] == pytest.approx(np.mean((actual - 0.1) ** 2), 1e-5)
+    assert scores["pinball"] == pytest.approx(np.mean(pinball), 1e-5)
+    assert scores["coverage"] == pytest.approx(np.mean((actual >= -0.5) & (actual <= 1)), 1e-5)
+
+
+def test_the_efficiency_is_nash_and_sutcliffes(table, loaded):
+    table["z"] = 0.3 * table["z"] + 0.7 * table["y"]
+    task, test = loaded(table, Regress, inputs="past", reference="z"), table[TEST:]
+    expected = 1 - ((test.y - test.z) ** 2).sum() / ((test.y - test.y.mean()) ** 2).sum()
+    assert task.baseline()["reference.nse"] == pytest.approx(expected, 1e-5)
+
+
+def test_series_keep_their_own_dates_and_units(table, loaded):
+    large = table.assign(shop="large", y=1000 * table.y, kind="mall")[:-5]
+    table = pd.concat([table.assign(shop="small", kind="kiosk"), large]).sample(
+        frac=1, random_state=0
+    )
+    task = loaded(table, id="shop", static="kind")
+    answer = task.apply(silent(task), Request()).content
+    for shop, rows in table.sort_values("day").groupby("shop"):
+        own = answer[answer.shop == shop]
+        assert list(own.day) == list(pd.date_range(rows.day.max(), periods=5)[1:])
+        np.testing.assert_allclose(own.y, rows.y[-12:].mean(), 1e-5)
+
+
+def test_a_forecast_asks_for_its_future_columns(table, loaded):
+    task = loaded(table, future="future")
+    with pytest.raises(ValueError, match="'future' is missing at 2020-07-19"):
+        task.apply(silent(task), Request())
+    table.loc[ROWS - 4 :, "y"] = np.nan
+    task = loaded(table, future="future")
+    assert list(task.apply(silent(task), Request()).content.day) == list(table.day[-4:])
+
+
+def test_uneven_times_give_their_gaps(table, loaded):
+    table["day"] = np.cumsum(np.random.default_rng(0).uniform(0.1, 5, ROWS))
+    with pytest.raises(ValueError, match=r"task\.uneven"):
+        loaded(table)
+    gaps = np.diff(table.day)
+    inputs = loaded(table, uneven=True).held_out("test").batch(0).inputs
+    expected = np.log1p(gaps / np.median(gaps))[TEST - 13 : TEST + 3]
+    np.testing.assert_allclose(inputs[0, :, -1], expected, 1e-5)
+
+
+def test_an_anomaly_is_flagged_whatever_the_labels_say(table, loaded, tmp_path):
+    table.loc[150:152, "y"] += 500
+    for window, found in {"2020-05-29,2020-06-02": 1, "2020-07-01,2020-07-02": 0}.items():
+        (tmp_path / "labels.csv").write_text(f"start,end\n{window}\n")
+        task = loaded(table, Anomalies, horizon=1, labels=str(tmp_path / "labels.csv"))
+        report = task.report(silent(task))
+        flagged = report.files["anomalies"]
+        assert (list(flagged.start), list(flagged.end)) == ([table.day[150]], [table.day[156]])
+        assert report.metrics == {"windows": 1, "windows_found": found, "false_alarms": 1 - found}
+
+
+def test_z_scores_use_earlier_rows_of_their_own_series():
+    values = np.random.default_rng(0).normal(size=(40, 1))
+    scores = alarms.z_scores(values, np.arange(40) // 20, 6)
+    assert np.isnan(scores[20:23]).all()
+    assert scores[30] == pytest.approx((values[30] - values[24:30].mean()) / values[24:30].std())
