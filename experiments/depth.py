@@ -1,4 +1,4 @@
-"""Plain, highway and residual feed-forward nets on MNIST, by depth. Needs $LSTM_JAX_DATA/mnist.
+"""Plain, highway and residual feed-forward nets on MNIST, by depth.
 
 python experiments/depth.py [--figure FILE] [--seed N] [--quick]
 """

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from stand_ins import write_stand_ins
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 
@@ -18,9 +19,12 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
         ("xlstm_tasks", 2, 0),
         ("long_range", 1, 0),
         ("gradients", 2, 2),
+        ("applications", 2, 0),
+        ("odyssey", 1, 1),
     ],
 )
 def test_it_prints_its_tables_and_draws_its_figures(script, tables, figures, monkeypatch, capfd):
+    write_stand_ins("odyssey", Path())
     monkeypatch.syspath_prepend(EXPERIMENTS)
     monkeypatch.setattr(sys, "argv", [script, "--quick"])
     runpy.run_path(str(EXPERIMENTS / f"{script}.py"), run_name="__main__")

@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -147,3 +149,15 @@ def test_frames_are_predicted_in_their_units(cli):
     cli("predict", "run", "radar.npz", "--out", "next.npz")
     np.testing.assert_allclose(np.load("next.npz")["frames"][0, ..., 0], film[:2], atol=8)
     assert Image.open("next.gif").n_frames == 4
+
+
+def test_the_manuals_walk_through(cli):
+    page = (Path(__file__).parents[2] / "docs/your-data.md").read_text("utf-8").split("\n## ")[1]
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if kind == "python":
+            exec(block, {})
+        for line in block.splitlines() if kind == "sh" else ():
+            cli(*shlex.split(line)[1:], *["train.steps=2"] * (" train " in line))
+        if kind == "yaml":
+            Path("sales.yaml").write_text(block)
+    assert len(pd.read_csv("next.csv")) == 14

@@ -8,7 +8,7 @@ from lstm_jax.data.table.table import Decimal, Table, as_tuple, option
 
 LARGEST = 1e30
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
-_PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_TIDY = r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?"
 _UNITS = "$€£¥₹%"
 _MARKS: dict[Decimal, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
 
@@ -47,7 +47,7 @@ def is_missing(table: Table, name: str) -> NDArray[np.bool_]:
 
 def _tidied(cells: pd.Series) -> pd.Series:
     """With plain digits and minus signs, and without a unit that the whole column shares."""
-    if cells.str.fullmatch(_PLAIN).all():
+    if cells.str.fullmatch(_TIDY).all():
         return cells
     cells = cells.str.normalize("NFKC").str.replace("\u2212", "-").str.replace("\u2019", "'")
     units = [unit for unit in _UNITS if cells.str.contains(unit, regex=False).any()]

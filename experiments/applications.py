@@ -1,0 +1,59 @@
+"""The shipped configs on real data, and whether the gaps between events help.
+
+python experiments/applications.py [scores] [gaps] [--only PATTERN] [--quick]
+"""
+
+import json
+import statistics
+
+import tables
+from tables import Bench, Row
+from timing import print_row
+
+import lstm_jax as lj
+
+SCORES = {
+    "nowcasting": ["mse"],
+    "etth1": ["mse", "mae"],
+    "runoff": ["nse"],
+    "jsb": ["nll"],
+    "vowels": ["accuracy"],
+    "airline": ["mse", "coverage"],
+    "forecast": ["mse", "coverage"],
+    "anomalies": ["windows_found", "false_alarms"],
+}
+GAPS = [
+    Row("LSTM, no gaps", "events", {"model.cell.type": "lstm", "task.gaps": "none"}, seeds=4),
+    Row("LSTM, gaps as an input", "events", {"model.cell.type": "lstm"}, seeds=4),
+    Row("T-LSTM", "events", seeds=4),
+]
+
+
+def scores(bench: Bench) -> None:
+    tables.print_header("Config", "Score", "Seed 0", "Baselines", "Seconds")
+    for row, out in bench.chosen([Row(name, name) for name in SCORES]):
+        if not (out / "result.json").exists():
+            lj.train(row.config, row.overrides, out=out, resume=out.exists(), quiet=True)
+        result = json.loads((out / "result.json").read_text())
+        for metric in SCORES[row.config]:
+            baseline = result["baseline"]
+            named = {key.split(".")[0]: v for key, v in baseline.items() if f".{metric}" in key}
+            rivals = (f"{n} {v:.4g}".strip() for n, v in (named or {"": baseline[metric]}).items())
+            ours = f"{result['metrics'][metric]:.4g}"
+            print_row([row.label, metric, ours, ", ".join(rivals), round(result["seconds"])])
+
+
+def gaps(bench: Bench) -> None:
+    metrics, baseline = ("accuracy", "cross_entropy", "wait_error"), []
+    tables.print_header("Model", *metrics)
+    for row, outcome in bench.sweeps(GAPS):
+        by_seed = map(outcome.scores, metrics)
+        spreads = (f"{statistics.mean(s):.3f} ± {statistics.stdev(s):.3f}" for s in by_seed)
+        print_row([row.label, *spreads])
+        baseline = [f"{outcome.baseline(metric):.3f}" for metric in metrics]
+    if baseline:
+        print_row(["The last event alone", *baseline])
+
+
+if __name__ == "__main__":
+    tables.main(__doc__, {"scores": scores, "gaps": gaps})

@@ -1,0 +1,65 @@
+"""The LSTM's ablations on the chorales (Greff et al. 2017), from the sweep `odyssey`.
+
+python experiments/odyssey.py [--quick]
+"""
+
+import numpy as np
+import pandas as pd
+import tables
+from matplotlib.figure import Figure
+from tables import Bench
+from timing import print_row
+
+import lstm_jax as lj
+from lstm_jax.run.plots import new_figure, png
+
+VARIANT, RATE = "model.cell.variant", "optimizer.learning_rate"
+DRAWN = {RATE: "learning rate", "model.cell.features": "units", "model.input_noise": "input noise"}
+QUICK = {
+    f"sweep.{VARIANT}": ["vanilla", "NFG"],
+    "sweep.model.cell.features": {"choice": [4]},
+    "search.trials": 3,
+    "train.steps": 2,
+}
+RESAMPLES = 10_000
+
+
+def study(bench: Bench) -> None:
+    overrides, out = QUICK if bench.quick else {}, bench.out
+    sweep = lj.sweep("odyssey", overrides, out=out, resume=out.exists(), quiet=True)
+    members = pd.DataFrame(sweep.results).sort_values("member")
+    vanilla = members[members[VARIANT] == "vanilla"].set_index(RATE)
+    # Every variant runs the same draws, so each is compared with the baseline draw by draw.
+    good = vanilla["validation"].nsmallest(-(-len(vanilla) // 3)).index
+    titles = "Best trial", "Best tenth", "Paired difference", "95% interval", "Diverged"
+    tables.print_header("Variant", *titles)
+    for variant, own in members.groupby(VARIANT, sort=False):
+        best = own.nsmallest(-(-len(own) // 10), "validation")["test_nll"]
+        differences = (own.set_index(RATE)["test_nll"] - vanilla["test_nll"])[good].dropna()
+        paired = [f"{differences.mean():+.3f}", _interval(differences.to_numpy())]
+        scores = f"{best.iloc[0]:.3f}", f"{best.mean():.3f}"
+        diverged = (own["status"] == "diverged").sum()
+        print_row([variant, *scores, *(["", ""] if variant == "vanilla" else paired), diverged])
+    (bench.figures / "odyssey.png").write_bytes(png(_figure, members))
+
+
+def _interval(differences: np.ndarray) -> str:
+    """Of their mean, by the bootstrap."""
+    means = np.random.default_rng(0).choice(differences, (RESAMPLES, len(differences))).mean(1)
+    return "{:+.3f} to {:+.3f}".format(*np.quantile(means, [0.025, 0.975]))
+
+
+def _figure(members: pd.DataFrame) -> Figure:
+    figure = new_figure(10, 3.8)
+    panels = figure.subplots(1, len(DRAWN), sharey=True)
+    for axes, (key, name) in zip(panels, DRAWN.items(), strict=True):
+        for variant, own in members.groupby(VARIANT, sort=False):
+            axes.plot(own[key], own["test_nll"], ".", label=variant, alpha=0.7)
+        axes.set(xlabel=name, xscale="log" if key == RATE else "linear")
+    panels[0].set(ylabel="test NLL")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right", frameon=False)
+    return figure
+
+
+if __name__ == "__main__":
+    tables.main(__doc__, {"odyssey": study})
