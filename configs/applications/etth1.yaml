@@ -6,7 +6,7 @@ task:
   target: [HUFL, HULL, MUFL, MULL, LUFL, LULL, OT]
   context: 96
   horizon: 96
-  patch: 12
+  patch: 24
   independent: true
   calendar: false
   train_until: 2017-06-25
@@ -14,6 +14,6 @@ task:
   test_until: 2018-02-20
 model:
   cell: {type: lstm, features: 128}
-  dropout: 0.1
-optimizer: {type: adam, learning_rate: 2e-3, clip_norm: 1.0, schedule: cosine}
-train: {steps: 3000, batch_size: 128, eval_every: 300}
+  dropout: 0.3
+optimizer: {type: adam, learning_rate: 7e-3, clip_norm: 1.0, weight_decay: 0.1, schedule: cosine}
+train: {steps: 1200, batch_size: 128, eval_every: 100}

@@ -1,4 +1,4 @@
-# MNIST, one pixel at a time. Needs $LSTM_JAX_DATA/mnist.
+# MNIST, one pixel at a time.
 task: {type: mnist}
 model:
   cell: {type: lstm, features: 64, chrono_horizon: 784}
