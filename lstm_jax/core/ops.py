@@ -1,10 +1,12 @@
 """The arithmetic that cells share, and with it the precision policy."""
 
+import functools
 import math
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -45,6 +47,32 @@ def convolve(x: Array, kernel: Array) -> Array:
             f"expected an array of {axes} axes of space and then {kernel.shape[-2]} channels to "
             f"match a kernel of shape {kernel.shape}; got {x.shape}"
         )
+    # Inside a loop, XLA's CPU backend is several times slower at a convolution's gradient.
+    return (_convolve_by_taps if jax.default_backend() == "cpu" else _convolve_whole)(x, kernel)
+
+
+def one_product(*_: object, **__: object) -> bool:
+    """A checkpoint policy that saves nothing. It also marks its function as a single product."""
+    return False
+
+
+@functools.partial(jax.checkpoint, policy=one_product)
+def _convolve_by_taps(x: Array, kernel: Array) -> Array:
+    sizes = kernel.shape[:-2]
+    space = x.shape[-len(sizes) - 1 : -1]
+    margins = [((size - 1) // 2, size // 2) for size in sizes]
+    padded = jnp.pad(x, [(0, 0)] * (x.ndim - len(sizes) - 1) + margins + [(0, 0)])
+
+    def product(tap: tuple[int, ...]) -> Array:
+        window = (slice(start, start + size) for start, size in zip(tap, space, strict=True))
+        return dense(padded[..., *window, :].reshape(-1, x.shape[-1]), kernel[tap])
+
+    total = functools.reduce(jnp.add, map(product, np.ndindex(sizes)))
+    return total.reshape(*x.shape[:-1], kernel.shape[-1])
+
+
+def _convolve_whole(x: Array, kernel: Array) -> Array:
+    axes = kernel.ndim - 2
     if kernel.dtype.itemsize < 4:
         x = x.astype(kernel.dtype)
     # Widened beforehand, since JAX cannot differentiate a convolution that widens its result.

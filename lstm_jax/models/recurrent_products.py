@@ -8,6 +8,7 @@ from jax.extend.core import Literal, jaxprs_in_params
 from jaxtyping import Array
 
 from lstm_jax.core.cell import Cell
+from lstm_jax.core.ops import one_product
 from lstm_jax.core.types import Params, State
 
 _PRODUCTS = ("dot_general", "conv_general_dilated")
@@ -47,8 +48,9 @@ def step_with_factors(
     for equation in jaxpr.eqns:
         primitive, inputs = equation.primitive, [read(atom) for atom in equation.invars]
         given = [None if isinstance(atom, Literal) else kinds.get(atom) for atom in equation.invars]
-        _check_separable(cell, equation, set(given))
-        if primitive.name in _PRODUCTS and set(given) == {"data", "recurrent"}:
+        if primitive.name not in _PRODUCTS and equation.params.get("policy") is not one_product:
+            _check_separable(cell, equation, set(given))
+        elif set(given) == {"data", "recurrent"}:
             inputs[given.index("data")] = replace(inputs[given.index("data")])
         results = primitive.bind(*inputs, **primitive.get_bind_params(equation.params))
         results = results if primitive.multiple_results else [results]

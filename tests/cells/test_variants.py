@@ -97,6 +97,13 @@ def test_the_mgu_matches_flax():
     assert_close(value_and_gradients(ours, *arguments), value_and_gradients(theirs, *arguments))
 
 
+@pytest.fixture(params=["cpu", "gpu"])
+def either_convolution(request, monkeypatch):
+    """A CPU sums over the kernel's taps, and an accelerator calls XLA's convolution."""
+    monkeypatch.setattr(jax, "default_backend", lambda: request.param)
+
+
+@pytest.mark.usefixtures("either_convolution")
 @pytest.mark.parametrize(
     ("kernel_size", "batch"), [((3,), (2, 3)), ((3, 2), (2,)), ((2, 1, 3), ())]
 )
@@ -118,6 +125,7 @@ def test_the_conv_lstm_without_peepholes_matches_flax(kernel_size, batch):
     assert_close(ours, value_and_gradients(theirs, *arguments), 3e-5)
 
 
+@pytest.mark.usefixtures("either_convolution")
 def test_a_convolution_in_bfloat16_keeps_its_state_in_float32_and_has_a_gradient():
     cell, shape = lj.cells.ConvLSTM(2, (3,)), (5, 3)
     params, state, x = random_params(cell, shape), random_state(cell, (), shape), normal(*shape)
