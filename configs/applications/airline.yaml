@@ -11,5 +11,6 @@ task:
   validate_until: 1958
 model:
   cell: {type: lstm, features: 32}
-optimizer: {type: adam, learning_rate: 1e-2, clip_norm: 1.0, schedule: cosine}
+  dropout: 0.4
+optimizer: {type: adam, learning_rate: 5e-3, clip_norm: 1.0, schedule: cosine}
 train: {steps: 1000, batch_size: 32, eval_every: 50}

@@ -122,8 +122,10 @@ def joined(series: Series, other: Series, by_name: bool) -> Series:
         names = pd.Index(side.names).str.casefold()[side.owners]
         return pd.MultiIndex.from_arrays([names if by_name else side.owners, side.times])
 
-    if not keys(series).isin(keys(other)).any():
+    if not (matched := keys(series).isin(keys(other))).any():
         raise ValueError("the file to join shares no time with the main one")
+    if not matched.all():
+        other.notes.append(f"the file to join lacks {(~matched).sum():,} of the main one's times")
     added = other.values.set_axis(keys(other)).reindex(keys(series)).reset_index(drop=True)
     return series._replace(values=series.values.join(added), notes=series.notes + other.notes)
 

@@ -36,7 +36,9 @@ class Step(NamedTuple):
         step, days = median("second"), np.unique(times.astype("datetime64[D]"))
         if step.size >= 28 * DAY and np.diff(cls(1, "month").ticks(times))[follows[1:]].all():
             dates = pd.DatetimeIndex(days)
-            if np.ptp(dates.day) <= 3:
+            # Such as the last working day or the third Friday, but not every thirtieth day.
+            leeway = 3 if len(np.unique(np.diff(days))) <= 1 else 6
+            if min(np.ptp(dates.day), np.ptp(dates.days_in_month - dates.day)) <= leeway:
                 return median("month")
         if step.size == DAY and len(days) >= _FEWEST_WEEKDAYS and np.is_busday(days).all():
             return median("weekday")
@@ -63,10 +65,7 @@ class Step(NamedTuple):
         if self.unit == "weekday":
             later = np.busday_offset(days, amounts.astype(int), roll="backward")
         else:
-            months, date = times.astype("datetime64[M]"), pd.DatetimeIndex(times)
-            first = months + amounts.astype(int)
-            last = (first + 1).astype("datetime64[D]") - 1
-            later = np.where(date.is_month_end, last, np.minimum(first + (days - months), last))
+            later = _months_later(days, amounts.astype(int))
         return np.where(steps == 0, times, later + (times - days))
 
     @property
@@ -89,6 +88,20 @@ class Step(NamedTuple):
         name = next((name for name in units if self.size % units[name] == 0), self.unit)
         count = self.size / units.get(name, 1)
         return f"{count:g} {name}{'s' * (count != 1)}"
+
+
+def _months_later(days: Times, months: NDArray[np.integer]) -> Times:
+    """On the day of the month that all the `days` keep to, or else each on its own."""
+    date, first = pd.DatetimeIndex(days), days.astype("datetime64[M]") + months
+    last = (first + 1).astype("datetime64[D]") - 1
+    day, length = date.day.to_numpy(), date.days_in_month.to_numpy()
+    if (day == length).all():
+        return last
+    if (day == np.minimum(day.max(), length)).all():
+        return np.minimum(first + np.timedelta64(day.max() - 1, "D"), last)
+    if (length - day <= 3).all() and np.is_busday(days).all():
+        return np.busday_offset(last, 0, roll="backward")
+    return np.where(day == length, last, np.minimum(first + (day - 1).astype("m8[D]"), last))
 
 
 def spelt(time: Any) -> str | float:

@@ -75,7 +75,7 @@ class ModelConfig(Settings):
         stack = self._stack()
         if (task.predicts_inputs or task.continues) and not stack.causal:
             reason = (
-                "would read the later inputs that it is to predict"
+                "would read later inputs, which may hold its answers"
                 if task.predicts_inputs
                 else "cannot carry its state between batches"
             )

@@ -146,6 +146,8 @@ def _value(annotation: Any, value: Any, key: str) -> Any:
     except pydantic.ValidationError as error:
         problem = error.errors()[0]["msg"].removeprefix("Input ")
         hint = f". To sweep it, write sweep.{key}" if isinstance(value, list) else ""
+        if isinstance(value, bool) and str in kinds:
+            hint = ". YAML reads yes, no, on and off as true or false, unless they are in quotes"
         raise RunError(f"{key}: {problem}; got {reprlib.repr(value)}{hint}") from error
     if isinstance(checked, int) and abs(checked) > _MAX_INTEGER:
         raise RunError(f"{key}: too large; the limit is {_MAX_INTEGER:,}")

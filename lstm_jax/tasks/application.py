@@ -110,7 +110,7 @@ def mapped(function: Callable[[Any, Array], Any], data: Any, items: np.ndarray, 
 
 
 def mean_scores(held_out: HeldOut, score: Callable[[Batch], Scores]) -> dict[str, float]:
-    """Over a whole split, weighted as a model's scores are."""
+    """Over a whole split, weighted as a model's scores are. None if nothing is scored."""
 
     def weighted(index: Array) -> tuple[Scores, Array]:
         batch = held_out.batch(index)
@@ -118,6 +118,8 @@ def mean_scores(held_out: HeldOut, score: Callable[[Batch], Scores]) -> dict[str
         return score(batch), batch.scored.sum()
 
     scores, weights = jax.lax.map(weighted, jnp.arange(held_out.batches))
+    if not weights.any():
+        return {}
     return {name: float(np.average(values, weights=weights)) for name, values in scores.items()}
 
 

@@ -9,7 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lstm_jax.data.series import Columns, read_series, without_gaps, without_repeats
+from lstm_jax.data.series import (
+    Columns,
+    read_series,
+    with_empty_rows,
+    without_gaps,
+    without_repeats,
+)
 from lstm_jax.data.table import Reading
 
 DAYS = [datetime.datetime(2021, 12, 27) + datetime.timedelta(days) for days in range(20)]
@@ -64,6 +70,8 @@ SPELLINGS = {
     "title": "Sales by date, 2022\n\n" + csv(),
     "units": HEADER + "day,EUR,\n" + "".join(ROWS),
     "footer": csv() + "Total,999,\n\nSource: the shop\n",
+    "a zone among the units": HEADER + "UTC+1,EUR,\n" + "".join(ROWS),
+    "footers with years": csv() + "2021-2022,999,\n© 2022\n",
     "empty rows": csv().replace("\n", "\n,,\n\n"),
     "empty columns": "".join(f",{line.strip()},,\n" for line in (HEADER, *ROWS)),
     "names": csv(header=(" DATE", "Sales ", "note")),
@@ -97,18 +105,41 @@ def test_times_in_several_columns(read):
     assert_clean(read(apart), hours)
     parts = csv(date="%Y,%m,%d,%H:%M", header=("y", "m", "d", "at", "sales", "note"), days=hours)
     assert_clean(read(parts, ("y", "m", "d", "at")), hours)
+    for digits in ("%Y%m%d%H", "%Y%m%d%H%M"):
+        assert_clean(read(csv(date=digits, days=hours)), hours)
+    for clock in ("%H:00-%H:59", "%H.%M"):
+        times = [hour.replace(minute=30 * ("." in clock)) for hour in hours]
+        apart = csv(date=f"%F,{clock}", header=("date", "hour", "sales", "note"), days=times)
+        assert_clean(read(apart, ("date", "hour")), times)
     zoned = read(csv(date="%Y-%m-%dT%H:%M:%S-06:00", days=hours))
     assert zoned.times.tolist()[:-1] == hours[1:]
 
 
 @pytest.mark.parametrize(
-    "date", ["%Y-%m", "%m/%Y", "%b %Y", "%b-%y", "%Y%m", "%d/%m/%Y", "%m/%d/%Y"]
+    "date", ["%Y-%m", "%m/%Y", "%b %Y", "%b-%y", "%y-%b", "%m/%y", "%Y%m", "%d/%m/%Y", "%m/%d/%Y"]
 )
 def test_months(read, date):
     months = list(pd.date_range("2020-03", periods=20, freq="MS").to_pydatetime())
     series = read(csv(date=date, days=months))
     assert_clean(series, months)
     assert str(series.step()) == "1 month" and series.step().season == 12
+
+
+def test_years_with_quarters_weeks_or_the_next_year(read):
+    rows = "".join(f"{2000 + n // 4},{n % 4 + 1},{n}\n" for n in range(8))
+    quarters = read(f"year,part,sales\n{rows}", ("year", "part")).times
+    assert quarters.tolist() == list(pd.date_range("2000", periods=8, freq="QS"))
+    weeks = read("year,week,sales\n2020,53,1\n2021,1,2\n", ("year", "week")).times
+    assert weeks.tolist() == list(pd.to_datetime(["2020-12-28", "2021-01-04"]))
+    assert read("date,sales\n2000/01,1\n2001/02,2\n").times.tolist() == [2000, 2001]
+
+
+@pytest.mark.parametrize("step", ["ME", "BME", pd.DateOffset(months=1), "30D"])
+def test_rows_are_added_on_the_day_that_the_series_keeps_to(read, step):
+    times = pd.date_range("2019-07-28", periods=30, freq=step)
+    series = read(csv(days=times[:20]))
+    extended = with_empty_rows(series, series.step(), 10 * (np.arange(20) == 19))
+    assert extended.times.tolist() == list(times)
 
 
 @pytest.mark.parametrize("step", ["ME", "MS", "QS", "YS", "B", "W", "15min"])
@@ -135,6 +166,20 @@ def test_a_step_continues_the_calendar(read, step):
             {"decimal": "comma"},
             ["2020-01-01", "2020-01-02"],
             [1234, 5678],
+        ),
+        (
+            "date;sales\n01.2015;950\n02.2015;1.953\n",
+            "row 3.*--decimal",
+            {"decimal": "comma"},
+            ["2015-01-01", "2015-02-01"],
+            [950, 1953],
+        ),
+        (
+            "date,sales\nJan 01,1\nJan 02,2\n",
+            "no year.*--dates",
+            {"dates": "month-first"},
+            ["2001-01-01", "2002-01-01"],
+            [1, 2],
         ),
         ("date,sales\n44197,1\n", "--dates", {"dates": "serial"}, ["2021-01-01"], [1]),
         (

@@ -75,4 +75,4 @@ def test_a_run_with_every_kind_of_layer_learns_and_loads():
 
 
 def test_a_bidirectional_model_may_not_see_the_frames_that_it_predicts(refused):
-    assert "would read the later inputs" in refused("train", "bouncing", "model.bidirectional=sum")
+    assert "would read later inputs" in refused("train", "bouncing", "model.bidirectional=sum")

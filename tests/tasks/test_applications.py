@@ -85,3 +85,8 @@ def test_a_net_that_repeats_its_last_frame_scores_as_persistence(tmp_path, patch
     assert task.baseline()["mse"] == pytest.approx(expected, 1e-5)
     assert mean_scores(task.held_out("test"), repeat)["mse"] == pytest.approx(expected, 1e-5)
     assert not task.held_out("test").batch(0).inputs[:, 3:].any()
+
+
+def test_the_labels_of_arrays_may_differ_only_in_case(tmp_path):
+    np.savez(tmp_path / "x.npz", x=np.ones((40, 2, 1)), y=np.array(list("aAbB" * 10)))
+    assert Classify(path=str(tmp_path / "x.npz")).load().fitted["classes"] == list("ABab")

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from lstm_jax.data.table import Reading
+from lstm_jax.run.config import load_config
 from lstm_jax.tasks.application import Request, mean_scores
 from lstm_jax.tasks.real.series import alarms
 from lstm_jax.tasks.real.series.anomalies import Anomalies
@@ -125,6 +127,40 @@ def test_series_keep_their_own_dates_and_units(table, loaded):
         own = answer[answer.shop == shop]
         assert list(own.day) == list(pd.date_range(rows.day.max(), periods=5)[1:])
         np.testing.assert_allclose(own.y, rows.y[-12:].mean(), 1e-5)
+
+
+def test_a_new_series_is_scaled_by_its_own_past(table, loaded, tmp_path):
+    table = pd.concat([table.assign(shop="small"), table.assign(shop="large", y=1000 * table.y)])
+    task = loaded(table, id="shop", normalize="none")
+    table[:10].assign(shop="new").to_csv(tmp_path / "new.csv")
+    answer = task.apply(silent(task), Request(tmp_path / "new.csv"))
+    np.testing.assert_allclose(answer.content.y, table.y[:10].mean(), 1e-5)
+    assert "has 10 rows" in answer.notes[0] and "are new" in answer.notes[1]
+
+
+def test_what_a_split_lacks_is_noted(table, loaded):
+    task = loaded(table.assign(z=table.z[:TEST]), reference="z")
+    assert "reference.mse" not in task.baseline() and "not scored" in task.notes[0]
+    table = pd.concat([table.assign(pump="old"), table[100:].assign(pump="late")])
+    task = loaded(table, Anomalies, id="pump", horizon=1)
+    assert "ever flagged" in task.notes[1]
+    assert "no threshold for the series 'late'" in task.apply(silent(task), Request()).notes[0]
+
+
+def test_labels_are_of_their_own_series_and_end_with_their_day(tmp_path):
+    rows = "series,start,end\npump,2020-01-01,2020-01-01\nfan,2020-02-01,2020-02-02\n"
+    (tmp_path / "labels.csv").write_text(rows)
+    (windows,) = alarms.read_windows(tmp_path / "labels.csv", ["pump"], Reading())
+    assert windows.astype("M8[m]").astype(str).tolist() == [
+        ["2020-01-01T00:00", "2020-01-01T23:59"]
+    ]
+
+
+@pytest.mark.parametrize("name", ["events", "runoff"])
+def test_a_model_that_reads_ahead_is_refused(name):
+    config = load_config(name, {"model.cell.type": "gru", "model.bidirectional": True})
+    with pytest.raises(ValueError, match="would read later inputs"):
+        config.model.build(config.task)
 
 
 def test_a_forecast_asks_for_its_future_columns(table, loaded):

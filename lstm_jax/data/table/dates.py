@@ -14,12 +14,13 @@ MONTHS = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 WEEKDAYS = "(mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 _UNAMBIGUOUS = (
     *("%Y-%m-%d", "%Y-%m", "%m-%Y", "%G-w%V-%u"),
-    *("%d-%b-%Y", "%b-%d-%Y", "%Y-%b-%d", "%b-%Y", "%Y-%b", "%d-%b-%y", "%b-%d-%y", "%b-%y"),
+    *("%d-%b-%Y", "%b-%d-%Y", "%Y-%b-%d", "%b-%Y", "%Y-%b", "%d-%b-%y", "%b-%d-%y"),
+    *("%b-%y", "%y-%b"),
 )
 _BY_ORDER = {
     "day-first": ("%d-%m-%Y", "%d-%m-%y"),
-    "month-first": ("%m-%d-%Y", "%m-%d-%y"),
-    "year-first": ("%y-%m-%d",),
+    "month-first": ("%m-%d-%Y", "%m-%d-%y", "%m-%y"),
+    "year-first": ("%y-%m-%d", "%y-%m"),
 }
 _LAST_SHORT_YEAR = 2039
 # Months differ in length by a tenth.
@@ -51,7 +52,17 @@ def dates(table: Table, name: str, cells: pd.Series) -> Moments:
         table.note(
             f"dates are read {best}, which alone makes a regular series; to be sure, {advice}"
         )
+    if chosen is None and _may_lack_years(texts, readings[best]):
+        advice = f"if that is its year, set {option('dates')} to month-first or year-first"
+        table.refuse(name, True, f"seems to be a month and a day, with no year; {advice}")
     return readings[best][codes]
+
+
+def _may_lack_years(texts: pd.Series, days: Moments) -> bool:
+    """Whether dates such as Jan 01, Jan 02 and so on were taken for one month of many years."""
+    if len(texts) < 2 or not texts.str.fullmatch(r"([a-z]{3}|[0-3]?\d)-([a-z]{3}|[0-3]?\d)").all():
+        return False
+    return bool(np.median(np.abs(np.diff(days))) >= np.timedelta64(365, "D"))
 
 
 def _canonical(spelling: str) -> str:

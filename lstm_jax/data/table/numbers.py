@@ -73,7 +73,10 @@ def _shown_mark(cells: pd.Series) -> Decimal | None:
 def _decimal_mark(table: Table, name: str, cells: pd.Series) -> Decimal:
     """By the column, or else by the file's other columns, or else by its separator."""
     marked = cells.str.contains("[.,]") & _fits(cells, "point")
-    if shown := _shown_mark(cells) or (_shown_mark(table.sample) if marked.any() else "point"):
+    if shown := _shown_mark(cells) or (None if marked.any() else "point"):
+        return shown
+    if shown := _shown_mark(table.sample):
+        table.note(f"{name!r} is read with a decimal {shown}, as the other columns are")
         return shown
     commas = cells.str.contains(",").any()
     if table.separator == "," or (table.separator in (None, " ") and not commas):

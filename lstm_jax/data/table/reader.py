@@ -29,18 +29,22 @@ def read_table(
     reading: Reading,
     optional: Sequence[str] = (),
     is_data: Callable[[pd.Series], pd.Series] = lambda cells: cells != "",
+    times: Sequence[str] = (),
 ) -> Table:
     """The columns `names` of a delimited file, a workbook or Parquet, and any of the `optional`.
 
     `is_data` tells from the first of `names` where a row of units ends and a footer begins.
+    The columns in `times` say nothing of how numbers are written.
     """
     suffix = path.suffix.lower()
     if suffix in _UNREAD:
         raise ValueError(f"{path} is a {suffix} file; save it as CSV, .xlsx or Parquet")
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than the limit of 2 GiB")
-    read = _parquet if suffix in (".parquet", ".pq") else _rows
-    table = read(path, names, optional, reading)
+    if suffix in (".parquet", ".pq"):
+        table = _parquet(path, names, optional, reading)
+    else:
+        table = _rows(path, names, optional, reading, times)
     table = _trimmed(table, names[0], is_data)
     if _RAGGED in table.cells and (ragged := table.cells.pop(_RAGGED)).any():
         raise ValueError(
@@ -50,7 +54,13 @@ def read_table(
     return table
 
 
-def _rows(path: Path, names: Sequence[str], optional: Sequence[str], reading: Reading) -> Table:
+def _rows(
+    path: Path,
+    names: Sequence[str],
+    optional: Sequence[str],
+    reading: Reading,
+    times: Sequence[str],
+) -> Table:
     is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
     with (formats.sheet_grids if is_workbook else formats.text_grids)(path, reading) as grids:
         grid, index = find_header(path, grids, names)
@@ -59,9 +69,9 @@ def _rows(path: Path, names: Sequence[str], optional: Sequence[str], reading: Re
             grid = grid._replace(rows=whole)
         columns = places(path, grid.head[index], names, optional)
         cells = pd.concat(_chunks(path, grid, index, columns))
-    sample = pd.Series(
-        [cell.strip() for row in grid.head[index + 1 :] for cell in row], dtype="str"
-    )
+    mute = [columns[name] for name in times if name in columns]
+    first = (c for row in grid.head[index + 1 :] for i, c in enumerate(row) if i not in mute)
+    sample = pd.Series([cell.strip() for cell in first], dtype="str")
     return Table(path, cells, reading, grid.separator, sample, [])
 
 

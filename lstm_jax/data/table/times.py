@@ -24,6 +24,9 @@ _ISO = r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 _YEAR, _MONTH = r"(1[89]|2[01])\d\d", "(0[1-9]|1[0-2])"
 _DATE_IN_DIGITS = rf"{_YEAR}{_MONTH}([0-3]\d)?|{_YEAR}\.{_MONTH}|{_MONTH}\.{_YEAR}"
 _TIME_LIKE = rf"([\d\W]|{MONTHS}|{WEEKDAYS}|[ap]m|utc|gmt|st|nd|rd|th|[tzqwme])+"
+_NO_TIME = r"(utc|gmt|[^\w+-.(]).*|\d{4} ?[-\u2013] ?\d{4}"
+_MOMENT_IN_DIGITS = rf"{_YEAR}{_MONTH}[0-3]\d[0-2]\d([0-5]\d){{0,2}}"
+_SPAN = r"(\d\d?:\d\d) ?[-\u2013] ?\d\d?:\d\d"
 _SERIAL_DAYS = 20_000, 60_000  # From 1954 to 2064.
 _UNIX_SECONDS = 1e9, 2.2e9  # From 2001 to 2039.
 
@@ -40,7 +43,8 @@ def read_timed_table(
     `time` is a date and then any hour, minute and second, or it starts with year, month and day.
     """
     spare = _CLOCK_NAMES if len(time) == 1 else ()
-    table = read_table(path, (*time, *names), reading, (*optional, *spare), _is_time_like)
+    columns = (*time, *names), reading, (*optional, *spare)
+    table = read_table(path, *columns, _is_time_like, (*time, *spare))
     if len(time) > 1:
         return table, _assembled(table, time)
     times = _column(table, time[0])
@@ -52,7 +56,9 @@ def read_timed_table(
 
 
 def _is_time_like(cells: pd.Series) -> pd.Series:
-    return cells.str.lower().str.fullmatch(_TIME_LIKE) & cells.str.contains(r"\d")
+    cells = cells.str.lower()
+    alike = cells.str.fullmatch(_TIME_LIKE) & cells.str.contains(r"\d")
+    return alike & ~cells.str.fullmatch(_NO_TIME)
 
 
 def _needs_clock(table: Table, times: Moments, clock: str) -> bool:
@@ -64,18 +70,31 @@ def _needs_clock(table: Table, times: Moments, clock: str) -> bool:
 def _column(table: Table, name: str) -> Times:
     cells = table.cells[name].str.lower()
     table.refuse(name, cells == "", "is not a time")
+    if _spans_years(cells):
+        table.note(f"{cells.iloc[0]!r} and the like are read as the years in which they start")
+        return cells.str[:4].to_numpy(float)
     if cells.str.fullmatch(_ISO).all():  # The usual case, many times faster.
         moments = pd.to_datetime(table.cells[name], format="ISO8601", errors="coerce")
         if moments.notna().all():
             return moments.to_numpy("datetime64[us]")
     spelt_as_dates = table.reading.dates != "number" and cells.str.fullmatch(_DATE_IN_DIGITS).all()
-    if is_numeric(table, name) and not spelt_as_dates:
+    if table.reading.dates != "number" and cells.str.fullmatch(_MOMENT_IN_DIGITS).all():
+        digits = cells.str.ljust(14, "0")
+        cells = digits.str.replace(r"(.{8})(..)(..)(..)", r"\1 \2:\3:\4", regex=True)
+    elif is_numeric(table, name) and not spelt_as_dates:
         return _counted(table, name)
     if cells.str.fullmatch(_CLOCK).all():
         table.refuse(name, True, "has no date; give the column of dates first, and then this one")
     days = cells.str.replace(rf"[t ,]+{_CLOCK}$", "", regex=True)
     clocks = cells.str.replace(rf"^.*?(?:[t ,]+({_CLOCK}))?$", r"\1", regex=True)
     return dates(table, name, days) + _clock(table, name, clocks.replace("", "0:00"))
+
+
+def _spans_years(cells: pd.Series) -> bool:
+    """Whether they are as 2000/01, 2001/02 and so on, which would also pass for months."""
+    if cells.nunique() < 2 or not cells.str.fullmatch(rf"{_YEAR}[/-](\d\d){{1,2}}").all():
+        return False
+    return bool(((cells.str[:4].astype(int) + 1) % 100 == cells.str[-2:].astype(int)).all())
 
 
 def _counted(table: Table, name: str) -> Times:
@@ -100,7 +119,12 @@ def _counted(table: Table, name: str) -> Times:
 
 def _assembled(table: Table, names: Sequence[str]) -> Times:
     if table.cells[names[0]].str.fullmatch(r"\d{4}").mean() > 0.5:
-        parts = (table.cells[n].str.replace(r"\.0*$", "", regex=True) for n in names[:3])
+        parts = [table.cells[n].str.replace(r"\.0*$", "", regex=True) for n in names[:3]]
+        if len(parts) == 2 and _are_quarters(names[1], *parts):
+            table.note(f"{names[1]!r} is read as the quarter")
+            parts[1] = "q" + parts[1]
+        elif len(parts) == 2 and names[1].lower() == "week":
+            parts[1] = "w" + parts[1].str.lower().str.removeprefix("w")
         name, joined = ", ".join(names[:3]), functools.reduce(lambda a, b: a + "-" + b, parts)
         whole = table._replace(cells=joined.to_frame(name))
         return dates(whole, name, whole.cells[name]) + _time_of_day(table, names[3:])
@@ -109,24 +133,40 @@ def _assembled(table: Table, names: Sequence[str]) -> Times:
     return days + _time_of_day(table, names[1:])
 
 
+def _are_quarters(name: str, years: pd.Series, parts: pd.Series) -> bool:
+    is_named = name.lower().startswith("q")
+    return bool(parts.str.fullmatch("[1-4]").all()) and (is_named or years.nunique() > 1)
+
+
 def _time_of_day(table: Table, names: Sequence[str]) -> NDArray[np.timedelta64]:
     if len(names) > 3:
         raise ValueError(f"nothing can follow the seconds of a time; got {names[3]!r}")
     total = _seconds(np.zeros(len(table.cells)))
     for name, seconds, most in zip(names, (3600, 60, 1), (24, 60, 60), strict=False):
-        if is_numeric(table, name):
+        cells = table.cells[name]
+        # 07.30 is half past seven, while 7.25 and 7.50 are fractions of an hour.
+        if (
+            cells.str.fullmatch(r"\d\d?\.[0-5]\d").all()
+            and not cells.str.endswith(("25", "50", "00")).all()
+        ):
+            total += _clock(table, name, cells.str.replace(".", ":"))
+        elif is_numeric(table, name):
             values = numbers(table, name)
             table.refuse(name, ~((values >= 0) & (values <= most)), f"is not from 0 to {most}")
             total += _seconds(values * seconds)
         else:
-            total += _clock(table, name, table.cells[name].str.lower())
+            total += _clock(table, name, cells.str.lower())
     return total
 
 
 def _clock(table: Table, name: str, cells: pd.Series) -> NDArray[np.timedelta64]:
     """The time since midnight, in UTC if a zone is given."""
     codes, spellings = pd.factorize(cells)
-    parts = pd.Series(spellings).str.extract(f"^{_CLOCK}$")
+    texts = pd.Series(spellings)
+    # The ends of spans such as 07:00-08:00 differ, where a zone would change only for summer.
+    if texts.str.fullmatch(_SPAN).all() and texts.str[-5:].nunique() > 2:
+        texts = texts.str.replace(_SPAN, r"\1", regex=True)
+    parts = texts.str.extract(f"^{_CLOCK}$")
     hour, minute, second = (parts[i].str.replace(",", ".").astype(float) for i in range(3))
     valid = (hour <= np.where(parts[3].isna(), 24, 12)) & (minute < 60) & ~(second >= 61)
     table.refuse(name, ~valid.to_numpy()[codes], "is not a time of day")

@@ -16,7 +16,7 @@ from lstm_jax.core.types import Count
 from lstm_jax.data.location import find_data
 from lstm_jax.data.sequences import Sequences, read_arrays, read_ts
 from lstm_jax.data.table import labels, read_table
-from lstm_jax.data.table.labels import folded, indices
+from lstm_jax.data.table.labels import folded
 from lstm_jax.tasks.application import (
     Answer,
     Application,
@@ -79,11 +79,14 @@ class Classify(Application):
         if len({(file.steps.shape[1:], file.steps.dtype == object) for file in files}) > 1:
             raise ValueError(f"the steps in {paths[0]} and {paths[1]} are not of one shape")
         names = [label for file in files for label in file.labels or ()]
+        if files[0].steps.dtype == object:  # Typed labels vary in case, while a and A are classes.
+            spellings = {folded(name): name for name in reversed(names)}
+            names = [spellings[folded(name)] for name in names]
         lengths = np.concatenate([file.lengths for file in files])
         every = Sequences(np.concatenate([file.steps for file in files]), lengths, names)
         rows = self._splits(names, len(files[0].lengths))
         task = dataclasses.replace(self, fitted=self.fitted or self._fit(every, rows["training"]))
-        classes = indices(names, task.fitted["classes"])
+        classes = pd.Index(task.fitted["classes"]).get_indexer(pd.Index(names)).astype(np.int32)
         if classes.min() < 0:
             raise ValueError(f"the label {names[classes.argmin()]!r} is not in the training split")
         data = task._arrays(every) | {"classes": classes, "rows": rows}
@@ -176,7 +179,7 @@ class Classify(Application):
     def _splits(self, names: list[str], own: int) -> dict[str, np.ndarray]:
         """Each class gives the same shares, alike for every seed, and keeps one to train on."""
         order = np.random.RandomState(0).permutation(own)  # This generator never changes.
-        groups = pd.Series(order).groupby([folded(names[row]) for row in order])
+        groups = pd.Series(order).groupby([names[row] for row in order])
         rank, size = groups.cumcount().to_numpy(), groups.transform("size").to_numpy()
         place, test = (rank + 0.5) / size, 0 if self.test_path else self.test
         held_out = (place < test + self.validation) & (rank < size - 1)
@@ -194,10 +197,8 @@ class Classify(Application):
         return {split: np.sort(numbers).astype(np.int32) for split, numbers in rows.items()}
 
     def _fit(self, every: Sequences, training: np.ndarray) -> dict[str, Any]:
-        spellings = {
-            folded(name): name for name in np.take(every.labels or [], training[::-1]).tolist()
-        }
-        classes = sorted(spellings.values(), key=lambda name: (name.isdigit() * len(name), name))
+        names = set(np.take(every.labels or [], training).tolist())
+        classes = sorted(names, key=lambda name: (name.isdigit() * len(name), name))
         steps = every.steps[np.isin(np.arange(len(every.lengths)), training).repeat(every.lengths)]
         if steps.dtype == object:
             # Words seen only once stay unknown, so that training meets the unknown token.

@@ -65,6 +65,8 @@ class Events(Application):
     test: Share = 0.15
     max_length: Count = 500
 
+    predicts_inputs = True
+
     @property
     def output_size(self) -> int:
         return len(self.fitted["events"]) + len(_OUTCOMES) + 1

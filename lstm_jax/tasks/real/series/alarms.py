@@ -40,21 +40,35 @@ def read_windows(path: Path, names: Sequence[str], reading: Reading) -> list[np.
     The file is a table of `start`, `end` and any `series`, or JSON with pairs by file name.
     """
     if path.suffix.lower() == ".json":
-        try:
-            pairs = {folded(Path(k).stem): v for k, v in json.loads(read_text(path)).items()}
-            return [np.array(pairs[folded(n)], "datetime64[us]").reshape(-1, 2) for n in names]
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-            problem = f"must map each series' file to pairs of ISO times; got {error!r}"
-            raise ValueError(f"{path} {problem}") from error
-    table, starts = read_timed_table(
-        path, ["start"], ["end", *["series"] * (len(names) > 1)], reading
-    )
-    windows = np.stack([starts, read_timed_table(path, ["end"], [], reading)[1]], axis=1)
-    if len(names) == 1:
+        return _from_json(path, names)
+    needed = ["series"] * (len(names) > 1)
+    table, starts = read_timed_table(path, ["start"], ["end", *needed], reading, ["series"])
+    ends = read_timed_table(path, ["end"], [], reading)[1]
+    if ends.dtype.kind == "M" and (ends == ends.astype("datetime64[D]")).all():
+        with_clock = table.cells["end"].str.contains(":").to_numpy()
+        ends = np.where(with_clock, ends, ends + np.timedelta64(1, "D") - np.timedelta64(1, "us"))
+    windows = np.stack([starts, ends], axis=1)
+    if len(names) == 1 and ("series" not in table.cells or table.cells["series"].nunique() == 1):
         return [windows]
     owners = np.array([folded(name) for name in labels(table, "series")])
-    table.refuse("series", ~np.isin(owners, list(map(folded, names))), "is none of the series")
+    strangers = ~np.isin(owners, list(map(folded, names)))
+    if len(names) > 1 or strangers.all():
+        table.refuse("series", strangers, f"is none of the series, such as {names[0]!r}")
     return [windows[owners == folded(name)] for name in names]
+
+
+def _from_json(path: Path, names: Sequence[str]) -> list[np.ndarray]:
+    try:
+        pairs = {folded(Path(k).stem): v for k, v in json.loads(read_text(path)).items()}
+        return [np.array(pairs[folded(n)], "datetime64[us]").reshape(-1, 2) for n in names]
+    except KeyError as error:
+        raise ValueError(
+            f"{path} has no series {error}; without labels, set task.labels=null"
+        ) from error
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(
+            f"{path} must map each series' file to pairs of ISO times; got {error!r}"
+        ) from error
 
 
 def tally(

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,8 @@ class Anomalies(Forecast):
     margin: Annotated[float, Gt(0)] = 1.25
     labels: str | None = None
 
+    without: ClassVar = Forecast.without | {"validation": "nothing in them is ever flagged"}
+
     def validate(self) -> None:
         super().validate()
         if self.quantiles:
@@ -78,17 +80,17 @@ class Anomalies(Forecast):
             series = self._read(path, optional=self.roles.reference)
             step, only = self._step(series), len(self.fitted["files"]) == 1
             places = indices(self.fitted["files"] if only else series.names, saved["names"])
+            lack = f"the run has no threshold for the series {series.names[places.argmin()]!r}"
+            if places.max() < 0:
+                raise ValueError(f"{lack}, only for {', '.join(saved['names'][:20])}")
             if places.min() < 0:
-                raise ValueError(
-                    f"the run has no threshold for the series {series.names[places.argmin()]!r}, "
-                    f"only for {', '.join(saved['names'][:20])}"
-                )
+                series.notes.append(f"{lack}, so nothing in it is flagged")
             series = self._filled(series, step, path)
             age = np.arange(len(series.owners)) - np.searchsorted(series.owners, series.owners)
             if age.max() < self.context:
                 raise ValueError(f"{path} needs more rows than the context of {self.context}")
             estimates = self._estimate_new(net, series, step, np.flatnonzero(age >= self.context))
-            thresholds = np.array(saved["values"])[places[estimates.series.owners]]
+            thresholds = np.append(saved["values"], np.inf)[places[estimates.series.owners]]
             answers.append(self._answer(estimates.series, self._errors(estimates) / thresholds))
         return presentation.combined(answers)
 

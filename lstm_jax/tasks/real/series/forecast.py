@@ -1,13 +1,17 @@
 """Forecasting the columns of a table."""
 
+import dataclasses
+from typing import Self
+
 import numpy as np
 
 from lstm_jax.core.types import Count
 from lstm_jax.data.series import Series, with_empty_rows
 from lstm_jax.data.step import Step, spelt
+from lstm_jax.data.table.labels import indices
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.tasks.application import Answer, Net, Report, Request
-from lstm_jax.tasks.real.series import presentation
+from lstm_jax.tasks.real.series import features, presentation
 from lstm_jax.tasks.real.series.tabular import Names, Roles
 from lstm_jax.tasks.real.series.windowed import Windowed
 from lstm_jax.tasks.real.series.windows import Normalize, Windows
@@ -55,13 +59,30 @@ class Forecast(Windowed):
             series = self._read(path, optional=self.roles.reference)
             step = self._step(series)
             series, ahead = self._extended(self._filled(series, step, path), step)
-            estimates = self._estimate_new(net, series, step, ahead)
+            rows = np.bincount(series.owners) - self.horizon
+            if rows.min() < self.context:
+                series.notes.append(
+                    f"{series.names[rows.argmin()]!r} has {rows.min()} rows, where the model was "
+                    f"trained to read {self.context}; its forecast is the less reliable"
+                )
+            estimates = self._scaling_new(series)._estimate_new(net, series, step, ahead)
             chart = presentation.chart(self, series, estimates, self.context + 3 * self.horizon)
             answers.append(Answer(presentation.table(self, estimates), chart, series.notes))
         return presentation.combined(answers)
 
     def _season(self, step: Step) -> int:
         return self.season or (1 if self.uneven else step.season)
+
+    def _scaling_new(self, series: Series) -> Self:
+        """A series that training never saw is scaled by its own past, as the others were."""
+        columns = dict(self.fitted["columns"])
+        for name in self.roles.targets:
+            known = columns[name].get("series")
+            if known and (new := indices(series.names, known["names"]) < 0).any():
+                own = features.fit_each_series(series, name, new[series.owners])
+                columns[name] = columns[name] | {"series": {k: known[k] + own[k] for k in known}}
+                series.notes.append(f"series such as {series.names[new.argmax()]!r} are new")
+        return dataclasses.replace(self, fitted=self.fitted | {"columns": columns})
 
     def _extended(self, series: Series, step: Step) -> tuple[Series, np.ndarray]:
         """The series, each ending one horizon after its last target, and those horizons' rows."""

@@ -27,6 +27,7 @@ class Regress(Windowed):
     horizon: Count = 96
 
     trivial = "mean"
+    predicts_inputs = True
 
     def validate(self) -> None:
         super().validate()

@@ -1,7 +1,7 @@
 """Training and scoring on windows of a table, which forecasting and regression share."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -52,6 +52,7 @@ class Windowed(Tabular):
         train_until, validate_until, test_until: The end of each split, as a share of the times,
             or as the last day, month or year in it.
         trivial: The baseline whose scores have the model's own names.
+        without: What follows for a series that has no row in a split.
     """
 
     context: Count = 96
@@ -63,6 +64,7 @@ class Windowed(Tabular):
     test_until: float | str = 1.0
 
     trivial: ClassVar[str]
+    without: ClassVar[dict[str, str]] = {"training": "they are scaled as all others together"}
 
     def validate(self) -> None:
         super().validate()
@@ -101,6 +103,7 @@ class Windowed(Tabular):
         series, parts = tables.stacked(files), np.concatenate(splits)
         training = parts == PARTS["training"]
         task = dataclasses.replace(self, fitted=self.fitted or self._fit(series, training, steps))
+        series.notes.extend(self._absences(series, parts))
         data = task._arrays(series, steps, parts)
         data["origins"] = {split: task._origins(data, split) for split in PARTS}
         return dataclasses.replace(task, data=data, source=series, notes=series.notes)
@@ -173,6 +176,19 @@ class Windowed(Tabular):
 
     def _season(self, step: Step) -> int:
         return 1
+
+    def _absences(self, series: Series, parts: np.ndarray) -> Iterator[str]:
+        for split, consequence in self.without.items():
+            if absent := set(range(len(series.names))) - set(
+                np.unique(series.owners[parts == PARTS[split]])
+            ):
+                yield (
+                    f"{len(absent)} series, such as {series.names[min(absent)]!r}, have no row in "
+                    f"the {split} split, so {consequence}"
+                )
+        for name in self.roles.reference:
+            if series.values[name][parts == PARTS["test"]].isna().all():
+                yield f"{name!r} has no value in the test split, so it is not scored"
 
     def _filled(self, series: Series, step: Step, path: Any) -> Series:
         # No window, and no baseline, reaches across a longer gap than this.
