@@ -12,7 +12,7 @@ from lstm_jax.run.config import load_config
 DATES = {
     "series/airline-passengers.csv": ("1949", "1961", "MS"),
     "series/monthly-sunspots.csv": ("1900", "1984", "MS"),
-    "series/ETTh1.csv": ("2017-06", "2018-03", "12h"),
+    "series/ETTh1.csv": ("2017-04", "2018-03", "12h"),
     "camels/01031500_lump_cida_forcing_leap.txt": ("1999", "2015", "D"),
     "camels/01031500_05_model_output.txt": ("1999", "2015", "D"),
 }
