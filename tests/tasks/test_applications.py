@@ -39,6 +39,13 @@ def test_texts_that_look_the_same_are_the_same_tokens(tmp_path):
     assert Classify(path=str(tmp_path / "x.csv")).load().fitted["tokens"] == [" ", "à", "é"]
 
 
+def test_a_word_keeps_its_vowel_signs(tmp_path):
+    rows = ["text,label", *["हिंदी!,yes", "हिंदी,no"] * 10]
+    (tmp_path / "x.csv").write_text("\n".join(rows), encoding="utf-8")
+    task = Classify(path=str(tmp_path / "x.csv"), tokens="words").load()
+    assert task.fitted["tokens"] == ["!", "हिंदी"]
+
+
 def test_events_are_taught_the_next_event_and_the_wait_for_it(tmp_path):
     steps = ("open", 0), ("check", 2), ("close", 8)
     rows = [f"{case},{event},{10 * case + time}" for case in range(20) for event, time in steps]

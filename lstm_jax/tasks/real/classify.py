@@ -1,7 +1,6 @@
 """Giving a whole sequence one label."""
 
 import dataclasses
-import re
 from collections import Counter
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -10,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+import regex  # type: ignore[import-untyped]
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Count
@@ -37,7 +37,8 @@ from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split
 MAX_CLASSES = 2000
 MAX_TOKENS = 20_000
 _VALUES_PER_BATCH = 2**20
-_WORDS = re.compile(r"\w+|[^\w\s]")
+# The \w of the standard library would cut a word at each vowel sign, as in Hindi.
+_WORDS = regex.compile(r"\w+|[^\w\s]")
 
 
 @TASKS.register("classify")
