@@ -3,14 +3,11 @@
 python experiments/applications.py [scores] [gaps] [--only PATTERN] [--quick]
 """
 
-import json
 import statistics
 
 import tables
 from tables import Bench, Row
 from timing import print_row
-
-import lstm_jax as lj
 
 SCORES = {
     "nowcasting": ["mse"],
@@ -31,10 +28,7 @@ GAPS = [
 
 def scores(bench: Bench) -> None:
     tables.print_header("Config", "Score", "Seed 0", "Baselines", "Seconds")
-    for row, out in bench.chosen([Row(name, name) for name in SCORES]):
-        if not (out / "result.json").exists():
-            lj.train(row.config, row.overrides, out=out, resume=out.exists(), quiet=True)
-        result = json.loads((out / "result.json").read_text())
+    for row, _, result in bench.runs([Row(name, name) for name in SCORES]):
         for metric in SCORES[row.config]:
             baseline = result["baseline"]
             named = {key.split(".")[0]: v for key, v in baseline.items() if f".{metric}" in key}

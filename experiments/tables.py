@@ -16,8 +16,8 @@ from lstm_jax.run.config import load_config
 
 FIGURES = Path(__file__).parent.parent / "docs/figures"
 _QUICK = {"train.steps": 2, "train.eval_every": 2}
-# The held-out sets would otherwise take far longer than those two steps.
-_QUICK_TASK = {"length": 40, "delay": 40, "test_length": 44, "test_count": 12}
+# These would otherwise take far longer than those two steps.
+_QUICK_TASK = {"length": 40, "delay": 40, "test_length": 44, "test_count": 12, "buckets": 1}
 
 
 class Row(NamedTuple):
@@ -83,6 +83,13 @@ class Bench(NamedTuple):
         matching = [row for row in rows if re.search(self.only, row.label)]
         for row in map(_shrunk, matching[:1]) if self.quick else matching:
             yield row, self.out / "-".join(re.findall(r"[\w.]+", row.label))
+
+    def runs(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Path, dict[str, Any]]]:
+        """One run for each row, with its folder and its `result.json`."""
+        for row, out in self.chosen(rows):
+            if not (out / "result.json").exists():
+                lj.train(row.config, row.overrides, out=out, resume=out.exists(), quiet=True)
+            yield row, out, json.loads((out / "result.json").read_text())
 
     def sweeps(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Outcome]]:
         """All seeds of a row train under one `vmap`."""

@@ -14,6 +14,7 @@ __all__ = [
     "Cell",
     "Task",
     "cells",
+    "ctc",
     "diagnostics",
     "expose",
     "linear_scan",
@@ -30,7 +31,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from lstm_jax import cells, diagnostics, linen, models, nnx, testing
+    from lstm_jax import cells, ctc, diagnostics, linen, models, nnx, testing
     from lstm_jax.core.cell import Cell, list_cells, make_cell
     from lstm_jax.core.gates import expose
     from lstm_jax.core.parallel import linear_scan

@@ -2,8 +2,10 @@
 
 import json
 
+import ncompress
 import numpy as np
 import pandas as pd
+import soundfile
 
 from lstm_jax.data.public import sources
 from lstm_jax.data.table.table import as_tuple
@@ -18,17 +20,43 @@ DATES = {
 }
 
 
+def tones(text, random, rate=8000):
+    """Each of the letters a, b and c is a beep of its own pitch, with a pause after it."""
+    times = np.arange(rate // 10) / rate
+    beeps = [np.sin(2 * np.pi * 500 * (ord(c) - 96) * times) * (times < 0.06) for c in text]
+    return 0.5 * np.concatenate(beeps) + 1e-3 * random.normal(size=len(text) * len(times))
+
+
+def write_speech(table, texts):
+    random, names = np.random.default_rng(0), [f"{i}.wav" for i in range(len(texts))]
+    for name, text in zip(names, texts, strict=True):
+        soundfile.write(table.with_name(name), tones(text, random), 8000)
+    pd.DataFrame({"audio": names, "text": texts}).to_csv(table, index=False)
+
+
 def write_stand_ins(config, root):
     task, random = load_config(config).task, np.random.default_rng(0)
     join = getattr(task, "join", None)
     settings = (getattr(task, key, None) for key in ("path", "test_path", "labels"))
     names = [name for setting in (*settings, join and join.path) for name in as_tuple(setting)]
-    for name in filter(sources().__contains__, names):
+    for name in filter({*sources(), "speech.csv", "seq2seq/fra.txt"}.__contains__, names):
         path = root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         if name.startswith("jsb"):
             pieces = random.integers(40, 80, (3, 4, 30, 3)).tolist()
             path.write_text(json.dumps(dict(zip(("train", "valid", "test"), pieces, strict=True))))
+        elif name.startswith("fsdd"):
+            path.mkdir()
+            for take in range(15):
+                soundfile.write(path / f"{take % 3}_a_{take}.wav", tones("ab", random), 8000)
+        elif name == "speech.csv":
+            write_speech(path, ["ab", "ba"] * 5)
+        elif name.endswith(".Z"):
+            strokes = (f".PEN_DOWN\n0 0\n{x} 30\n" for x in random.permutation(20))
+            segments = (f'.SEGMENT DIGIT {i} ? "{i % 3}"\n' for i in range(20))
+            path.write_bytes(ncompress.compress("".join([*strokes, *segments]).encode()))
+        elif name.startswith("seq2seq"):
+            path.write_text("".join(f"{i}\tN {i % 3}\n" for i in range(10, 50)))
         elif name.endswith(".json"):
             path.write_text(json.dumps({n: [["2014-01-20", "2014-01-21"]] for n in task.path}))
         elif name.endswith(".ts"):

@@ -30,6 +30,12 @@ def check_options(chunk: int | None, outputs: Outputs, backend: Backend) -> None
         raise ValueError(f"chunk must be a positive whole number or None; got {chunk!r}")
 
 
+def check_count(name: str, value: int) -> None:
+    """Raises `ValueError`, naming the argument, unless it is a positive whole number."""
+    if not (isinstance(value, numbers.Integral) and value > 0):
+        raise ValueError(f"{name} must be a positive whole number; got {value!r}")
+
+
 def read_sequences(
     xs: Any,
     feature_axes: int,

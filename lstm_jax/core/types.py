@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal, NamedTuple
 
 from annotated_types import Ge, Gt, Lt
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Float, Int
 
 Shape = tuple[int, ...]
 Params = dict[str, Any]
@@ -28,3 +28,13 @@ class Flags(NamedTuple):
     """The steps, all of them valid, that start from `initial`."""
     initial: State
     """None without `reset`."""
+
+
+class Hypotheses(NamedTuple):
+    """What a decoder found for each row. A beam adds an axis after the batch's, best first."""
+
+    tokens: Int[Array, "*batch time"]
+    """Zero beyond `lengths`."""
+    lengths: Int[Array, " *batch"]
+    scores: Float[Array, " *batch"]
+    """Log-probabilities, or minus infinity where a beam is wider than the hypotheses are many."""

@@ -1,7 +1,9 @@
 """Text as character tokens. A token is a character's place in an alphabet, which is a string."""
 
+import io
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,18 +13,24 @@ MAX_TEXT_BYTES = 128 * 2**20
 
 def read_text(path: Path, encoding: str = "utf-8") -> str:
     """The file's text, without a byte-order mark and with every line ending as a newline."""
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
+    with path.open("rb") as file:
+        return read_stream(file, str(path), encoding)
+
+
+def read_stream(stream: BinaryIO, name: str, encoding: str) -> str:
+    """As `read_text`, with a `name` for messages."""
+    if len(content := stream.read(MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
+        raise ValueError(f"{name} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
     try:
-        text = path.read_text(encoding).removeprefix("\ufeff")
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
     except LookupError as error:
         raise ValueError(f"unknown text encoding {encoding!r}") from error
     except UnicodeError as error:
-        raise ValueError(f"{path} is not {encoding} text; set its encoding ({error})") from error
+        raise ValueError(f"{name} is not {encoding} text; set its encoding ({error})") from error
     if "\0" in text:
-        raise ValueError(f"{path} is not {encoding} text; set its encoding (it has NUL bytes)")
+        raise ValueError(f"{name} is not {encoding} text; set its encoding (it has NUL bytes)")
     if not text or text.isspace():
-        raise ValueError(f"{path} is empty")
+        raise ValueError(f"{name} is empty")
     return text
 
 

@@ -6,6 +6,7 @@ from lstm_jax.models.feed_forward import Dense, Embedding
 from lstm_jax.models.mlp import MLP
 from lstm_jax.models.model import Model
 from lstm_jax.models.regularized import Regularized
+from lstm_jax.models.seq2seq import EncoderDecoder
 from lstm_jax.models.stack import Stack
 from lstm_jax.models.xlstm import XLSTM
 
@@ -15,6 +16,7 @@ __all__ = [
     "Bidirectional",
     "Dense",
     "Embedding",
+    "EncoderDecoder",
     "Highway",
     "Model",
     "Regularized",

@@ -17,16 +17,16 @@ class Call:
     """The checked arguments of `Model.apply`. Sequences are batch-major, and lengths a mask."""
 
     batch_shape: Shape
-    state: State | None
-    initial_state: State | None
-    mask: Array | None
-    reset: Array | None
-    reverse: bool
-    outputs: Outputs
-    chunk: int | None
-    backend: Backend
-    training: bool
-    key: PRNGKeyArray | None
+    state: State | None = None
+    initial_state: State | None = None
+    mask: Array | None = None
+    reset: Array | None = None
+    reverse: bool = False
+    outputs: Outputs = "all"
+    chunk: int | None = None
+    backend: Backend = "auto"
+    training: bool = False
+    key: PRNGKeyArray | None = None
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""

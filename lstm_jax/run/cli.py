@@ -79,7 +79,7 @@ def predict(
     run: Annotated[Path, Argument(help="The folder of a run.")],
     file: Annotated[Path | None, Argument(help="New data; by default, the run's own.")] = None,
     out: Annotated[Path | None, Option(help="The file to write, with a plot beside it.")] = None,
-    prompt: Annotated[str, Option(help="For text: what to continue.")] = "",
+    prompt: Annotated[str, Option(help="What to continue, or to translate.")] = "",
     length: Annotated[
         int | None,
         Option(
@@ -88,6 +88,9 @@ def predict(
     ] = None,
     temperature: Annotated[float, Option(help="0 takes the likeliest at each step.")] = 0.8,
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="Chooses the sample.")] = 0,
+    beam: Annotated[int | None, Option(min=1, max=64, help="The width of the search.")] = None,
+    sample: Annotated[bool, Option("--sample", help="Draw each translation at random.")] = False,
+    align: Annotated[str | None, Option(help="A transcript, to find in the recording.")] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
     dates: Dates = None,
@@ -96,15 +99,13 @@ def predict(
     quotes: Quotes = None,
 ) -> None:
     """Apply a trained model to a file, or sample text or music from it."""
-    from lstm_jax.data.location import find_data
     from lstm_jax.run import prediction
     from lstm_jax.tasks.application import Request
 
     reading = _reading(encoding, decimal, dates, missing, sheet, quotes)
     with _reported():
-        with blame("cannot predict"):
-            request = Request(file and find_data(str(file)), length, temperature, seed)
-        prediction.predict(run, request, prompt, reading, out)
+        request = Request(file, length, temperature, seed, prompt, beam, sample, align)
+        prediction.predict(run, request, reading, out)
 
 
 @app.command()

@@ -11,8 +11,9 @@ import numpy as np
 from lstm_jax import diagnostics
 from lstm_jax.core.types import Params
 from lstm_jax.core.watch import Unrolled, watching
-from lstm_jax.models import Model, Stack
+from lstm_jax.models import EncoderDecoder, Model, Stack
 from lstm_jax.models.masked_cell import MaskedCell
+from lstm_jax.models.recurrent import as_model
 from lstm_jax.models.xlstm.convolution import CausalConvolution
 from lstm_jax.run import inspection_plots as plots
 from lstm_jax.run.errors import blame
@@ -35,7 +36,7 @@ def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[st
     folder = RunFolder(out or Path(run, "inspection"))
     folder.path.mkdir(parents=True, exist_ok=True)
     xs = validation_sequence(task)[:steps]
-    for index, (name, call) in enumerate(cells_at_work(model, params, xs)):
+    for index, (name, call) in enumerate(cells_at_work(*_reader(model, params, xs))):
         title = f"cell {index}: {name}"
         with blame(title):
             findings = _examine(call)
@@ -80,6 +81,15 @@ def validation_sequence(task: Task) -> jax.Array:
     resets = [] if batch.reset is None else np.flatnonzero(batch.reset[row, :length]).tolist()
     start, end = max(itertools.pairwise([0, *resets, length]), key=lambda ends: ends[1] - ends[0])
     return batch.inputs[row, start:end]
+
+
+def _reader(
+    model: Stack | EncoderDecoder, params: Params, xs: jax.Array
+) -> tuple[Model, Params, jax.Array]:
+    """The part that reads the inputs, and those in the order that it reads them."""
+    if isinstance(model, EncoderDecoder):
+        return as_model(model.encoder), params["encoder"], xs[::-1] if model.reverse_source else xs
+    return model, params, xs
 
 
 def _name(call: Unrolled) -> str:

@@ -4,12 +4,13 @@ import dataclasses
 import io
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 
 from lstm_jax.core.types import Params, Shape
-from lstm_jax.models import Stack
+from lstm_jax.models import EncoderDecoder, Stack
 from lstm_jax.run.arrays import from_arrays, to_arrays
 from lstm_jax.run.config import Config, load_config
 from lstm_jax.run.errors import RunError, blame
@@ -49,7 +50,7 @@ def with_data(config: Config) -> Config:
         return dataclasses.replace(config, task=config.task.load())
 
 
-def read_run(path: str | Path) -> tuple[Config, Stack, Params]:
+def read_run(path: str | Path) -> tuple[Config, Any, Params]:
     """Like `load_run`, with the config."""
     folder = RunFolder(path)
     folder.require_run()
@@ -76,7 +77,7 @@ def read_arrays(path: Path) -> tuple[Shape, dict[str, np.ndarray]]:
         raise RunError(f"{path} is damaged or of another model: {error}") from error
 
 
-def load_run(path: str | Path) -> tuple[Stack, Params]:
+def load_run(path: str | Path) -> tuple[Stack | EncoderDecoder, Params]:
     """The model of the run in the folder `path`, and its weights with the best validation score.
 
     A `package.module:Class` in the run's config is imported, as it was for training.

@@ -12,6 +12,7 @@ from lstm_jax.models import (
     Bidirectional,
     Dense,
     Embedding,
+    EncoderDecoder,
     Highway,
     Model,
     Regularized,
@@ -22,6 +23,7 @@ from lstm_jax.models import (
 from lstm_jax.models.dropout import is_on
 from lstm_jax.models.regularized import Deviation
 from lstm_jax.tasks import Task
+from lstm_jax.tasks.seq2seq.translate import Translate
 
 MAX_LAYERS = 128
 _DEFAULT_EMBEDDING = 64
@@ -35,6 +37,22 @@ class HeadConfig(Settings):
     use_bias: bool = True
     init_range: Annotated[float, Gt(0)] | None = None
     tied: bool = False
+
+
+class DecoderConfig(Settings):
+    """The half of an `EncoderDecoder` that writes. The rest of `ModelConfig` is the encoder.
+
+    Attributes:
+        cell: By default, the encoder's, or its lowest.
+        layers: The first attends, and any others read its context.
+        embedding: By default, as for the encoder's tokens.
+    """
+
+    cell: Cell | Model | None = None
+    layers: Annotated[int, Gt(0), Le(MAX_LAYERS)] = 1
+    embedding: Count | None = None
+    attention: Literal["additive", "multiplicative", "none"] = "multiplicative"
+    reverse_source: bool = False
 
 
 class ModelConfig(Settings):
@@ -64,13 +82,14 @@ class ModelConfig(Settings):
     zoneout: Rate = 0.0
     zoneout_c: Rate | None = None
     head: HeadConfig = dataclasses.field(default_factory=HeadConfig)
+    decoder: DecoderConfig | None = None
 
     def validate(self) -> None:
         if not 1 <= (count := len(self._cells())) <= MAX_LAYERS:
             raise ValueError(f"cell and layers must make 1 to {MAX_LAYERS} layers; got {count}")
         self._stack()  # Refuses settings that do not fit together, before any data is read.
 
-    def build(self, task: Task) -> Stack:
+    def build(self, task: Task) -> Stack | EncoderDecoder:
         """The model for a `task` that is loaded, or was saved with a run."""
         stack = self._stack()
         if (task.predicts_inputs or task.continues) and not stack.causal:
@@ -84,10 +103,33 @@ class ModelConfig(Settings):
             )
         embedding = stack.embedding
         if task.vocabulary is not None:
-            width = self.embedding or min(task.vocabulary, _DEFAULT_EMBEDDING)
-            embedding = Embedding(task.vocabulary, width)
+            embedding = Embedding(task.vocabulary, self._embedding(task.vocabulary))
+        if isinstance(task, Translate):
+            return self._with_decoder(dataclasses.replace(stack, embedding=embedding), task)
+        if self.decoder is not None:
+            raise ValueError("model.decoder is only for the task translate")
         head = Dense(task.output_size, self.head.use_bias, self.head.init_range)
         return dataclasses.replace(stack, embedding=embedding, head=head, tied=self.head.tied)
+
+    def _with_decoder(self, encoder: Stack, task: Task) -> EncoderDecoder:
+        if self.head != HeadConfig():
+            raise ValueError("model.head does not apply to a decoder")
+        own = self.decoder or DecoderConfig()
+        layer = self._regularized(own.cell or self._cells()[0])
+        upper = [self._connected(layer)] * (own.layers - 1)
+        return EncoderDecoder(
+            encoder,
+            layer,
+            task.output_size,
+            own.embedding or self._embedding(task.output_size),
+            None if own.attention == "none" else own.attention,
+            Stack(upper, dropout=self.dropout) if upper else None,
+            own.reverse_source,
+            self.dropout,
+        )
+
+    def _embedding(self, vocabulary: int) -> int:
+        return self.embedding or min(vocabulary, _DEFAULT_EMBEDDING)
 
     def _cells(self) -> tuple[Cell | Model, ...]:
         return (self.cell if isinstance(self.cell, tuple) else (self.cell,)) * self.layers
@@ -100,11 +142,16 @@ class ModelConfig(Settings):
         return Stack(layers, embedding, None, self.dropout, self.learn_initial_state)
 
     def _layer(self, layer: Cell | Model) -> Cell | Model:
-        rates = {name: getattr(self, name) for name in _EVERY_LAYER}
-        if any(map(is_on, rates.values())):
-            layer = Regularized(layer, **rates)
+        layer = self._regularized(layer)
         if self.bidirectional:
             layer = Bidirectional(
                 layer, merge="sum" if self.bidirectional == "sum" else "concatenate"
             )
+        return self._connected(layer)
+
+    def _regularized(self, layer: Cell | Model) -> Cell | Model:
+        rates = {name: getattr(self, name) for name in _EVERY_LAYER}
+        return Regularized(layer, **rates) if any(map(is_on, rates.values())) else layer
+
+    def _connected(self, layer: Cell | Model) -> Cell | Model:
         return layer if self.connection is None else _CONNECTIONS[self.connection](layer)

@@ -11,7 +11,17 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from lstm_jax.run.plots import new_figure, png
-from lstm_jax.tasks.exhibits import Chart, Confusion, Film, Notes, Panel, Picture
+from lstm_jax.run.sequence_pictures import alignment, attentions
+from lstm_jax.tasks.exhibits import (
+    Alignment,
+    Attentions,
+    Chart,
+    Confusion,
+    Film,
+    Notes,
+    Panel,
+    Picture,
+)
 
 _MOST_CLASSES = 25
 _MOST_FRAMES = 40
@@ -33,7 +43,13 @@ def drawn(picture: Picture) -> tuple[str, bytes]:
     """A file's suffix and content."""
     if isinstance(picture, Film):
         return ".gif", _gif(picture)
-    draw: dict[type, Callable[..., Figure]] = {Chart: _chart, Confusion: _confusion, Notes: _notes}
+    draw: dict[type, Callable[..., Figure]] = {
+        Chart: _chart,
+        Confusion: _confusion,
+        Notes: _notes,
+        Alignment: alignment,
+        Attentions: attentions,
+    }
     return ".png", png(draw[type(picture)], picture)
 
 

@@ -1,6 +1,7 @@
 """The learning curve, and the style of every plot."""
 
 import io
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,7 +21,9 @@ _STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "text.usete
 def png(draw: Callable[..., Figure], *arguments: Any) -> bytes:
     """The figure that `draw` makes of the `arguments`."""
     content = io.BytesIO()
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # A letter that the font lacks is drawn as a box, which says as much.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = draw(*arguments)
         # Names come from users, and a `$` in one is not mathematics. A log scale's ticks are.
         for text in figure.findobj(Text):

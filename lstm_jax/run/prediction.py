@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lstm_jax.data.location import find_data
+from lstm_jax.data.text import read_stream
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.loading import read_run
 from lstm_jax.run.reports import as_file, net_of
@@ -15,45 +17,64 @@ from lstm_jax.run.sampling import continue_text
 from lstm_jax.tasks.application import Answer, Application, Request
 from lstm_jax.tasks.real.text import Text
 
+_OPTIONS = {
+    "prompt": "text and translation",
+    "length": "text and music",
+    "beam": "translation, speech and handwriting",
+    "sample": "translation",
+    "align": "speech and handwriting",
+}
 
-def predict(
-    run: Path, request: Request, prompt: str, reading: Mapping[str, Any], out: Path | None
-) -> None:
+
+def predict(run: Path, request: Request, reading: Mapping[str, Any], out: Path | None) -> None:
     """Writes the answer to `out`, with any plot beside it. Without `out`, text is printed."""
     if not 0 <= request.temperature < math.inf:
         raise RunError(f"--temperature must be 0 or more; got {request.temperature}")
     config, model, params = read_run(run)
     task = config.task
+    if request.file is not None:
+        piped = str(request.file) == "-" and "prompt" in getattr(task, "options", ())
+        with blame("cannot predict"):
+            request = request._replace(file=None if piped else find_data(str(request.file)))
     if isinstance(task, Text) and task.alphabet is not None:
         if request.file or out:
             raise RunError(f"{run} was trained on text: it takes --prompt, and no file or --out")
-        print(continue_text(model, params, task.alphabet, prompt, request))
+        _check_options(run, request, ("prompt", "length", "sample"))
+        print(continue_text(model, params, task.alphabet, request.prompt, request))
         return
     if not isinstance(task, Application):
         raise RunError(
             f"{run} was not trained on text or on a file of your own; load it in Python with "
             "lstm_jax.load_run"
         )
-    if prompt:
-        raise RunError(f"--prompt is for a run on text; give {run} a file")
-    if request.length and not task.samples:
-        raise RunError(
-            f"--length is for text and music; {run} predicts as far as it was trained to"
-        )
-    if out is None and task.suffix != ".csv":
+    _check_options(run, request, task.options)
+    if out is None and task.suffix not in (".csv", ".txt"):
         names = (run / f"prediction-{number}{task.suffix}" for number in itertools.count(1))
         out = next(name for name in names if not any(run.glob(f"{name.stem}.*")))
     if out is not None and out.suffix.lower() != task.suffix:
         raise RunError(f"--out must end in {task.suffix} for this run; got {out}")
     with blame("cannot predict"):
         task = dataclasses.replace(task, read=dataclasses.replace(task.read, **reading))
-        answer = task.apply(net_of(config, params), request)
+        if "prompt" in task.options and not (request.file or request.prompt):
+            typed = read_stream(sys.stdin.buffer, "standard input", task.read.encoding)
+            request = request._replace(prompt=typed)
+        answer = task.apply(net_of(config, params), request._replace(pictured=out is not None))
     for note in dict.fromkeys(answer.notes):
         print(f"note: {note}", file=sys.stderr)
     if out is None:
         print(as_file(answer.content, task)[1].decode(), end="")
     else:
         _write(answer, task, out)
+
+
+def _check_options(run: Path, request: Request, taken: tuple[str, ...]) -> None:
+    for name, purpose in _OPTIONS.items():
+        if getattr(request, name) and name not in taken:
+            raise RunError(f"--{name} is for a run on {purpose}, which {run} is not")
+    if request.prompt and request.file:
+        raise RunError("give a file or --prompt, not both")
+    if request.beam and request.sample:
+        raise RunError("give --beam or --sample, not both")
 
 
 def _write(answer: Answer, task: Application, out: Path) -> None:

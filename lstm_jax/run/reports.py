@@ -1,10 +1,13 @@
 """The files that a task on a user's data adds to its run folder."""
 
 import functools
+from types import SimpleNamespace
+from typing import Any
 
 import pandas as pd
 
 from lstm_jax.core.types import Params
+from lstm_jax.models import EncoderDecoder
 from lstm_jax.run.config import Config
 from lstm_jax.run.errors import blame
 from lstm_jax.run.folder import RunFolder
@@ -21,9 +24,16 @@ def notes(task: Task) -> list[str]:
     return [f"note: {note}" for note in dict.fromkeys(noted)]
 
 
-def net_of(config: Config, params: Params) -> Net:
-    """The trained model, as a task calls it."""
-    return functools.partial(config.model.build(config.task).apply, params, backend=config.backend)
+def net_of(config: Config, params: Params) -> Any:
+    """The trained model, as a task calls it: a `Net`, or an encoder-decoder's three methods."""
+    model = config.model.build(config.task)
+
+    def bound(method: str) -> Net:
+        return functools.partial(getattr(model, method), params, backend=config.backend)
+
+    if isinstance(model, EncoderDecoder):
+        return SimpleNamespace(**{name: bound(name) for name in ("apply", "beam_search", "sample")})
+    return bound("apply")
 
 
 def write_report(folder: RunFolder, config: Config, params: Params) -> tuple[Report, list[str]]:
@@ -56,4 +66,6 @@ def as_file(content: Content, task: Application) -> tuple[str, bytes]:
     """Its suffix and its bytes."""
     if isinstance(content, pd.DataFrame):
         return ".csv", table_as_csv(content).encode()
+    if isinstance(content, str):
+        return ".txt", content.encode()
     return (task.suffix, content) if isinstance(content, bytes) else drawn(content)

@@ -2,7 +2,8 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
 
@@ -10,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from annotated_types import Gt, Lt
+from annotated_types import Gt, Le, Lt
 from jaxtyping import Array
 
 from lstm_jax.core.types import State
@@ -20,8 +21,9 @@ from lstm_jax.tasks.task import Batch, HeldOut, Scores, Task
 
 Net = Callable[..., tuple[State, Array]]
 """A model's `apply`, with its weights given."""
-Content = pd.DataFrame | Picture | bytes
+Content = pd.DataFrame | Picture | bytes | str
 Share = Annotated[float, Gt(0), Lt(1)]
+Beam = Annotated[int, Gt(0), Le(64)]
 
 _ON_HOST = {"config": False, "pytree": False}
 
@@ -36,18 +38,26 @@ class Report(NamedTuple):
 
 
 class Request(NamedTuple):
-    """The arguments of `lstm-jax predict`. With no `file`, it is the one trained on."""
+    """The arguments of `lstm-jax predict`. With no `file`, it is the one trained on.
+
+    Unless `pictured`, no picture will be drawn, and a task may spare itself the work.
+    """
 
     file: Path | None = None
     length: int | None = None
     temperature: float = 0.8
     seed: int = 0
+    prompt: str = ""
+    beam: int | None = None
+    sample: bool = False
+    align: str | None = None
+    pictured: bool = False
 
 
 class Answer(NamedTuple):
     """What `lstm-jax predict` writes."""
 
-    content: pd.DataFrame | bytes
+    content: pd.DataFrame | bytes | str
     picture: Picture | None = None
     notes: Sequence[str] = ()
 
@@ -60,7 +70,7 @@ class Application(Task):
         source: What `load` read, in the file's own terms.
         notes: What the user should know of how it was read.
         suffix: That of the file which `apply` makes.
-        samples: Whether `apply` draws a sample, of the length that is requested.
+        options: Which of `length`, `prompt`, `beam`, `sample` and `align` its `apply` reads.
     """
 
     read: Reading = dataclasses.field(default_factory=Reading, kw_only=True)
@@ -74,7 +84,7 @@ class Application(Task):
         default=(), kw_only=True, repr=False, compare=False, metadata=_ON_HOST
     )
     suffix: ClassVar[str] = ".csv"
-    samples: ClassVar[bool] = False
+    options: ClassVar[tuple[str, ...]] = ()
 
     @abc.abstractmethod
     def report(self, net: Net) -> Report:
@@ -109,15 +119,16 @@ def mapped(function: Callable[[Any, Array], Any], data: Any, items: np.ndarray, 
     return jax.tree.map(lambda *part: np.concatenate(part)[: len(items)], *parts())
 
 
-def mean_scores(held_out: HeldOut, score: Callable[[Batch], Scores]) -> dict[str, float]:
-    """Over a whole split, weighted as a model's scores are. None if nothing is scored."""
+def mean_scores(parts: Sequence[HeldOut], score: Callable[[Batch], Scores]) -> dict[str, float]:
+    """Over a whole split, weighted as a model's scores are. Empty if nothing is scored."""
 
-    def weighted(index: Array) -> tuple[Scores, Array]:
+    def weighted(held_out: HeldOut, index: Array) -> tuple[Scores, Array]:
         batch = held_out.batch(index)
         assert batch.scored is not None
         return score(batch), batch.scored.sum()
 
-    scores, weights = jax.lax.map(weighted, jnp.arange(held_out.batches))
+    each = (jax.lax.map(functools.partial(weighted, p), jnp.arange(p.batches)) for p in parts)
+    scores, weights = jax.tree.map(lambda *values: np.concatenate(values), *each)
     if not weights.any():
         return {}
     return {name: float(np.average(values, weights=weights)) for name, values in scores.items()}
@@ -137,6 +148,23 @@ def split_in_order(count: int, validation: float, test: float, items: str) -> di
         raise ValueError(f"too few {items} for training, validation and test: there are {count}")
     parts = np.split(np.arange(count, dtype=np.int32), [-tested - validated, -tested])
     return dict(zip(("training", "validation", "test"), parts, strict=True))
+
+
+def split_at_random(
+    keys: Sequence[Hashable], validation: float, test: float, count: int, items: str
+) -> dict[str, np.ndarray]:
+    """The numbers of the items in each split, alike for every seed. Equal keys stay together.
+
+    If `count` is more than there are keys, the further items are the test split.
+    """
+    groups, distinct = pd.factorize(np.array(keys, object))
+    order = np.random.RandomState(0).permutation(len(distinct))  # This generator never changes.
+    parts = split_in_order(len(order), validation, test * (count == len(keys)), items)
+    rows = {split: np.flatnonzero(np.isin(order[groups], part)) for split, part in parts.items()}
+    if count > len(keys):
+        rows["training"] = np.union1d(rows["training"], rows["test"])
+        rows["test"] = np.arange(len(keys), count)
+    return rows
 
 
 def confusion(actual: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:

@@ -49,4 +49,42 @@ class Film(NamedTuple):
     captions: Sequence[str]
 
 
-Picture = Chart | Confusion | Notes | Film
+class Mark(NamedTuple):
+    """The stretch of a recording that an alignment gives to a label."""
+
+    label: str
+    start: float
+    end: float
+
+
+class Alignment(NamedTuple):
+    """A recording, with the chance that each frame is a label and not a blank.
+
+    Attributes:
+        spectra: Of a sound, `(frames, bands)`.
+        ink: Of a pen: each point's x and y, and whether it starts a stroke.
+    """
+
+    times: np.ndarray
+    unit: str
+    chances: np.ndarray
+    marks: Sequence[Mark]
+    spectra: np.ndarray | None = None
+    ink: np.ndarray | None = None
+
+
+class Attended(NamedTuple):
+    """The weight of each source token, by column, for each target token and then the end."""
+
+    weights: np.ndarray
+    source: Sequence[str]
+    target: Sequence[str]
+
+
+class Attentions(NamedTuple):
+    """A few examples."""
+
+    panels: Sequence[Attended]
+
+
+Picture = Chart | Confusion | Notes | Film | Alignment | Attentions

@@ -1,10 +1,14 @@
 """Supervised training by backpropagation through time, full or truncated."""
 
+from functools import partial
+
 import jax
 import optax  # type: ignore[import-untyped]
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Params, State
+from lstm_jax.tasks.buckets import Sampler, samplers
+from lstm_jax.training.buckets import bucket_at
 from lstm_jax.training.gradients import all_finite
 from lstm_jax.training.method import Learner, Update
 from lstm_jax.training.supervised import Supervised
@@ -25,13 +29,15 @@ class BPTT(Supervised):
     def update(self, learner: Learner, key: PRNGKeyArray, step: Array) -> Update:
         params, (moments, carry) = learner
         batch_key, dropout_key = jax.random.split(key)
-        batch = self.task.sample(batch_key, self.batch_size, step)
 
-        def objective(params: Params) -> tuple[Array, State]:
+        def objective(sample: Sampler, params: Params) -> tuple[Array, State]:
+            batch = sample(batch_key, self.batch_size, step)
             state, scores = self._run(params, carry, batch, step == 0, dropout_key)
             return scores[self.task.objective], state
 
-        (loss, carry), gradients = jax.value_and_grad(objective, has_aux=True)(params)
+        sizes, samples = zip(*samplers(self.task), strict=True)
+        buckets = [jax.value_and_grad(partial(objective, s), has_aux=True) for s in samples]
+        (loss, carry), gradients = jax.lax.switch(bucket_at(step, sizes), buckets, params)
         changes, new_moments = self.optimizer.build(self.steps).update(gradients, moments, params)
         proposed = optax.apply_updates(params, changes), new_moments
         # The moments count too: once Adam's is infinite, every later change is a silent zero.

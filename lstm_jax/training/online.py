@@ -9,6 +9,7 @@ from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Params, State
+from lstm_jax.models import Stack
 from lstm_jax.tasks.stream import Stream, Symbol
 from lstm_jax.training import traces
 from lstm_jax.training.gradients import all_finite
@@ -39,6 +40,7 @@ class Online(Supervised):
         rate_decay: Multiplies the learning rate after each symbol, until the stream ends.
     """
 
+    model: Stack
     rate_decay: Decay = 1.0
 
     def validate(self) -> None:

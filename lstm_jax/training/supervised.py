@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Backend, Count, Params, Shape, State
-from lstm_jax.models import Stack
+from lstm_jax.models import EncoderDecoder, Stack
 from lstm_jax.models.feed_forward import FeedForward
-from lstm_jax.tasks.task import Batch, Goal, Scores, Split, Task
+from lstm_jax.tasks.buckets import held_outs
+from lstm_jax.tasks.task import Batch, Goal, HeldOut, Scores, Split, Task
 from lstm_jax.training.method import Method
 from lstm_jax.training.optimizer import Optimizer
 
@@ -24,7 +25,7 @@ class Supervised(Method):
     """
 
     task: Task
-    model: Stack
+    model: Stack | EncoderDecoder
     optimizer: Optimizer
     batch_size: Count
     steps: Count
@@ -36,24 +37,25 @@ class Supervised(Method):
         return self.task.goal
 
     def evaluate(self, params: Params, split: Split) -> Scores:
-        held_out = self.task.held_out(split)
-
-        def score(carry: State, index: Array) -> tuple[State, tuple[Scores, Any]]:
-            batch = held_out.batch(index)
-            carry, scores = self._run(params, carry, batch, index == 0)
-            return carry, (scores, 1 if batch.scored is None else batch.scored.sum())
-
-        carry = self._carry(jax.eval_shape(held_out.batch, jnp.int32(0)).inputs.shape)
-        per_batch: tuple[Scores, Any] = jax.lax.scan(score, carry, jnp.arange(held_out.batches))[1]
-        scores, weights = per_batch
+        parts = (self._batch_scores(params, part) for part in held_outs(self.task, split))
+        scores, weights = jax.tree.map(lambda *values: jnp.concatenate(values), *parts)
         # Without the clip, rounding can keep a perfect score from meeting a goal of exactly 1.
         return {
             name: jnp.clip(jnp.average(values, weights=weights), values.min(), values.max())
             for name, values in scores.items()
         }
 
+    def _batch_scores(self, params: Params, held_out: HeldOut) -> tuple[Scores, Any]:
+        def score(carry: State, index: Array) -> tuple[State, tuple[Scores, Any]]:
+            batch = held_out.batch(index)
+            carry, scores = self._run(params, carry, batch, index == 0)
+            return carry, (scores, 1 if batch.scored is None else batch.scored.sum())
+
+        carry = self._carry(jax.eval_shape(held_out.batch, jnp.int32(0)).inputs.shape)
+        return jax.lax.scan(score, carry, jnp.arange(held_out.batches))[1]
+
     def _carry(self, input_shape: Shape) -> State | None:
-        if not self.task.continues:
+        if not self.task.continues or isinstance(self.model, EncoderDecoder):
             return None
         return self.model.initial_state(input_shape[:1], input_shape[2:])
 
@@ -65,26 +67,17 @@ class Supervised(Method):
         first: Array,
         dropout_key: PRNGKeyArray | None = None,
     ) -> tuple[State | None, Scores]:
-        reset = batch.reset
-        if self.task.continues:
-            # A reset, unlike the first carry, reaches an initial state that is learned.
-            reset = jnp.zeros(batch.inputs.shape[:2], bool) if reset is None else reset
-            reset |= first & (jnp.arange(reset.shape[1]) == 0)
-        model = self.model
-        if batch.steps is not None:
-            model = dataclasses.replace(model, head=_AtSteps(model.head, batch.steps))
-        state, predictions = model.apply(
-            params,
-            batch.inputs,
-            carry,
-            batch.lengths,
-            reset=reset,
-            outputs=self.task.outputs,
-            chunk=self.chunk,
-            backend=self.backend,
-            training=dropout_key is not None,
-            key=dropout_key,
-        )
+        options: dict[str, Any] = {"chunk": self.chunk, "backend": self.backend}
+        options |= {"training": dropout_key is not None, "key": dropout_key}
+        if isinstance(self.model, EncoderDecoder):
+            forced = batch.inputs, batch.targets, batch.lengths
+            state, predictions = None, self.model.apply(params, *forced, **options)[0]
+        else:
+            model = self.model
+            if batch.steps is not None:
+                model = dataclasses.replace(model, head=_AtSteps(model.head, batch.steps))
+            options |= {"reset": self._reset(batch, first), "outputs": self.task.outputs}
+            state, predictions = model.apply(params, batch.inputs, carry, batch.lengths, **options)
         scores = self.task.score(predictions, batch)
         if not isinstance(scores, dict) or any(map(jnp.ndim, scores.values())):
             raise ValueError("the task's score must return a dict of scalars")
@@ -92,6 +85,13 @@ class Supervised(Method):
             if name not in scores:
                 raise ValueError(f"the task's score must return a scalar named {name!r}")
         return (state if self.task.continues else None), scores
+
+    def _reset(self, batch: Batch, first: Array) -> Array | None:
+        if not self.task.continues:
+            return batch.reset
+        # A reset, unlike the first carry, reaches an initial state that is learned.
+        reset = jnp.zeros(batch.inputs.shape[:2], bool) if batch.reset is None else batch.reset
+        return reset | (first & (jnp.arange(reset.shape[1]) == 0))
 
 
 class _AtSteps(FeedForward):

@@ -53,6 +53,19 @@ def test_a_failure_says_which_file_to_put_where(served, tmp_path, monkeypatch, f
     assert not target.exists()
 
 
+def test_a_folder_arrives_whole_or_not_at_all(served, tmp_path, monkeypatch):
+    source = public.sources()["series/a.csv"] | {"path": "data"}
+    source["sha256"] = hashlib.sha256(CONTENT + b"b").hexdigest()
+    monkeypatch.setattr(public, "sources", lambda: {"both": source})
+    monkeypatch.setattr(public, "FOLDERS", {"both": ["a.csv", "b.csv"]})
+    served.with_name("b.csv").write_bytes(b"c")
+    with pytest.raises(ValueError, match="checksum"):
+        find_data("both", folder=True)
+    assert not list((tmp_path / "data").iterdir())
+    served.with_name("b.csv").write_bytes(b"b")
+    assert (find_data("both", folder=True) / "a.csv").read_bytes() == CONTENT
+
+
 def test_every_source_is_pinned():
     for source in public.sources().values():
         assert re.fullmatch("[0-9a-f]{64}", source["sha256"])

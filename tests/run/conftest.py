@@ -18,8 +18,8 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 def cli():
     """Runs `lstm-jax` in this process, and checks its exit status."""
 
-    def run(*arguments, status=0):
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    def run(*arguments, status=0, input=None):
+        result = CliRunner().invoke(app, list(map(str, arguments)), input, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result
 

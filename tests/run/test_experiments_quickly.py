@@ -21,10 +21,12 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
         ("gradients", 2, 2),
         ("applications", 2, 0),
         ("odyssey", 1, 1),
+        ("seq2seq", 2, 1),
     ],
 )
 def test_it_prints_its_tables_and_draws_its_figures(script, tables, figures, monkeypatch, capfd):
-    write_stand_ins("odyssey", Path())
+    for config in ("odyssey", "handwriting"):
+        write_stand_ins(config, Path())
     monkeypatch.syspath_prepend(EXPERIMENTS)
     monkeypatch.setattr(sys, "argv", [script, "--quick"])
     runpy.run_path(str(EXPERIMENTS / f"{script}.py"), run_name="__main__")

@@ -10,8 +10,8 @@ from lstm_jax.run.config import load_config
 from lstm_jax.run.shipped import shipped_configs
 from lstm_jax.tasks import TASKS
 
-# Held-out sets that would take far longer than two steps of training.
-LIMITS = {"length": 100, "test_length": 42, "test_count": 12, "delay": 100}
+# Sizes that would take far longer than two steps of training.
+LIMITS = {"length": 100, "test_length": 42, "test_count": 12, "delay": 100, "buckets": 1}
 
 
 @pytest.mark.parametrize("name", shipped_configs())

@@ -103,7 +103,7 @@ def test_scores_and_baselines_skip_missing_values(table, loaded):
         np.where(actual > q, p * (actual - q), (1 - p) * (q - actual))
         for p, q in ((0.2, -0.5), (0.8, 1))
     ]
-    scores = mean_scores(task.held_out("test"), constant)
+    scores = mean_scores([task.held_out("test")], constant)
     assert scores["mse"] == pytest.approx(np.mean((actual - 0.1) ** 2), 1e-5)
     assert scores["pinball"] == pytest.approx(np.mean(pinball), 1e-5)
     assert scores["coverage"] == pytest.approx(np.mean((actual >= -0.5) & (actual <= 1)), 1e-5)

@@ -107,7 +107,7 @@ class Events(Application):
         known = pd.Series(waits).where(following < classes - 1)
         usual = known.groupby(events).median().reindex(range(classes)).fillna(known.median())
         table = jnp.column_stack([logits, usual.fillna(0).to_numpy()])
-        return mean_scores(self.held_out("test"), lambda b: self.score(table[b.targets[0]], b))
+        return mean_scores([self.held_out("test")], lambda b: self.score(table[b.targets[0]], b))
 
     def report(self, net: Net) -> Report:
         names = self.fitted["events"] + _OUTCOMES

@@ -103,8 +103,8 @@ class Frames(Application):
     def baseline(self) -> dict[str, float]:
         """Persistence, which repeats the last frame. Beside it, the mean of all training pixels."""
         test, mean = self.held_out("test"), self.fitted["mean"] / self.fitted["scale"]
-        flat = mean_scores(test, lambda batch: _scores(jnp.float32(mean), batch))
-        persistence = mean_scores(test, lambda batch: _scores(batch.targets[0][:, -1:], batch))
+        flat = mean_scores([test], lambda batch: _scores(jnp.float32(mean), batch))
+        persistence = mean_scores([test], lambda batch: _scores(batch.targets[0][:, -1:], batch))
         both = {"persistence": persistence, "mean": flat}
         return persistence | {f"{n}.{k}": v for n, own in both.items() for k, v in own.items()}
 

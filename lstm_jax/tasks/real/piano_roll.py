@@ -59,7 +59,7 @@ class PianoRoll(Application):
     output_size = KEYS
     predicts_inputs = True
     suffix = ".mid"
-    samples = True
+    options = ("length",)
 
     def load(self) -> Self:
         splits = self._read(find_data(self.path, folder=True))
@@ -106,7 +106,7 @@ class PianoRoll(Application):
         """Each key's frequency in training, with one added to the counts of both its states."""
         frames = self.data["training"]["frames"]
         logits = jnp.log((frames.sum(0) + 1) / ((~frames).sum(0) + 1))
-        return mean_scores(self.held_out("test"), lambda batch: self.score(logits, batch))
+        return mean_scores([self.held_out("test")], lambda batch: self.score(logits, batch))
 
     def report(self, net: Net) -> Report:
         answer = self.apply(net, Request())

@@ -143,7 +143,7 @@ class Windowed(Tabular):
             def score(batch: Batch, name: str = name) -> Scores:
                 return self._scores(batch.targets.guesses[name][..., None] + offsets, batch)
 
-            own = mean_scores(HeldOut(test.batches, lambda i: scored(test.batch(i))), score)
+            own = mean_scores([HeldOut(test.batches, lambda i: scored(test.batch(i)))], score)
             scores |= own if name == self.trivial else {}
             scores |= {f"{name}.{k}": v for k, v in own.items() if k in ("mse", "mae", "nse")}
         return scores

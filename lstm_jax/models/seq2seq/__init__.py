@@ -1,0 +1,5 @@
+"""From one sequence to another, of any length."""
+
+from lstm_jax.models.seq2seq.encoder_decoder import EncoderDecoder
+
+__all__ = ["EncoderDecoder"]

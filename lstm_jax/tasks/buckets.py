@@ -1,0 +1,121 @@
+"""Batches of similar lengths, so that little of each is padding, in a few shapes."""
+
+import abc
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from annotated_types import Gt, Le
+from jaxtyping import Array, PRNGKeyArray
+
+from lstm_jax.tasks.application import Application, in_batches, mean_scores
+from lstm_jax.tasks.task import Batch, HeldOut, Split, Task
+
+MAX_BUCKETS = 16
+_STEPS_PER_BATCH = 2048
+# A further shape costs a compilation, so it must save this share of the steps. Outside training,
+# where each example is run only a few times, it must also save this many.
+_LEAST_SHARE, _LEAST_STEPS = 0.03, 30_000
+
+Sampler = Callable[[PRNGKeyArray, int, Array], Batch]
+
+
+class Bucket(NamedTuple):
+    """Some examples. The other two count from 0 up to their longest input and target."""
+
+    examples: np.ndarray
+    inputs: np.ndarray
+    targets: np.ndarray
+
+    @property
+    def rows(self) -> int:
+        """How many examples to score or decode at once."""
+        return max(_STEPS_PER_BATCH // max(len(self.inputs), len(self.targets), 8), 1)
+
+
+class Bucketed(Application):
+    """A task whose `data["buckets"]` has a list of buckets for each split.
+
+    `sample` and `held_out` give the longest. Training uses them all, through the functions below.
+
+    Attributes:
+        buckets: The most buckets in a split. Each is compiled once.
+    """
+
+    buckets: Annotated[int, Gt(0), Le(MAX_BUCKETS)] = dataclasses.field(default=4, kw_only=True)
+
+    @abc.abstractmethod
+    def batch(self, bucket: Bucket, examples: Array, key: PRNGKeyArray | None = None) -> Batch:
+        """Some of a bucket's examples. With a key they are for training, and may be augmented."""
+
+    def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
+        return samplers(self)[-1][1](key, batch_size, step)
+
+    def held_out(self, split: Split) -> HeldOut:
+        return held_outs(self, split)[-1]
+
+    def _constant_scores(
+        self, logits: np.ndarray, steps: Callable[[Batch], Any]
+    ) -> dict[str, float]:
+        """The test scores of giving the same `logits` at all the `steps` of a batch."""
+        return mean_scores(
+            held_outs(jax.device_put(self), "test"),
+            lambda batch: self.score(jnp.tile(logits, (*steps(batch).shape[:2], 1)), batch),
+        )
+
+
+def samplers(task: Task) -> list[tuple[int, Sampler]]:
+    """For each shape of training batch, the number of its examples and how to draw one."""
+    if not isinstance(task, Bucketed):
+        return [(1, task.sample)]
+
+    def sample(bucket: Bucket, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
+        choice_key, key = jax.random.split(key)
+        examples = jax.random.choice(choice_key, jnp.asarray(bucket.examples), (batch_size,))
+        return task.batch(bucket, examples, key)
+
+    buckets = task.data["buckets"]["training"]
+    return [(len(bucket.examples), functools.partial(sample, bucket)) for bucket in buckets]
+
+
+def held_outs(task: Task, split: Split) -> list[HeldOut]:
+    """A split, as one part for each shape of batch."""
+    if not isinstance(task, Bucketed):
+        return [task.held_out(split)]
+
+    def batch(bucket: Bucket, items: Array) -> Batch:
+        return task.batch(bucket, jnp.asarray(bucket.examples)[items])
+
+    buckets = task.data["buckets"][split]
+    return [in_batches(len(b.examples), b.rows, functools.partial(batch, b)) for b in buckets]
+
+
+def bucketed(
+    examples: np.ndarray, inputs: np.ndarray, targets: np.ndarray, most: int, split: str = "test"
+) -> list[Bucket]:
+    """Divides `examples`, which index the two arrays of lengths. The longest come last.
+
+    Each cut is made where it saves the most padding.
+    """
+    lengths = np.maximum(inputs, targets)[examples]
+    examples, lengths = examples[np.argsort(lengths, kind="stable")], np.sort(lengths)
+    ends = np.array([0, len(lengths)])
+    places = np.arange(len(lengths))
+    least = max(_LEAST_SHARE * lengths.sum(), _LEAST_STEPS * (split != "training"))
+    while len(ends) <= most:
+        bucket = np.searchsorted(ends, places, "right")
+        savings = (places + 1 - ends[bucket - 1]) * (lengths[ends[bucket] - 1] - lengths)
+        if savings.max() <= least:
+            break
+        ends = np.sort(np.append(ends, savings.argmax() + 1))
+
+    def bucket_of(own: np.ndarray) -> Bucket:
+        widths = (np.arange(max(of[own].max(), 1), dtype=np.int32) for of in (inputs, targets))
+        return Bucket(own.astype(np.int32), *widths)
+
+    return [bucket_of(examples[start:end]) for start, end in itertools.pairwise(ends)]

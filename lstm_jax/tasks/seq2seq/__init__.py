@@ -1,0 +1,1 @@
+"""Tasks whose target is a sequence of another length than the input."""

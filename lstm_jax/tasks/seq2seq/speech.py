@@ -1,0 +1,103 @@
+"""Speech recognition."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from annotated_types import Ge, Gt, Le
+from jaxtyping import Array, PRNGKeyArray
+
+from lstm_jax.core.types import Rate
+from lstm_jax.data import audio
+from lstm_jax.data.spoken_digits import spoken_digits
+from lstm_jax.data.table import labels, read_table
+from lstm_jax.tasks.exhibits import Alignment, Mark
+from lstm_jax.tasks.seq2seq.ragged import Gathered
+from lstm_jax.tasks.seq2seq.transcribe import Recording, Transcribe
+from lstm_jax.tasks.task import TASKS
+
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq")
+# How far below an example's loudest band anything is heard, in nats of power: 70 dB.
+_RANGE = 16.0
+_MASKED_FRAMES = 5
+
+
+@TASKS.register("speech")
+class Speech(Transcribe):
+    """Transcribe sound, learnt from a table of audio paths and transcripts.
+
+    Attributes:
+        audio: The column of paths, which start from the table's folder.
+        speaker: A column. Only the recordings of one speaker are then joined.
+        time_masking: The share of stretches of 50 ms that training silences (Park et al. 2019).
+        band_masking: Training hides two ranges of bands, each of up to this share of them.
+    """
+
+    audio: str = "audio"
+    speaker: str | None = None
+    sample_rate: Annotated[int, Ge(4000), Le(48_000)] = 16_000
+    mels: Annotated[int, Gt(0), Le(256)] = 40
+    time_masking: Rate = 0.1
+    band_masking: Rate = 0.15
+
+    def _recordings(self, path: Path, labelled: bool, notes: list[str]) -> Iterator[Recording]:
+        if not labelled and path.suffix.lower() not in _TABLES:
+            yield Recording(str(path), self._heard(path), "")
+            return
+        columns = [self.audio, *filter(None, [self.text, self.speaker] * labelled)]
+        table = read_table(path, columns, self.read, is_data=lambda c: c.str.contains(r"\.\w+$"))
+        names, nothing = table.cells[self.audio], [""] * len(table.cells)
+        table.refuse(self.audio, names == "", "names no file")
+        texts = table.cells[self.text] if labelled else nothing
+        speakers = labels(table, self.speaker) if labelled and self.speaker else nothing
+        notes += table.notes
+        audio.mel_filters(self.sample_rate, self.mels)  # Its error is no row's fault.
+        for row, name, text, speaker in zip(names.index, names, texts, speakers, strict=True):
+            place = f"{path}, row {row}"
+            try:
+                frames = self._heard(path.parent / name.replace("\\", "/"))
+            except (ValueError, OSError) as error:
+                raise ValueError(f"{place}: {error}") from error
+            yield Recording(place, frames, text, speaker)
+
+    def _heard(self, path: Path) -> np.ndarray:
+        return audio.log_mel(audio.read_audio(path, self.sample_rate), self.sample_rate, self.mels)
+
+    def _features(self, frames: Gathered, key: PRNGKeyArray | None) -> Array:
+        """Between ±2, from silence to the loudest band, so that the gain makes no difference."""
+        rows, count, _ = frames.steps.shape
+        valid = (jnp.arange(count) < frames.lengths[:, None])[..., None]
+        loudest = jnp.max(frames.steps, (1, 2), keepdims=True, where=valid, initial=-jnp.inf)
+        features = 2 + 4 * jnp.maximum((frames.steps - loudest) / _RANGE, -1)
+        if key is None:
+            return features
+        time_key, band_key = jax.random.split(key)
+        stretches = jax.random.uniform(time_key, (rows, count // _MASKED_FRAMES + 1, 1))
+        silenced = stretches.repeat(_MASKED_FRAMES, 1)[:, :count] < self.time_masking
+        middle, width = jax.random.uniform(band_key, (2, 2, rows, 1, 1))
+        bands = (jnp.arange(self.mels) + 0.5) / self.mels
+        hidden = (abs(bands - middle) < width * self.band_masking / 2).any(0)
+        return jnp.where(silenced, -2, jnp.where(hidden, 0, features))
+
+    def _picture(self, frames: Gathered, chances: np.ndarray, marks: list[Mark]) -> Alignment:
+        hop, spectra = audio.HOP_SECONDS, frames.steps[0, : len(chances)]
+        timed = [Mark(label, start * hop, end * hop) for label, start, end in marks]
+        heard = np.maximum(spectra, spectra.max() - _RANGE)
+        return Alignment(np.arange(len(chances)) * hop, "seconds", chances, timed, spectra=heard)
+
+
+@TASKS.register("spoken-digits")
+class SpokenDigits(Speech):
+    """`speech` on the Free Spoken Digit Dataset (Jackson et al. 2016), with its own test split."""
+
+    path: str = "fsdd/recordings"
+    sample_rate: Annotated[int, Ge(4000), Le(48_000)] = 8000
+
+    def _files(self, notes: list[str]) -> list[list[Recording]]:
+        return [
+            [Recording(path.name, self._heard(path), digit, who) for path, digit, who in part]
+            for part in spoken_digits(self.path)
+        ]

@@ -1,0 +1,292 @@
+"""What the tasks that learn by CTC share: recordings in, text out, and no alignment given."""
+
+import abc
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from annotated_types import Gt, Le
+from jaxtyping import Array, PRNGKeyArray
+
+from lstm_jax import ctc
+from lstm_jax.ctc.likelihood import frames_needed
+from lstm_jax.data import tokens
+from lstm_jax.data.location import find_data
+from lstm_jax.data.tokens import Unit
+from lstm_jax.tasks.application import (
+    Answer,
+    Beam,
+    Net,
+    Report,
+    Request,
+    Share,
+    finite,
+    mapped,
+    split_at_random,
+)
+from lstm_jax.tasks.buckets import Bucket, Bucketed, bucketed
+from lstm_jax.tasks.exhibits import Alignment, Mark
+from lstm_jax.tasks.scores import mean_over
+from lstm_jax.tasks.seq2seq import measures
+from lstm_jax.tasks.seq2seq.joining import joined
+from lstm_jax.tasks.seq2seq.ragged import Gathered, Ragged
+from lstm_jax.tasks.task import Batch, Scores
+
+MAX_BYTES = 3 * 2**30
+MAX_LABELS = 4000
+
+
+class Recording(NamedTuple):
+    """`place` names it in a message. Only those of one `speaker` are joined."""
+
+    place: str
+    frames: np.ndarray
+    text: str
+    speaker: str = ""
+
+
+class Transcribe(Bucketed):
+    """An example is one recording, or several of them end to end.
+
+    Attributes:
+        test_path: A file of the same kind. Without one, the share `test` of `path` is held out.
+        text: The column of transcripts.
+        join_up_to: The most recordings in an example. They are drawn from its own split.
+        stack: How many frames the model takes in one step.
+        beam: The width of the prefix search, or None for greedy decoding.
+    """
+
+    path: str
+    test_path: str | None = None
+    validation: Share = 0.1
+    test: Share = 0.1
+    text: str = "text"
+    tokens: Unit = "characters"
+    join_up_to: Annotated[int, Gt(0), Le(20)] = 1
+    stack: Annotated[int, Gt(0), Le(16)] = 2
+    beam: Beam | None = 8
+
+    objective = "ctc_loss"
+    suffix = ".txt"
+    options = ("beam", "align")
+
+    @abc.abstractmethod
+    def _recordings(self, path: Path, labelled: bool, notes: list[str]) -> Iterator[Recording]:
+        """Those of a file, which must have transcripts if `labelled`."""
+
+    @abc.abstractmethod
+    def _features(self, frames: Gathered, key: PRNGKeyArray | None) -> Array:
+        """What the model reads at each frame, augmented if there is a key."""
+
+    @abc.abstractmethod
+    def _picture(self, frames: Gathered, chances: np.ndarray, marks: list[Mark]) -> Alignment:
+        """Of one example, given each frame's chance of a label and the marks in frames."""
+
+    @property
+    def output_size(self) -> int:
+        return len(self.fitted["labels"]) + 1
+
+    def load(self) -> Self:
+        notes: list[str] = []
+        files = self._files(notes)
+        recordings = [recording for file in files for recording in file]
+        # A recording that is listed twice stays in one split.
+        keys, count = [hash(recording.frames.tobytes()) for recording in recordings], len(files[0])
+        rows = split_at_random(keys[:count], self.validation, self.test, len(keys), "recordings")
+        texts = [tokens.split(tokens.plain(r.text), self.tokens) for r in recordings]
+        if self.join_up_to > 1 and any(" " in text for text in texts):
+            texts = [[*text, " "] for text in texts]  # Or joining would glue two words together.
+        fitted = self.fitted or {"labels": tokens.vocabulary(texts[i] for i in rows["training"])}
+        labels = _numbered(texts, fitted["labels"])
+        notes += self._impossible(recordings, labels, rows)
+        if shared := len(set(keys[count:]) & set(keys[:count])):
+            notes.append(f"{shared} recordings of the test split are also in {self.path}")
+
+        speakers = pd.factorize(np.array([recording.speaker for recording in recordings]))[0]
+        examples, numbers = joined(rows, speakers, self.join_up_to)
+        data = _arrays(recordings, labels, examples)
+        buckets = {split: self._bucketed(data, own, split) for split, own in numbers.items()}
+        source = texts, [recording.place for recording in recordings]
+        data |= {"buckets": buckets}
+        return dataclasses.replace(self, fitted=fitted, data=data, source=source, notes=notes)
+
+    def batch(self, bucket: Bucket, examples: Array, key: PRNGKeyArray | None = None) -> Batch:
+        numbers = jnp.asarray(self.data["examples"])[examples]
+        frames = self.data["frames"].gather(numbers, len(bucket.inputs) * self.stack)
+        valid = jnp.arange(frames.steps.shape[1]) < frames.lengths[:, None]
+        features = jnp.where(valid[..., None], self._features(frames, key), 0)
+        steps = features.reshape(len(examples), len(bucket.inputs), -1)
+        labels = self.data["labels"].gather(numbers, len(bucket.targets))
+        lengths, present = self._steps(frames.lengths), bucket.targets < labels.lengths[:, None]
+        possible = (frames_needed(labels.steps, present) <= lengths) & (labels.steps >= 0).all(1)
+        return Batch(steps, labels[:2], possible, lengths)
+
+    def score(self, predictions: Array, batch: Batch) -> Scores:
+        labels, counts = batch.targets
+        losses, _ = ctc.loss(predictions, labels, batch.lengths, counts)
+        best = ctc.greedy(predictions, batch.lengths)
+        width = min(labels.shape[1], best.tokens.shape[1])
+        right = (best.tokens[:, :width] == labels[:, :width]).all(1) & (best.lengths == counts)
+        return {
+            "ctc_loss": mean_over(losses, batch.scored),
+            "accuracy": mean_over(right.astype(losses.dtype), batch.scored),
+        }
+
+    def baseline(self) -> dict[str, float]:
+        """At every step, each label's frequency per step of training."""
+        labels, buckets = self.data["labels"], self.data["buckets"]["training"]
+        rows = np.unique(self.data["examples"][np.concatenate([b.examples for b in buckets])])
+        trained = np.isin(np.arange(len(labels.lengths)), rows).repeat(labels.lengths)
+        counts = np.bincount(labels.steps[:-1][trained].clip(0), minlength=self.output_size)
+        counts[0] = max(self._steps(self.data["frames"].lengths[rows]).sum() - counts.sum(), 0)
+        return self._constant_scores(np.log1p(counts), lambda batch: batch.inputs)
+
+    def report(self, net: Net) -> Report:
+        (texts, places), buckets = self.source, self.data["buckets"]["test"]
+        found = self._decoded(net, buckets, self.beam)
+        parts = [[i for i in self.data["examples"][example] if i >= 0] for example in found]
+        actual = [tokens.join([t for i in own for t in texts[i]], self.tokens) for own in parts]
+        written = list(map(self._text, found.values()))
+        names = [" + ".join(places[i] for i in own) for own in parts]
+        table = pd.DataFrame({"recording": names, "predicted": written, "actual": actual})
+        files: dict[str, Any] = {"predictions": table}
+        shown = sorted(found, key=lambda example: len(found[example]))[len(found) * 3 // 4]
+        true = [t for i in self.data["examples"][shown] if i >= 0 for t in texts[i]]
+        if picture := self._aligned(net, shown, _numbered([true], self.fitted["labels"])[0]):
+            files["test"] = picture
+        ours, silence = (
+            measures.errors(own, [[text] for text in actual], self.tokens)
+            for own in (written, [""] * len(actual))
+        )
+        return Report(files, ours, silence)
+
+    def apply(self, net: Net, request: Request) -> Answer:
+        """A transcript for each recording, or the start and end of each label of a given one."""
+        if request.file is None:
+            raise ValueError("give a file to transcribe")
+        notes: list[str] = []
+        recordings = self._read(request.file, False, notes)
+        examples = np.arange(len(recordings), dtype=np.int32)
+        data = _arrays(recordings, [[]] * len(recordings), examples[:, None])
+        task = dataclasses.replace(self, data=data)
+        if request.align is not None:
+            return task._forced(net, request.align, notes)
+        found = task._decoded(net, task._bucketed(data, examples), request.beam or self.beam)
+        lines = "".join(f"{self._text(labels)}\n" for labels in found.values())
+        return Answer(lines, task._aligned(net, 0, found[0]) if request.pictured else None, notes)
+
+    def _files(self, notes: list[str]) -> list[list[Recording]]:
+        """The recordings to split, and any that are set apart for the test."""
+        paths = [find_data(name) for name in (self.path, self.test_path) if name]
+        return [self._read(path, True, notes) for path in paths]
+
+    def _read(self, path: Path, labelled: bool, notes: list[str]) -> list[Recording]:
+        recordings, size = [], 0
+        for recording in self._recordings(path, labelled, notes):
+            if labelled and not 0 < len(recording.text) <= MAX_LABELS:
+                raise ValueError(
+                    f"{recording.place}: a transcript must have 1 to {MAX_LABELS:,} characters"
+                )
+            if (size := size + recording.frames.nbytes) > MAX_BYTES:
+                raise ValueError(f"the features of {path} pass the limit of 3 GiB")
+            recordings.append(recording)
+        return recordings
+
+    def _steps(self, frames: Any) -> Any:
+        return -(-frames // self.stack)
+
+    def _bucketed(
+        self, data: dict[str, Any], examples: np.ndarray, split: str = "test"
+    ) -> list[Bucket]:
+        frames, labels = (data[n].lengths[data["examples"]].sum(1) for n in ("frames", "labels"))
+        return bucketed(examples, self._steps(frames), labels, self.buckets, split)
+
+    def _impossible(
+        self, recordings: list[Recording], labels: list[list[int]], rows: dict[str, np.ndarray]
+    ) -> list[str]:
+        needed = [len(own) + np.count_nonzero(np.diff(own) == 0) for own in labels]
+        short = np.array([self._steps(len(r.frames)) for r in recordings]) < needed
+        unknown = np.array([-1 in own for own in labels])
+        reasons = {
+            "more labels than steps, which a lower task.stack would help": short,
+            "a label that training never sees": unknown,
+        }
+        for split, own in rows.items():
+            if (short | unknown)[own].all():
+                causes = " or ".join(why for why, flags in reasons.items() if flags[own].any())
+                raise ValueError(f"every transcript of the {split} split has {causes}")
+        return [
+            f"{flags.sum()} of {len(flags)} transcripts are left out of the loss, for {reason}; "
+            f"the first is at {recordings[flags.argmax()].place}"
+            for reason, flags in reasons.items()
+            if flags.any()
+        ]
+
+    def _text(self, labels: Sequence[int]) -> str:
+        return tokens.join([self.fitted["labels"][label - 1] for label in labels], self.tokens)
+
+    def _decoded(self, net: Net, buckets: list[Bucket], beam: int | None) -> dict[int, list[int]]:
+        """The labels of each example in the `buckets`, in the order of their numbers."""
+        found = {}
+        for bucket in buckets:
+
+            def decode(task: Self, examples: Array, bucket: Bucket = bucket) -> Any:
+                batch = task.batch(bucket, examples)
+                logits = net(batch.inputs, None, batch.lengths)[1]
+                if beam is None:
+                    return ctc.greedy(logits, batch.lengths)
+                return jax.tree.map(lambda a: a[:, 0], ctc.beam_search(logits, batch.lengths, beam))
+
+            best = mapped(decode, self, bucket.examples, bucket.rows)
+            finite(best.scores)
+            for example, labels, count in zip(bucket.examples, *best[:2], strict=True):
+                found[int(example)] = labels[:count].tolist()
+        return dict(sorted(found.items()))
+
+    def _aligned(self, net: Net, example: int, labels: list[int]) -> Alignment | None:
+        """None if no path spells the labels."""
+        (bucket,) = self._bucketed(self.data, np.array([example]))
+
+        def align(task: Self, examples: Array) -> Any:
+            batch, numbers = task.batch(bucket, examples), task.data["examples"][examples]
+            logits = net(batch.inputs, None, batch.lengths)[1]
+            frames = task.data["frames"].gather(numbers, len(bucket.inputs) * self.stack)
+            chances = 1 - jax.nn.softmax(logits)[0, :, 0]
+            return *ctc.align(logits, np.array([labels], int)), chances, frames
+
+        places, score, chances, frames = jax.device_get(jax.jit(align)(self, bucket.examples))
+        if score[0] == -np.inf:
+            return None
+        places, count = places[0].repeat(self.stack)[: frames.lengths[0]], frames.lengths[0]
+        held = (np.flatnonzero(places == place) for place in range(len(labels)))
+        names = (self.fitted["labels"][label - 1] for label in labels)
+        marks = [Mark(name, own[0], own[-1] + 1) for name, own in zip(names, held, strict=True)]
+        return self._picture(frames, finite(chances).repeat(self.stack)[:count], marks)
+
+    def _forced(self, net: Net, text: str, notes: list[str]) -> Answer:
+        if (count := len(self.data["examples"])) > 1:
+            raise ValueError(f"--align takes one recording; the file has {count}")
+        split = tokens.split(tokens.plain(text), self.tokens)
+        (labels,) = _numbered([split], self.fitted["labels"])
+        if -1 in labels:
+            raise ValueError(f"--align: the model does not know {split[labels.index(-1)]!r}")
+        if not 0 < len(labels) <= MAX_LABELS or not (picture := self._aligned(net, 0, labels)):
+            raise ValueError(f"--align: the recording cannot hold {len(labels)} labels")
+        lines = (f"{mark.start:g}\t{mark.end:g}\t{mark.label}\n" for mark in picture.marks)
+        return Answer("".join(lines), picture, notes)
+
+
+def _numbered(texts: list[list[str]], known: list[str]) -> list[list[int]]:
+    """From 1, since 0 is the blank. An unknown label is −1, which `ctc.loss` finds impossible."""
+    numbers = {label: number for number, label in enumerate(known, 1)}
+    return [[numbers.get(label, -1) for label in text] for text in texts]
+
+
+def _arrays(recordings: list[Recording], labels: Any, examples: np.ndarray) -> dict[str, Any]:
+    frames = Ragged.of([recording.frames for recording in recordings], np.float32)
+    return {"frames": frames, "labels": Ragged.of(labels, np.int32), "examples": examples}
