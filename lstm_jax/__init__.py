@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Batch",
     "Cell",
+    "Environment",
     "Task",
     "cells",
     "ctc",
@@ -37,12 +38,14 @@ if TYPE_CHECKING:
     from lstm_jax.core.parallel import linear_scan
     from lstm_jax.run import load_run, sweep, train
     from lstm_jax.tasks import Batch, Task
+    from lstm_jax.tasks.control.environment import Environment
     from lstm_jax.unroll import unroll
 
 # Where each name is defined. The others in `__all__` are modules.
 _HOMES = {
     "Batch": "tasks",
     "Cell": "core.cell",
+    "Environment": "tasks.control.environment",
     "Task": "tasks",
     "expose": "core.gates",
     "linear_scan": "core.parallel",

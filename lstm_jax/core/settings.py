@@ -1,5 +1,6 @@
 """The base of cells, models and tasks: a frozen, checked dataclass that is also a pytree."""
 
+import copy
 import dataclasses
 import functools
 import math
@@ -37,6 +38,7 @@ class Settings:
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        _adopt_defaults(cls)
         dataclasses.dataclass(frozen=True)(cls)
         jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
 
@@ -73,6 +75,17 @@ class Settings:
 def is_array(value: object) -> bool:
     """Whether `value` is an array or a tracer, as opposed to a plain Python value."""
     return isinstance(value, jax.Array | np.ndarray)
+
+
+def _adopt_defaults(cls: Any) -> None:
+    """A dataclass would ignore `size = 3` for an inherited field, since it has no annotation."""
+    for name, field in getattr(cls, "__dataclass_fields__", {}).items():
+        plain = name in vars(cls) and not hasattr(vars(cls)[name], "__get__")
+        if plain and name not in cls.__annotations__ and field in dataclasses.fields(cls):
+            changed = copy.copy(field)
+            changed.default, changed.default_factory = vars(cls)[name], dataclasses.MISSING
+            cls.__annotations__[name] = field.type
+            setattr(cls, name, changed)
 
 
 def _is_child(value: object) -> bool:

@@ -1,7 +1,7 @@
 """The model protocol."""
 
 import abc
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
@@ -107,6 +107,13 @@ class Model(Settings, abc.ABC):
             self, is_leaf=lambda node: node is not self and isinstance(node, Cell | Model)
         )
         return [leaf for leaf in leaves if isinstance(leaf, Cell | Model)]
+
+
+def parts_of(model: Cell | Model) -> Iterator[Cell | Model]:
+    """It, and every cell and model inside it, lowest layer first."""
+    yield model
+    for part in model._nested() if isinstance(model, Model) else ():
+        yield from parts_of(part)
 
 
 def check_names(params: Params, expected: Iterable[str]) -> None:

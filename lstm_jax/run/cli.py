@@ -91,6 +91,9 @@ def predict(
     beam: Annotated[int | None, Option(min=1, max=64, help="The width of the search.")] = None,
     sample: Annotated[bool, Option("--sample", help="Draw each translation at random.")] = False,
     align: Annotated[str | None, Option(help="A transcript, to find in the recording.")] = None,
+    episodes: Annotated[
+        int | None, Option(min=1, max=10_000, help="How many to play (10).")
+    ] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
     dates: Dates = None,
@@ -98,13 +101,13 @@ def predict(
     sheet: Sheet = None,
     quotes: Quotes = None,
 ) -> None:
-    """Apply a trained model to a file, or sample text or music from it."""
+    """Apply a trained model to a file, sample text or music from it, or let it play."""
     from lstm_jax.run import prediction
     from lstm_jax.tasks.application import Request
 
     reading = _reading(encoding, decimal, dates, missing, sheet, quotes)
     with _reported():
-        request = Request(file, length, temperature, seed, prompt, beam, sample, align)
+        request = Request(file, length, temperature, seed, prompt, beam, sample, align, episodes)
         prediction.predict(run, request, reading, out)
 
 

@@ -49,6 +49,10 @@ class Config(Settings):
     seed: Annotated[int, Ge(0)] = 0
     backend: Backend = "auto"
 
+    def validate(self) -> None:
+        if not self.method.regularizes and (names := self.model.regularizers):
+            raise ValueError(f"model.{names[0]} would do nothing under this method; set it to 0")
+
     def trainer(self) -> Trainer:
         """The pure half of the run. The task must be loaded."""
         method = self.method.build(

@@ -20,10 +20,11 @@ from lstm_jax.run.errors import blame
 from lstm_jax.run.folder import RunFolder
 from lstm_jax.run.inspection_plots import Findings
 from lstm_jax.run.loading import read_run, with_data
+from lstm_jax.run.playing import observations
 from lstm_jax.run.plots import png
-from lstm_jax.run.reports import write_report
+from lstm_jax.run.reports import has_report, net_of, write_report
 from lstm_jax.tasks import Task
-from lstm_jax.tasks.application import Application
+from lstm_jax.tasks.control.environment import Environment
 from lstm_jax.tasks.synthetic.chomsky.transduction import Transduction
 from lstm_jax.unroll import unroll
 
@@ -35,7 +36,11 @@ def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[st
     task = config.task
     folder = RunFolder(out or Path(run, "inspection"))
     folder.path.mkdir(parents=True, exist_ok=True)
-    xs = validation_sequence(task)[:steps]
+    xs = (
+        observations(task, net_of(config, params))
+        if isinstance(task, Environment)
+        else validation_sequence(task)
+    )[:steps]
     for index, (name, call) in enumerate(cells_at_work(*_reader(model, params, xs))):
         title = f"cell {index}: {name}"
         with blame(title):
@@ -47,7 +52,7 @@ def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[st
         accuracies = accuracy_by_length(task, model, params)
         curve = png(plots.by_length, accuracies, task.length, task.chance)
         folder.write(folder.path / "accuracy-by-length.png", curve)
-    if isinstance(task, Application):
+    if has_report(task):
         write_report(folder, config, params)
     yield f"plots in {folder.path}"
 

@@ -21,6 +21,7 @@ from lstm_jax.models import (
     Stack,
 )
 from lstm_jax.models.dropout import is_on
+from lstm_jax.models.model import parts_of
 from lstm_jax.models.regularized import Deviation
 from lstm_jax.tasks import Task
 from lstm_jax.tasks.seq2seq.translate import Translate
@@ -88,6 +89,12 @@ class ModelConfig(Settings):
         if not 1 <= (count := len(self._cells())) <= MAX_LAYERS:
             raise ValueError(f"cell and layers must make 1 to {MAX_LAYERS} layers; got {count}")
         self._stack()  # Refuses settings that do not fit together, before any data is read.
+
+    @property
+    def regularizers(self) -> list[str]:
+        """The names of those that are on."""
+        parts, names = list(parts_of(self._stack())), ("dropout", "input_noise", *_EVERY_LAYER)
+        return [name for name in names if any(is_on(getattr(p, name, None)) for p in parts)]
 
     def build(self, task: Task) -> Stack | EncoderDecoder:
         """The model for a `task` that is loaded, or was saved with a run."""

@@ -63,7 +63,8 @@ def _chart(chart: Chart) -> Figure:
         for a in every_axes
         for handle, label in zip(*a.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=5, frameon=False)
+    if entries:
+        figure.legend(entries.values(), entries, loc="outside lower center", ncols=5, frameon=False)
     return figure
 
 

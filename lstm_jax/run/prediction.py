@@ -12,17 +12,22 @@ from lstm_jax.data.location import find_data
 from lstm_jax.data.text import read_stream
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.loading import read_run
+from lstm_jax.run.playing import played
 from lstm_jax.run.reports import as_file, net_of
 from lstm_jax.run.sampling import continue_text
-from lstm_jax.tasks.application import Answer, Application, Request
+from lstm_jax.tasks import Task
+from lstm_jax.tasks.application import Answer, Application, Net, Request
+from lstm_jax.tasks.control.environment import Environment
 from lstm_jax.tasks.real.text import Text
 
+_DEFAULT_EPISODES = 10
 _OPTIONS = {
     "prompt": "text and translation",
     "length": "text and music",
     "beam": "translation, speech and handwriting",
     "sample": "translation",
     "align": "speech and handwriting",
+    "episodes": "an environment",
 }
 
 
@@ -42,17 +47,18 @@ def predict(run: Path, request: Request, reading: Mapping[str, Any], out: Path |
         _check_options(run, request, ("prompt", "length", "sample"))
         print(continue_text(model, params, task.alphabet, request.prompt, request))
         return
+    if isinstance(task, Environment):
+        _play(run, task, net_of(config, params), request, out)
+        return
     if not isinstance(task, Application):
         raise RunError(
-            f"{run} was not trained on text or on a file of your own; load it in Python with "
-            "lstm_jax.load_run"
+            f"{run} was not trained on text, an environment or a file of your own; load it in "
+            "Python with lstm_jax.load_run"
         )
     _check_options(run, request, task.options)
     if out is None and task.suffix not in (".csv", ".txt"):
-        names = (run / f"prediction-{number}{task.suffix}" for number in itertools.count(1))
-        out = next(name for name in names if not any(run.glob(f"{name.stem}.*")))
-    if out is not None and out.suffix.lower() != task.suffix:
-        raise RunError(f"--out must end in {task.suffix} for this run; got {out}")
+        out = _unused(run, task.suffix)
+    _check_suffix(out, task.suffix)
     with blame("cannot predict"):
         task = dataclasses.replace(task, read=dataclasses.replace(task.read, **reading))
         if "prompt" in task.options and not (request.file or request.prompt):
@@ -67,6 +73,27 @@ def predict(run: Path, request: Request, reading: Mapping[str, Any], out: Path |
         _write(answer, task, out)
 
 
+def _play(run: Path, world: Environment, net: Net, request: Request, out: Path | None) -> None:
+    _check_options(run, request, ("episodes",))
+    _check_suffix(out, ".csv")
+    if request.file:
+        raise RunError(f"{run} plays episodes of its environment, and takes no file")
+    with blame("cannot predict"):
+        answer = played(world, net, request.seed, request.episodes or _DEFAULT_EPISODES)
+    print(as_file(answer.content, world)[1].decode(), end="")
+    _write(answer, world, out or _unused(run, ".csv"))
+
+
+def _unused(run: Path, suffix: str) -> Path:
+    names = (run / f"prediction-{number}{suffix}" for number in itertools.count(1))
+    return next(name for name in names if not any(run.glob(f"{name.stem}.*")))
+
+
+def _check_suffix(out: Path | None, suffix: str) -> None:
+    if out is not None and out.suffix.lower() != suffix:
+        raise RunError(f"--out must end in {suffix} for this run; got {out}")
+
+
 def _check_options(run: Path, request: Request, taken: tuple[str, ...]) -> None:
     for name, purpose in _OPTIONS.items():
         if getattr(request, name) and name not in taken:
@@ -77,7 +104,7 @@ def _check_options(run: Path, request: Request, taken: tuple[str, ...]) -> None:
         raise RunError("give --beam or --sample, not both")
 
 
-def _write(answer: Answer, task: Application, out: Path) -> None:
+def _write(answer: Answer, task: Task, out: Path) -> None:
     files = {out: as_file(answer.content, task)[1]}
     if answer.picture is not None:
         suffix, picture = as_file(answer.picture, task)

@@ -12,10 +12,12 @@ from lstm_jax.run.config import Config
 from lstm_jax.run.errors import blame
 from lstm_jax.run.folder import RunFolder
 from lstm_jax.run.pictures import drawn
+from lstm_jax.run.playing import played
 from lstm_jax.run.result import Result
 from lstm_jax.run.spreadsheet import table_as_csv
 from lstm_jax.tasks import Task
-from lstm_jax.tasks.application import Application, Content, Net, Report
+from lstm_jax.tasks.application import Application, Content, Illustrated, Net, Report
+from lstm_jax.tasks.control.environment import Environment
 
 
 def notes(task: Task) -> list[str]:
@@ -36,12 +38,16 @@ def net_of(config: Config, params: Params) -> Any:
     return bound("apply")
 
 
+def has_report(task: Task) -> bool:
+    """Whether the task adds files of its own."""
+    return isinstance(task, Application | Illustrated | Environment)
+
+
 def write_report(folder: RunFolder, config: Config, params: Params) -> tuple[Report, list[str]]:
     """Writes the tables and plots of a loaded task, and returns their names as well."""
     task, names = config.task, []
-    assert isinstance(task, Application)
     with blame("task"):
-        report = task.report(net_of(config, params))
+        report = _report(task, net_of(config, params))
     for name, content in report.files.items():
         suffix, written = as_file(content, task)
         folder.write(folder.path / f"{name}{suffix}", written)
@@ -51,10 +57,11 @@ def write_report(folder: RunFolder, config: Config, params: Params) -> tuple[Rep
 
 def reported(folder: RunFolder, config: Config, params: Params, result: Result) -> Result:
     """Adds any report of the loaded task to a run that has ended, and to its `result.json`."""
-    if not isinstance(config.task, Application) or not result["metrics"]:
+    if not has_report(config.task) or not result["metrics"]:
         return result
     report, names = write_report(folder, config, params)
-    folder.write_json(folder.fitted, {**config.task.fitted, **report.fitted})
+    if isinstance(config.task, Application):
+        folder.write_json(folder.fitted, {**config.task.fitted, **report.fitted})
     result = result | {"files": names}
     for key, scores in {"metrics": report.metrics, "baseline": report.baseline}.items():
         result[key] = result[key] | {name: float(score) for name, score in scores.items()}
@@ -62,10 +69,17 @@ def reported(folder: RunFolder, config: Config, params: Params, result: Result) 
     return result
 
 
-def as_file(content: Content, task: Application) -> tuple[str, bytes]:
+def as_file(content: Content, task: Any) -> tuple[str, bytes]:
     """Its suffix and its bytes."""
     if isinstance(content, pd.DataFrame):
         return ".csv", table_as_csv(content).encode()
     if isinstance(content, str):
         return ".txt", content.encode()
     return (task.suffix, content) if isinstance(content, bytes) else drawn(content)
+
+
+def _report(task: Any, net: Net) -> Report:
+    if isinstance(task, Application):
+        return task.report(net)
+    picture = played(task, net).picture if isinstance(task, Environment) else task.picture(net)
+    return Report({"test": picture} if picture else {})

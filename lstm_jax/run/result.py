@@ -30,6 +30,7 @@ def conclude(
         status = "stopped_early"
     else:
         status = "completed"
+    counts = {name: int(n) for name, n in getattr(state.learner.memory, "counts", {}).items()}
     return {
         "format": 1,
         "status": status,
@@ -38,13 +39,17 @@ def conclude(
         "backend": backend,
         "solved_at": int(state.solved_at) or None,
         "metrics": {name: float(score) for name, score in metrics.items()},
-        "baseline": {name: float(score) for name, score in baseline.items()},
+        "baseline": {
+            name: float(score) for name, score in baseline.items() if math.isfinite(score)
+        },
         "seed": config.seed,
         "selection": {
             "rule": f"{'highest' if goal.maximize else 'lowest'} validation {goal.metric}",
             "step": int(state.best.step) or None,
             "score": float(state.best.score) if state.best.step else None,
         },
+        # The generation in which a run diverged is dropped, and its failures with it.
+        **({"counts": counts} if counts and status != "diverged" else {}),
     }
 
 
@@ -58,6 +63,9 @@ def summary(result: Result) -> str:
     solved = f", solved at step {result['solved_at']}" if result["solved_at"] else ""
     status = result["status"].replace("_", " ")
     lines = [f"{status} after {result['steps']} steps and {result['seconds']:.1f} s{solved}"]
+    if counts := result.get("counts"):
+        tried, failed = counts["evaluations"], counts["not_finite"]
+        lines.append(f"tried     {tried:,} candidates, {failed:,} of them not finite")
     if result["metrics"]:
         weights = f"weights of step {result['selection']['step']}"
         lines += score_lines(result, f"  ({weights})")

@@ -83,8 +83,7 @@ def train(
         cause = f", where held-out {', '.join(loop.unsound)} is not finite" if loop.unsound else ""
         raise DivergedError(
             f"the run diverged at step {result['steps']}{cause}; {folder.path} keeps the "
-            f"checkpoint of step {folder.checkpoints.steps()[-1]}. Try a lower "
-            "optimizer.learning_rate, or optimizer.clip_norm"
+            f"checkpoint of step {folder.checkpoints.steps()[-1]}. {settings.method.remedy}"
         )
     if result["status"] == "interrupted":
         raise KeyboardInterrupt

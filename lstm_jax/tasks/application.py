@@ -51,6 +51,7 @@ class Request(NamedTuple):
     beam: int | None = None
     sample: bool = False
     align: str | None = None
+    episodes: int | None = None
     pictured: bool = False
 
 
@@ -60,6 +61,14 @@ class Answer(NamedTuple):
     content: pd.DataFrame | bytes | str
     picture: Picture | None = None
     notes: Sequence[str] = ()
+
+
+class Illustrated(Task):
+    """A task that has a plot of its own in a run's folder."""
+
+    @abc.abstractmethod
+    def picture(self, net: Net) -> Picture:
+        """Of a trained model on the test split."""
 
 
 class Application(Task):

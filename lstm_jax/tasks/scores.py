@@ -3,6 +3,7 @@
 `scored` covers the leading axes of the targets. If nothing is scored, the mean is 0.
 """
 
+import jax
 import jax.numpy as jnp
 import optax  # type: ignore[import-untyped]
 from jaxtyping import Array
@@ -51,3 +52,8 @@ def _cleared(values: Array, scored: Array | None) -> Array:
     if scored is None:
         return values
     return jnp.where(jnp.expand_dims(scored, tuple(range(scored.ndim, values.ndim))), values, 0)
+
+
+def logits_of(chances: Array) -> Array:
+    """The inverse of the sigmoid, short of 0 and 1, which it never reaches."""
+    return jax.scipy.special.logit(jnp.clip(chances, 0.02, 0.98))

@@ -75,6 +75,9 @@ class Stream(Task):
 
         return HeldOut(1, batch)
 
+    def unsquashed(self, targets: Array) -> Array:
+        raise ValueError("method.evolino cannot fit a stream; use online or bptt")
+
     def score(self, predictions: Array, batch: Batch) -> Scores:
         scored = jnp.asarray(batch.scored)
         losses, mistakes = self.judge(predictions, batch.targets, scored)

@@ -105,6 +105,10 @@ class Task(Settings, abc.ABC):
         """By default, the lowest objective, and no value counts as solved."""
         return Goal(self.objective)
 
+    def unsquashed(self, targets: Array) -> Array:
+        """The outputs that `score` would turn into these vectors, for fitting them directly."""
+        return targets
+
     def baseline(self) -> dict[str, float]:
         """The test scores of a trivial predictor."""
         return {}

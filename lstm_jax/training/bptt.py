@@ -7,14 +7,13 @@ import optax  # type: ignore[import-untyped]
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Params, State
-from lstm_jax.tasks.buckets import Sampler, samplers
-from lstm_jax.training.buckets import bucket_at
+from lstm_jax.tasks.task import Batch
 from lstm_jax.training.gradients import all_finite
-from lstm_jax.training.method import Learner, Update
+from lstm_jax.training.method import Learner, Method, Update
 from lstm_jax.training.supervised import Supervised
 
 
-class BPTT(Supervised):
+class BPTT(Supervised, Method):
     """One optimiser step on each batch of the task.
 
     Where the task's batches continue each other, the state is carried from one to the next, and
@@ -30,14 +29,12 @@ class BPTT(Supervised):
         params, (moments, carry) = learner
         batch_key, dropout_key = jax.random.split(key)
 
-        def objective(sample: Sampler, params: Params) -> tuple[Array, State]:
-            batch = sample(batch_key, self.batch_size, step)
+        def objective(params: Params, batch: Batch) -> tuple[Array, State]:
             state, scores = self._run(params, carry, batch, step == 0, dropout_key)
             return scores[self.task.objective], state
 
-        sizes, samples = zip(*samplers(self.task), strict=True)
-        buckets = [jax.value_and_grad(partial(objective, s), has_aux=True) for s in samples]
-        (loss, carry), gradients = jax.lax.switch(bucket_at(step, sizes), buckets, params)
+        differentiated = partial(jax.value_and_grad(objective, has_aux=True), params)
+        (loss, carry), gradients = self.on_batch(differentiated, batch_key, step)
         changes, new_moments = self.optimizer.build(self.steps).update(gradients, moments, params)
         proposed = optax.apply_updates(params, changes), new_moments
         # The moments count too: once Adam's is infinite, every later change is a silent zero.

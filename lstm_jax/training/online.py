@@ -13,7 +13,7 @@ from lstm_jax.models import Stack
 from lstm_jax.tasks.stream import Stream, Symbol
 from lstm_jax.training import traces
 from lstm_jax.training.gradients import all_finite
-from lstm_jax.training.method import Learner, Update
+from lstm_jax.training.method import Learner, Method, Update
 from lstm_jax.training.supervised import Supervised
 from lstm_jax.training.traces import Traced
 
@@ -31,7 +31,7 @@ class Place(NamedTuple):
     age: Array
 
 
-class Online(Supervised):
+class Online(Supervised, Method):
     """Changes the weights after every target of one stream. A mistake starts a new stream.
 
     One step of the run is the task's `window` of symbols.
@@ -53,7 +53,7 @@ class Online(Supervised):
             raise ValueError("online learning follows one stream, so train.batch_size must be 1")
 
     def init(self, key: PRNGKeyArray) -> Learner:
-        params = self.model.init(key, self._feature_shape)
+        params = self.model.init(key, self.feature_shape)
         moments = self.optimizer.direction().init(params)
         return Learner(params, (moments, self._start(params)))
 
@@ -107,14 +107,10 @@ class Online(Supervised):
         return state, self._stream.judge(predictions[0], symbol.target, symbol.scored)
 
     def _start(self, params: Params) -> Place:
-        state = self.model.initial_state((), self._feature_shape)
+        state = self.model.initial_state((), self.feature_shape)
         return Place(self._stream.start(), traces.begin(params, state), jnp.int32(0))
 
     @property
     def _stream(self) -> Stream:
         assert isinstance(self.task, Stream)
         return self.task
-
-    @property
-    def _feature_shape(self) -> tuple[int, ...]:
-        return self.task.batch_shapes(1).inputs.shape[2:]

@@ -1,40 +1,41 @@
 """What the methods that learn from a task's targets share."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Backend, Count, Params, Shape, State
-from lstm_jax.models import EncoderDecoder, Stack
+from lstm_jax.core.types import Params, Shape, State
+from lstm_jax.models import EncoderDecoder
 from lstm_jax.models.feed_forward import FeedForward
-from lstm_jax.tasks.buckets import held_outs
-from lstm_jax.tasks.task import Batch, Goal, HeldOut, Scores, Split, Task
-from lstm_jax.training.method import Method
-from lstm_jax.training.optimizer import Optimizer
+from lstm_jax.tasks.buckets import Sampler, held_outs, samplers
+from lstm_jax.tasks.task import Batch, HeldOut, Scores, Split
+from lstm_jax.training.buckets import bucket_at
+from lstm_jax.training.judge import Judge
 
 
-class Supervised(Method):
-    """Scores a model on a task. Subclasses write `init` and `update`.
+class Supervised(Judge):
+    """Scores a model by a task's targets. A method adds `init` and `update`."""
 
-    Attributes:
-        steps: The length of the run, which the schedule needs.
-        chunk: Trades time for memory, as in `unroll`.
-    """
+    def on_batch(self, function: Callable[[Batch], Any], key: PRNGKeyArray, step: Array) -> Any:
+        """`function` of the training batch of `step`, whichever bucket that is from."""
 
-    task: Task
-    model: Stack | EncoderDecoder
-    optimizer: Optimizer
-    batch_size: Count
-    steps: Count
-    chunk: Count | None = None
-    backend: Backend = "auto"
+        def drawn(sample: Sampler) -> Any:
+            return function(sample(key, self.batch_size, step))
 
-    @property
-    def goal(self) -> Goal:
-        return self.task.goal
+        sizes, samples = zip(*samplers(self.task), strict=True)
+        return jax.lax.switch(
+            bucket_at(step, sizes), [functools.partial(drawn, s) for s in samples]
+        )
+
+    def loss(self, params: Params, key: PRNGKeyArray, step: Array) -> Array:
+        first = jnp.bool(True)
+        scores = self.on_batch(lambda batch: self._run(params, None, batch, first)[1], key, step)
+        return scores[self.task.objective]
 
     def evaluate(self, params: Params, split: Split) -> Scores:
         parts = (self._batch_scores(params, part) for part in held_outs(self.task, split))

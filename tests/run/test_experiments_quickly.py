@@ -22,6 +22,7 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
         ("applications", 2, 0),
         ("odyssey", 1, 1),
         ("seq2seq", 2, 1),
+        ("control", 3, 1),
     ],
 )
 def test_it_prints_its_tables_and_draws_its_figures(script, tables, figures, monkeypatch, capfd):

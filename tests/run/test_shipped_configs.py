@@ -6,6 +6,7 @@ import jax
 import pytest
 from stand_ins import write_stand_ins
 
+import lstm_jax as lj
 from lstm_jax.run.config import load_config
 from lstm_jax.run.shipped import shipped_configs
 from lstm_jax.tasks import TASKS
@@ -14,7 +15,8 @@ from lstm_jax.tasks import TASKS
 LIMITS = {"length": 100, "test_length": 42, "test_count": 12, "delay": 100, "buckets": 1}
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+# The peers' tests train on gymnax, which is optional.
+@pytest.mark.parametrize("name", [name for name in shipped_configs() if name != "gymnax"])
 def test_it_trains(cli, text_config, mnist, monkeypatch, name):
     write_stand_ins(name, mnist.parent)
     monkeypatch.setattr("lstm_jax.run.runner.png", lambda *arguments: b"")
@@ -27,7 +29,8 @@ def test_it_trains(cli, text_config, mnist, monkeypatch, name):
     assert result["steps"] == 2 and task.goal.metric in result["baseline"]
     # Some baselines are a rate of success, which implies no loss.
     main = {name for name in result["baseline"] if "." not in name}
-    assert main | {task.objective} == result["metrics"].keys()
+    losses = set() if isinstance(task, lj.Environment) else {task.objective}
+    assert main | losses == result["metrics"].keys()
     assert all(Path("run", file).stat().st_size for file in result.get("files", []))
 
 

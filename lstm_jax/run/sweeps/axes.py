@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lstm_jax.cells.equations import parse
 from lstm_jax.core.registry import suggestion
 from lstm_jax.run.documents import Tree
 from lstm_jax.run.errors import RunError, blame
 
 MAX_MEMBERS = 10_000
-_DRAWN = ("uniform", "log_uniform", "integer", "choice")
+_DRAWN = ("uniform", "log_uniform", "integer", "choice", "evolve")
 _KINDS = ("range", *_DRAWN)
 
 
 class Axis(NamedTuple):
-    """The values of one key: all of a "grid", or else the bounds or choices to draw from."""
+    """The values of one key: all of a "grid", or else the bounds, choices or ancestors of draws."""
 
     kind: str
     values: list[Any]
@@ -75,6 +76,8 @@ def read_axis(key: str, written: Any) -> Axis:
         kind = _kind(name)
         if kind == "choice":
             return Axis(kind, _listed(values))
+        if kind == "evolve":
+            return Axis(kind, _listed([str(parse(str(text))) for text in _listed(values)]))
         if kind == "range":
             numbers = range(*_bounds([0, values] if _whole(values) else values, kind))
             return Axis("grid", _listed(list(numbers[: MAX_MEMBERS + 1])))

@@ -36,7 +36,7 @@ class Planner:
                 f"compiled; the limit is {MAX_COMPILATIONS}"
             )
         goals = {member.config.task.goal.metric for member in members}
-        if len(goals) > 1 and (search.halving or search.sampler == "optuna"):
+        if len(goals) > 1 and (search.halving or self._space.adapts):
             raise RunError(f"search cannot compare scores of {' and '.join(sorted(goals))}")
         return [cohort for group in found for cohort in cohorts(group, self._program(group))]
 

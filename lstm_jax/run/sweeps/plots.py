@@ -43,7 +43,8 @@ def curves(
     title = "Median and range over seeds"
     if len(shown) < len(settings):
         title += f", for {len(shown)} of {len(settings)} settings from best to worst"
-    panel.set(xlabel="step", title=title, xlim=(0, None))
+    panel.set(xlabel="step", xlim=(0, None))
+    panel.set_title(title, loc="left")  # A wide legend leaves the panel narrower than this.
     _finish(panel, outcomes)
     if names:
         figure.legend(loc="outside right center", frameon=False, title=", ".join(names.values()))
@@ -101,6 +102,23 @@ def heat_map(outcomes: Sequence[Outcome], axes: Mapping[str, Axis]) -> Figure:
     names = short_names(axes)
     title = "Mean over seeds" + ", at the best of the other settings" * (len(axes) > 2)
     panel.set(xlabel=names[x_key], ylabel=names[y_key], title=title)
+    return figure
+
+
+def by_trial(outcomes: Sequence[Outcome]) -> Figure:
+    """The mean score of each trial in which nothing diverged, and the best so far."""
+    trials: dict[int, list[Outcome]] = {}
+    for outcome in sorted(outcomes, key=lambda outcome: outcome["trial"]):
+        trials.setdefault(outcome["trial"], []).append(outcome)
+    whole = {trial: own for trial, own in trials.items() if sound(own) == own}
+    means = [statistics.fmean(map(validation, own)) for own in whole.values()]
+    _, sign = rule(outcomes[0])
+    figure = new_figure(7, 3.8)
+    panel = figure.subplots()
+    panel.plot(list(whole), means, ".")
+    panel.step(list(whole), sign * np.minimum.accumulate(np.multiply(sign, means)), where="post")
+    panel.set(xlabel="trial")
+    _finish(panel, outcomes)
     return figure
 
 

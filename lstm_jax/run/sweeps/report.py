@@ -7,9 +7,9 @@ from rich.console import Console
 from lstm_jax.run.folder import Row
 from lstm_jax.run.loading import read_run, with_data
 from lstm_jax.run.plots import png
-from lstm_jax.run.reports import reported
+from lstm_jax.run.reports import has_report, reported
 from lstm_jax.run.result import score_lines
-from lstm_jax.run.sweeps import adaptive, plots, ranking
+from lstm_jax.run.sweeps import adaptive, cell_search, plots, ranking
 from lstm_jax.run.sweeps.axes import Axis
 from lstm_jax.run.sweeps.extraction import write_member
 from lstm_jax.run.sweeps.folder import Outcome, SweepFolder
@@ -37,8 +37,8 @@ def report(
     result = best["result"]
     if not folder.config.exists():  # Else the user may have trained it further.
         write_member(folder, best["member"], folder)
-        if folder.fitted.exists():
-            config, _, params = read_run(folder.path)
+        config, _, params = read_run(folder.path)
+        if has_report(config.task):
             result = reported(folder, with_data(config), params, result)
     # Scores of different kinds share no axis, so only the best member's kind is drawn.
     _draw(folder, space, [o for o in outcomes if ranking.rule(o) == ranking.rule(best)], axes)
@@ -53,6 +53,10 @@ def report(
         console.print(f"diverged  member {', '.join(named)}{more}")
     console.print(f"best      member {best['member']}: {described(best['swept'])}")
     console.print("\n".join(score_lines(result)))
+    if space.evolves:
+        equations, file = cell_search.winner(space, outcomes), folder.path / "cell.py"
+        folder.write(file, cell_search.as_python(equations))
+        console.print(f"cell      {equations}, best on average, in {file}")
     console.print(f"results in {folder.results}; {folder.path} is also the best member's run")
     return members
 
@@ -64,12 +68,13 @@ def _draw(
     for cohort, _ in folder.finished_cohorts():
         for row in cohort.rows():
             rows.setdefault(row["member"], []).append(row)
-    varied = {key: axis for key, axis in axes.items() if len(axis.values) > 1}
-    figures = {
-        "curves": png(plots.curves, outcomes, rows, varied),
-        "settings": png(plots.by_setting, outcomes, varied or space.axes),
-    }
-    if len(varied) > 1:
+    varied = {k: axis for k, axis in axes.items() if len(axis.values) > 1 or axis.kind == "evolve"}
+    figures = {"curves": png(plots.curves, outcomes, rows, varied)}
+    if space.evolves:
+        figures["trials"] = png(plots.by_trial, outcomes)
+    else:
+        figures["settings"] = png(plots.by_setting, outcomes, varied or space.axes)
+    if len(varied) > 1 and not space.evolves:
         figures["heat-map"] = png(plots.heat_map, outcomes, varied)
     if space.search.sampler == "optuna" and (shares := adaptive.importances(space, outcomes)):
         folder.write_json(folder.path / "importance.json", shares)

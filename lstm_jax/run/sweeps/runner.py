@@ -11,7 +11,7 @@ from lstm_jax.run.errors import DivergedError, RunError
 from lstm_jax.run.interrupts import stop_requests
 from lstm_jax.run.progress import plain_console, tensorboard_writer
 from lstm_jax.run.reports import notes
-from lstm_jax.run.sweeps import adaptive, halving
+from lstm_jax.run.sweeps import adaptive, cell_search, halving
 from lstm_jax.run.sweeps.batch import Planner, train_batch
 from lstm_jax.run.sweeps.folder import Outcome, SweepFolder
 from lstm_jax.run.sweeps.members import Recruiter
@@ -52,11 +52,11 @@ def sweep(
     space, console = read_space(config, overrides), plain_console(quiet)
     folder = None if out is None else SweepFolder(out)
     _check_folder(folder, space, resume)
-    recruiter, adapts = Recruiter(space), space.search.sampler == "optuna"
+    recruiter, adapts = Recruiter(space), space.adapts
     per_batch = min(space.search.batch, space.trials) if adapts else space.trials
-    if adapts:
+    if space.search.sampler == "optuna":
         Planner(space._replace(search=Search())).cohorts(recruiter.members(space.extreme_trials()))
-    first = adaptive.next_trials(space, [], per_batch) if adapts else space.random_trials()
+    first = _sampler(space).next_trials(space, [], per_batch) if adapts else space.random_trials()
     planner, members = Planner(space), recruiter.members(first)
     cohorts = planner.cohorts(members)
     # A later batch that is too small just has no rungs.
@@ -93,13 +93,17 @@ def sweep(
     if results[0]["status"] == "diverged":
         raise DivergedError(
             f"every member diverged, by step {max(line['steps'] for line in results)}; see "
-            f"{folder.results}. Try a lower optimizer.learning_rate, or optimizer.clip_norm"
+            f"{folder.results}. {members[0].config.method.remedy}"
         )
     return Sweep(folder.path, results)
 
 
 def _next_trials(space: Space, folder: SweepFolder, count: int) -> list[Tree]:
-    return adaptive.next_trials(space, _outcomes(folder), count)
+    return _sampler(space).next_trials(space, _outcomes(folder), count)
+
+
+def _sampler(space: Space) -> Any:
+    return cell_search if space.evolves else adaptive
 
 
 def _outcomes(folder: SweepFolder) -> list[Outcome]:

@@ -59,6 +59,16 @@ class Space(NamedTuple):
         return {key: axis for key, axis in self.axes.items() if axis.drawn}
 
     @property
+    def evolves(self) -> bool:
+        """Whether it is a search for a cell."""
+        return any(axis.kind == "evolve" for axis in self.axes.values())
+
+    @property
+    def adapts(self) -> bool:
+        """Whether each batch of trials learns from those before."""
+        return self.evolves or self.search.sampler == "optuna"
+
+    @property
     def trials(self) -> int:
         return (self.search.trials or _DEFAULT_TRIALS) if self.drawn else 1
 
@@ -164,6 +174,8 @@ def _check(space: Space) -> None:
             "search.trials and search.sampler need an axis to draw from, "
             "such as {log_uniform: [1e-4, 1e-1]}"
         )
+    if space.evolves and (len(space.drawn) > 1 or space.search.sampler == "optuna"):
+        raise RunError("beside an axis that evolves, every other must be a list, with no sampler")
     if space.size > MAX_MEMBERS:
         raise RunError(f"the sweep has {space.size:,} members, and the limit is {MAX_MEMBERS:,}")
 

@@ -29,7 +29,7 @@ from lstm_jax.tasks.application import (
     split_in_order,
 )
 from lstm_jax.tasks.exhibits import Notes
-from lstm_jax.tasks.scores import mean_over
+from lstm_jax.tasks.scores import logits_of, mean_over
 from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split
 
 _FRAMES_PER_BATCH = 4096
@@ -97,6 +97,9 @@ class PianoRoll(Application):
             )
 
         return in_batches(len(data["starts"]), -(-_FRAMES_PER_BATCH // len(data["places"])), batch)
+
+    def unsquashed(self, targets: Array) -> Array:
+        return logits_of(targets)
 
     def score(self, predictions: Array, batch: Batch) -> Scores:
         surprise = optax.sigmoid_binary_cross_entropy(predictions, batch.targets).sum(-1)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from annotated_types import Ge, Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.tasks.scores import half_squared_error
+from lstm_jax.tasks.scores import half_squared_error, logits_of
 from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Scores, Split, Task, held_out_key
 
 _BATCHES, _ROWS = 100, 100
@@ -31,6 +31,9 @@ class Lag(Task):
         return HeldOut(
             _BATCHES, lambda index: self.sample(held_out_key(split, index), _ROWS, index)
         )
+
+    def unsquashed(self, targets: Array) -> Array:
+        return logits_of(targets)
 
     def score(self, predictions: Array, batch: Batch) -> Scores:
         errors = jax.nn.sigmoid(predictions) - jax.nn.one_hot(batch.targets, self.output_size)

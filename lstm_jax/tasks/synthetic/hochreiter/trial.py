@@ -9,7 +9,7 @@ from annotated_types import Ge, Le
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Outputs
-from lstm_jax.tasks.scores import half_squared_error
+from lstm_jax.tasks.scores import half_squared_error, logits_of
 from lstm_jax.tasks.task import Batch, Goal, HeldOut, Scores, Split, Task, held_out_key
 
 Length = Annotated[int, Ge(22), Le(100_000)]
@@ -39,6 +39,9 @@ class Trial(Task):
         # In one batch, since `criterion` is no mean.
         rows = self.judged if split == "validation" else 2560
         return HeldOut(1, lambda index: self.sample(held_out_key(split, index), rows, index))
+
+    def unsquashed(self, targets: Array) -> Array:
+        return logits_of(targets)
 
     def score(self, predictions: Array, batch: Batch) -> Scores:
         tolerance, allowed, mean_limit = self.limits

@@ -1,0 +1,97 @@
+"""Policy gradients, evolution, meta-learning, and an evolved cell beside the LSTM and the GRU.
+
+python experiments/control.py [rewards] [meta] [search] [--only PATTERN] [--quick]
+"""
+
+import shutil
+import statistics
+import sys
+
+import tables
+from tables import Bench, Row
+from timing import print_row
+
+import lstm_jax as lj
+from lstm_jax.run.config import load_config
+
+NO_MEMORY = {"model.cell": {"type": "memoryless:Memoryless", "features": 32}}
+
+
+def corridor(length: int) -> dict[str, object]:
+    """Every time scale of the config grows with the corridor."""
+    scale = length / 50
+    return {
+        "task.corridor": length,
+        "task.time_limit": 10 * length,
+        "model.cell.chrono_horizon": 4 * length,
+        "method.window": round(128 * scale),
+        "method.discount": round(0.98 ** (1 / scale), 4),
+        "train.steps": 1000,
+    }
+
+
+REWARDS = [
+    Row("Maze of 50, PPO", "tmaze", seeds=5),
+    Row("Maze of 50, no memory", "tmaze", NO_MEMORY | {"train.steps": 500}, seeds=2),
+    Row("Maze of 50, noisy", "tmaze", {"task.noisy": True, "train.steps": 1000}, seeds=3),
+    Row("Maze of 50, REINFORCE", "tmaze", {"method.type": "reinforce"}, seeds=3),
+    *(Row(f"Maze of {n}", "tmaze", corridor(n), seeds=2) for n in (100, 200, 400)),
+    Row("One pole, PPO", "pole-ppo", seeds=5),
+    Row("One pole, CMA-ES", "pole-evolution", seeds=5),
+    Row("One pole, no memory", "pole-evolution", NO_MEMORY | {"train.steps": 200}, seeds=2),
+    Row("Two poles, CMA-ES", "double-pole", seeds=5),
+]
+# The search trains on lengths up to 10 with seeds 0 and 1, and sees none beyond 30.
+UNSEEN = {"task.length": 30, "task.test_length": 100, "sweep.seed": range(10, 15), "search": {}}
+LANGUAGES = "bucket-sort", "cycle-navigation"
+
+
+def rewards(bench: Bench) -> None:
+    tables.print_header("Run", "`success_rate` by seed", "Random", "Solved after", "Seconds")
+    for row, outcome in bench.sweeps(REWARDS):
+        config = load_config(outcome.folder / "config.yaml")
+        evolves = hasattr(config.method, "population")
+        unit = (
+            config.method.population if evolves else config.train.batch_size * config.method.window
+        )
+        after = outcome.mean_solved_at(unit)
+        members = sorted(outcome.members, key=lambda member: member["seed"])
+        rates = ", ".join(f"{member['test_success_rate'] or 0:.2f}" for member in members)
+        cost = after and f"{after} {'candidates' if evolves else 'actions'}"
+        random = f"{outcome.baseline('success_rate'):.2f}"
+        print_row([row.label, rates, random, cost, round(outcome.seconds)])
+
+
+def meta(bench: Bench) -> None:
+    tables.print_header("Run", "`late_mse`", "Predicting the mean", "Seconds")
+    for row, out, result in bench.runs([Row("meta-quadratic", "meta-quadratic")]):
+        errors = (f"{result[whose]['late_mse']:.2g}" for whose in ("metrics", "baseline"))
+        print_row([row.label, *errors, round(result["seconds"])])
+        shutil.copy(out / "test.png", bench.figures / "meta.png")
+
+
+def search(bench: Bench) -> None:
+    out, tiny = bench.out / "evolution", {"search.trials": 1, "train.steps": 2, "seed": 0}
+    overrides = tiny | {"task.type": LANGUAGES[0]} if bench.quick else {}
+    lj.sweep("cell-search", overrides, out=out, resume=out.exists(), quiet=True)
+    sys.path.append(str(out))
+    rows = [
+        Row(
+            f"{language}, {cell}",
+            "cell-search",
+            UNSEEN | {"task.type": language, "model.cell": {"type": cell, "features": 16}},
+        )
+        for language in LANGUAGES
+        for cell in ("cell:Evolved", "lstm", "gru")
+    ]
+    tables.print_header("Task and cell", "Mean accuracy", "By seed", "Chance")
+    for row, outcome in bench.sweeps(rows):
+        scores = sorted(outcome.scores("accuracy"))
+        each = ", ".join(f"{score:.2f}" for score in scores)
+        print_row(
+            [row.label, f"{statistics.fmean(scores):.3f}", each, outcome.baseline("accuracy")]
+        )
+
+
+if __name__ == "__main__":
+    tables.main(__doc__, {"rewards": rewards, "meta": meta, "search": search})

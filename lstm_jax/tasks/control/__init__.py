@@ -1,0 +1,1 @@
+"""Tasks that give rewards for actions, and no targets."""

@@ -1,0 +1,108 @@
+"""Learning with no gradient: try many weights under `vmap`, and move towards the better ones."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax  # type: ignore[import-untyped]
+from annotated_types import Ge, Le
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, PRNGKeyArray
+
+from lstm_jax.core.types import Params
+from lstm_jax.tasks.task import Goal, Scores, Split
+from lstm_jax.training.evolino import with_fitted_head
+from lstm_jax.training.gradients import all_finite
+from lstm_jax.training.judge import Judge
+from lstm_jax.training.method import Learner, Method, Update
+from lstm_jax.training.strategies import Kind, Strategy
+from lstm_jax.training.supervised import Supervised
+
+Population = Annotated[int, Ge(4), Le(100_000)]
+
+
+class Memory(NamedTuple):
+    """The strategy's state, and how many candidates were tried and were not finite."""
+
+    search: dict[str, Any]
+    counts: dict[str, Array]
+
+
+class Evolution(Method):
+    """One step is a generation, all tried on the same batch. The weights are the search's mean.
+
+    Attributes:
+        judge: Gives the loss of a candidate, from rewards or from targets.
+        only: The weights that evolve, or the parts of the model that do. By default, all.
+        evolino: Fits each candidate's head by least squares, and evolves the rest.
+    """
+
+    judge: Judge
+    strategy: Kind
+    population: Population
+    deviation: float
+    only: tuple[str, ...] = ()
+    evolino: bool = False
+
+    def validate(self) -> None:
+        if self.strategy == "open_es" and self.population % 2:
+            raise ValueError("open_es tries opposite pairs, so method.population must be even")
+        if self.evolino and not isinstance(self.judge, Supervised):
+            raise ValueError("method.evolino fits targets, and an environment has none")
+
+    @property
+    def goal(self) -> Goal:
+        return self.judge.goal
+
+    def init(self, key: PRNGKeyArray) -> Learner:
+        params = self.judge.model.init(key, self.judge.feature_shape)
+        genes, _ = self._genes(params)
+        counts = dict.fromkeys(("evaluations", "not_finite"), jnp.int32(0))
+        return Learner(params, Memory(self._strategy(genes).start(genes), counts))
+
+    def update(self, learner: Learner, key: PRNGKeyArray, step: Array) -> Update:
+        genes, expressed = self._genes(learner.params)
+        ask_key, trial_key = jax.random.split(key)
+        strategy, memory = self._strategy(genes), learner.memory
+
+        def completed(genes: Array) -> Params:
+            if self.evolino and isinstance(self.judge, Supervised):
+                return with_fitted_head(self.judge, expressed(genes), trial_key, step)
+            return expressed(genes)
+
+        candidates, search = strategy.ask(memory.search, ask_key)
+        losses = jax.vmap(lambda own: self.judge.loss(completed(own), trial_key, step))(candidates)
+        search, finite = strategy.tell(search, candidates, losses), jnp.isfinite(losses)
+        proposed = completed(search["mean"]), search
+        sound = finite.any() & all_finite(proposed)
+        params, search = optax.tree.where(sound, proposed, (learner.params, memory.search))
+        added = {"evaluations": self.population, "not_finite": jnp.sum(~finite, dtype="int32")}
+        memory = Memory(search, optax.tree.add(memory.counts, added))
+        return Update(
+            Learner(params, memory), jnp.nanmedian(jnp.where(finite, losses, jnp.nan)), ~sound
+        )
+
+    def evaluate(self, params: Params, split: Split) -> Scores:
+        return self.judge.evaluate(params, split)
+
+    def _strategy(self, genes: Array) -> Strategy:
+        optimizer = self.judge.optimizer.build(self.judge.steps)
+        return Strategy(self.strategy, self.population, genes.size, self.deviation, optimizer)
+
+    def _genes(self, params: Params) -> tuple[Array, Callable[[Array], Params]]:
+        """The weights that evolve as one vector, and the way from such a vector to all weights."""
+        paths, structure = jax.tree.flatten_with_path(params)
+        every = {jax.tree_util.keystr(path, simple=True, separator="."): a for path, a in paths}
+        names = [name for name in every if not (self.evolino and name.startswith("head."))]
+        chosen = {
+            start: [n for n in names if f"{n}.".startswith(f"{start}.")] for start in self.only
+        }
+        for start, found in chosen.items():
+            if not found:
+                raise ValueError(
+                    f"method.only: no weight is named {start!r}; see {', '.join(names)}"
+                )
+        names = [name for found in chosen.values() for name in found] or names
+        genes, unravel = ravel_pytree({name: every[name] for name in names})
+        return genes, lambda genes: jax.tree.unflatten(structure, (every | unravel(genes)).values())

@@ -1,0 +1,177 @@
+"""REINFORCE with a baseline (Williams 1992), and PPO (Schulman et al. 2017)."""
+
+import dataclasses
+import functools
+from typing import Annotated, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax  # type: ignore[import-untyped]
+from annotated_types import Ge, Le
+from jaxtyping import Array, PRNGKeyArray
+
+from lstm_jax.core.types import Count, Params, State
+from lstm_jax.models import Dense, Stack
+from lstm_jax.tasks.control import episodes
+from lstm_jax.tasks.scores import mean_over
+from lstm_jax.training import actions
+from lstm_jax.training.gradients import all_finite
+from lstm_jax.training.method import Learner, Method, Update
+from lstm_jax.training.player import Player
+from lstm_jax.training.rollout import Experience, Place, advantages, roll_out
+
+Fraction = Annotated[float, Ge(0), Le(1)]
+
+
+class Weights(NamedTuple):
+    """All that learns. Only the actor's are the run's."""
+
+    actor: Params
+    critic: Params
+    log_deviation: Array | None
+
+
+class Memory(NamedTuple):
+    """`helpers` are the weights without the actor's."""
+
+    helpers: Weights
+    moments: Any
+    place: Place
+    critic_state: State
+
+
+class Lesson(NamedTuple):
+    """A window to replay, with the states that it started from. All has the batch axis first."""
+
+    experience: Experience
+    actor_state: State
+    critic_state: State
+    advantages: Array
+    returns: Array
+
+
+class PolicyGradient(Player, Method):
+    """Plays a window in every row, then replays it in one call to learn from it.
+
+    The critic is a second model like the actor. With one epoch, one minibatch and a trace of 1,
+    this is REINFORCE: the ratio is 1, so nothing is clipped, and an advantage is a return less a
+    value.
+    """
+
+    _: dataclasses.KW_ONLY
+    window: Count
+    discount: Fraction
+    entropy: float
+    deviation: float
+    trace: Fraction = 1.0
+    clip: float = 1.0
+    epochs: Count = 1
+    minibatches: Count = 1
+
+    def validate(self) -> None:
+        super().validate()
+        if self.batch_size % self.minibatches:
+            raise ValueError("method.minibatches must divide train.batch_size")
+
+    def init(self, key: PRNGKeyArray) -> Learner:
+        actor_key, critic_key, start_key = jax.random.split(key, 3)
+        shape, spread = self.feature_shape, jnp.full(self.task.actions, jnp.log(self.deviation))
+        weights = Weights(
+            self.model.init(actor_key, shape),
+            self._critic.init(critic_key, shape),
+            spread.astype("float32") if self.task.continuous else None,
+        )
+        state = self.model.initial_state((self.batch_size,), shape)
+        place = Place(episodes.start(self.task, start_key, self.batch_size), state)
+        moments = [self.optimizer.direction().init(part) for part in _halves(weights)]
+        return Learner(weights.actor, Memory(weights._replace(actor={}), moments, place, state))
+
+    def update(self, learner: Learner, key: PRNGKeyArray, step: Array) -> Update:
+        memory: Memory = learner.memory
+        weights = memory.helpers._replace(actor=learner.params)
+        play_key, order_key = jax.random.split(key)
+        place, critic_state, lesson = self.gather(weights, memory, play_key)
+        own, acted = lesson.advantages, lesson.experience.acted
+        centred = own - mean_over(own, acted)
+        lesson = lesson._replace(advantages=centred / jnp.sqrt(mean_over(centred**2, acted) + 1e-8))
+
+        rows = jnp.tile(jnp.arange(self.batch_size), (self.epochs, 1))
+        rows = jax.random.permutation(order_key, rows, 1, independent=True)
+        improve = functools.partial(self._improved, lesson, self.optimizer.rate(self.steps)(step))
+        before = weights, memory.moments
+        after, _ = jax.lax.scan(improve, before, rows.reshape(self.epochs * self.minibatches, -1))
+        sound = all_finite(after)
+        weights, moments = optax.tree.where(sound, after, before)
+        memory = Memory(weights._replace(actor={}), moments, place, critic_state)
+        return Update(Learner(weights.actor, memory), -lesson.experience.rewards.mean(), ~sound)
+
+    def gather(
+        self, weights: Weights, memory: Memory, key: PRNGKeyArray
+    ) -> tuple[Place, State, Lesson]:
+        """Plays a window. Returns where the actor and the critic stand after it, and its lesson."""
+
+        def actor(state: State, seen: Array, reset: Array, key: PRNGKeyArray) -> Any:
+            state, outputs = self.model.apply(
+                weights.actor, seen[:, None], state, reset=reset[:, None], backend="scan"
+            )
+            chosen = actions.draw(outputs[:, 0], weights.log_deviation, key)
+            log_p = actions.log_probability(outputs[:, 0], weights.log_deviation, chosen)
+            return state, chosen, log_p
+
+        place, played = roll_out(self.task, actor, memory.place, key, self.window)
+        state, values = self._values(weights, played, memory.critic_state, slice(-1))
+        values = jnp.append(values, self._values(weights, played, state, slice(-1, None))[1], 1)
+        gains = advantages(played, values, self.discount, self.trace)
+        starts = memory.place.state, memory.critic_state
+        return place, state, Lesson(played, *starts, gains, gains + values[:, :-1])
+
+    def replay(self, weights: Weights, lesson: Lesson) -> tuple[Array, Array]:
+        """The log-probability of each action that was taken, and the entropy there."""
+        played = lesson.experience
+        _, outputs = self._run(self.model, weights.actor, played, lesson.actor_state, slice(-1))
+        log_p = actions.log_probability(outputs, weights.log_deviation, played.actions)
+        return log_p, actions.entropy(outputs, weights.log_deviation)
+
+    def objective(self, weights: Weights, lesson: Lesson) -> Array:
+        """The clipped surrogate, the entropy bonus and the critic's error, to minimise."""
+        played, gains = lesson.experience, lesson.advantages
+        log_p, entropy = self.replay(weights, lesson)
+        ratio = jnp.exp(log_p - played.log_p)
+        gain = jnp.minimum(ratio * gains, ratio.clip(1 - self.clip, 1 + self.clip) * gains)
+        _, values = self._values(weights, played, lesson.critic_state, slice(-1))
+        error = ((values - lesson.returns) / self._value_unit) ** 2 / 2
+        return mean_over(error - gain - self.entropy * entropy, played.acted)
+
+    def _improved(self, lesson: Lesson, rate: Array, carry: Any, rows: Array) -> tuple[Any, None]:
+        weights, moments = carry
+        gradients = jax.grad(self.objective)(weights, jax.tree.map(lambda a: a[rows], lesson))
+        # Apart, so that clipping a large error of the critic does not slow the actor.
+        parts = map(
+            self.optimizer.direction().update, _halves(gradients), moments, _halves(weights)
+        )
+        ((actor, spread), critic), moments = zip(*parts, strict=True)
+        changed = optax.tree.add_scale(weights, -rate, Weights(actor, critic, spread))
+        return (changed, list(moments)), None
+
+    @property
+    def _critic(self) -> Stack:
+        return dataclasses.replace(self.model, head=Dense(1), tied=False)
+
+    @property
+    def _value_unit(self) -> Array:
+        """Between one reward and a discounted sum of many, so that outputs are near 1."""
+        return jnp.maximum(1 - self.discount, 1 / self.task.time_limit) ** -0.5
+
+    def _values(self, weights: Weights, played: Experience, state: State, steps: slice) -> Any:
+        state, outputs = self._run(self._critic, weights.critic, played, state, steps)
+        return state, self._value_unit * outputs[..., 0]
+
+    def _run(
+        self, model: Stack, params: Params, played: Experience, state: State, steps: slice
+    ) -> tuple[State, Array]:
+        seen, reset = played.observations[:, steps], played.reset[:, steps]
+        return model.apply(params, seen, state, reset=reset, chunk=self.chunk, backend=self.backend)
+
+
+def _halves(weights: Weights) -> tuple[Any, Params]:
+    return (weights.actor, weights.log_deviation), weights.critic
