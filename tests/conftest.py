@@ -1,5 +1,6 @@
 import gzip
 import os
+from pathlib import Path
 
 import jax
 import pytest
@@ -31,6 +32,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("repeatable")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def room_for_more_programs():
+    """JAX keeps all that it compiles, and Linux ends a process with over 65,530 mappings."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 30_000:
+        jax.clear_caches()
 
 
 @pytest.fixture(params=["scan", "auto"])

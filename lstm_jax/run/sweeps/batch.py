@@ -26,6 +26,7 @@ class Planner:
     def __init__(self, space: Space) -> None:
         self._space = space
         self.programs: dict[Any, Mapped] = {}
+        self._loaded: list[Any] = []
 
     def cohorts(self, members: Sequence[Member]) -> list[Cohort]:
         """Raises `RunError` if any member cannot be trained."""
@@ -44,7 +45,7 @@ class Planner:
         traced, leaves = swept_leaves(group, self._space), enumerate(group[0].leaves)
         constants = tuple(None if i in traced or is_array(leaf) else leaf for i, leaf in leaves)
         if (key := (group[0].structure, constants)) not in self.programs:
-            self.programs[key] = Mapped(group, traced, self._space.search)
+            self.programs[key] = Mapped(group, traced, self._space.search, self._loaded)
         return self.programs[key]
 
 

@@ -20,6 +20,8 @@ from lstm_jax.training.trainer import TrainState
 _CPU_WAVE_BYTES = 2**30
 # Members that stop early only save time if their number fills a wave.
 _WAVES_WHEN_THINNING = 8
+# Each takes about a thousand mappings of memory, and Linux ends a process that needs over 65,530.
+MAX_LOADED_PROGRAMS = 24
 
 
 class Mapped:
@@ -29,7 +31,11 @@ class Mapped:
         traced: The indices of the trainer's leaves of which each member has its own.
     """
 
-    def __init__(self, group: Sequence[Member], traced: Sequence[int], search: Search) -> None:
+    def __init__(
+        self, group: Sequence[Member], traced: Sequence[int], search: Search, loaded: list[Any]
+    ) -> None:
+        """A sweep's programs share `loaded`. The oldest go, to be compiled again if needed."""
+        self._loaded = loaded
         with blame_member(group[0].swept):
             self.checked, self.traced = Checked(group[0].config, traced), traced
         self.size = min(search.wave or self._wave_size(group, search), len(group))
@@ -38,6 +44,10 @@ class Mapped:
     def __call__(self, name: str, numbers: dict[int, np.ndarray], each: Any, *shared: Any) -> Any:
         """Runs the method `name` of `Trainer`. `numbers` and `each` have an axis of members."""
         arguments = self.checked.arguments | numbers, each, *shared
+        if not self._compiled:
+            self._loaded.append(self._compiled)
+            if len(self._loaded) > MAX_LOADED_PROGRAMS:
+                self._loaded.pop(0).clear()
         if name not in self._compiled:
             axes = {i: 0 if i in self.traced else None for i in self.checked.arguments}
             mapped = jax.vmap(self.checked.function(name), (axes, 0, *[None] * len(shared)))
