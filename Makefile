@@ -19,7 +19,7 @@ test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal --ignore tests/peers
 
 test-peers: install
-	$(INSTALL) torch==2.13.0 onnx onnxruntime librosa gymnax
+	$(INSTALL) torch==2.13.0 keras dm-haiku librosa gymnax
 	$(INSTALL) --no-deps xlstm==2.0.6 mlstm_kernels==2.0.6 einops  # The rest would bring CUDA.
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal tests/peers
 

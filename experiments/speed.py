@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import rivals
+import speed_inference
 import speed_mlstm
 import speed_native
 import speed_sweeps
@@ -111,6 +112,7 @@ def main() -> None:
         "long": lambda: speed_native.long_sequences(quick, seconds),
         "vmap": lambda: speed_sweeps.vmapped(quick, seconds),
         "sweep": lambda: speed_sweeps.whole_command(quick),
+        "inference": lambda: speed_inference.table(quick, seconds),
         "mlstm": lambda: speed_mlstm.table(quick, seconds),
     }
     chosen = arguments.tables or list(tables)

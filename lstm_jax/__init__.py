@@ -18,6 +18,7 @@ __all__ = [
     "ctc",
     "diagnostics",
     "expose",
+    "interop",
     "linear_scan",
     "linen",
     "list_cells",
@@ -32,7 +33,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from lstm_jax import cells, ctc, diagnostics, linen, models, nnx, testing
+    from lstm_jax import cells, ctc, diagnostics, interop, linen, models, nnx, testing
     from lstm_jax.core.cell import Cell, list_cells, make_cell
     from lstm_jax.core.gates import expose
     from lstm_jax.core.parallel import linear_scan

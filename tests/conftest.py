@@ -17,6 +17,7 @@ if jax.__version__.startswith("0.10."):
     )
 
 os.environ["LSTM_JAX_MIRROR"] = "off"  # No test downloads anything.
+os.environ["KERAS_BACKEND"] = "numpy"  # It compiles nothing, and shares nothing with JAX.
 
 # Accelerators otherwise multiply float32 with a shorter mantissa, far outside these tolerances.
 jax.config.update("jax_default_matmul_precision", "highest")

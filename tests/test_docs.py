@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NEEDS_PEERS = ROOT / "docs/interop.md"
 
 
 def examples(page):
@@ -24,7 +25,9 @@ def test_no_example_is_overlooked():
         assert len(examples(page)) == page.read_text(encoding="utf-8").count("```py"), page.name
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if examples(p) and p != NEEDS_PEERS], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # A real module, since dataclasses look up the module of the class that they decorate.

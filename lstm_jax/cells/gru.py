@@ -2,13 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-from jax.nn import sigmoid
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import chrono, gate_kernels, zeros
-from lstm_jax.core.ops import dense
+from lstm_jax.core.ops import ACTIVATIONS, GateActivation, dense
 from lstm_jax.core.types import Count, Horizon, Params, Shape
 
 
@@ -28,11 +27,13 @@ class GRU(Cell):
         features: The width of `h`, which is both the state and the output.
         reset_after: Which form. The first has the extra parameter `recurrent_bias`, b_hn.
         chrono_horizon: If set, z starts with memory times spread up to this many steps.
+        gate_activation: σ, which in a model from Keras may be piecewise linear.
     """
 
     features: Count
     reset_after: bool = True
     chrono_horizon: Horizon | None = None
+    gate_activation: GateActivation = "sigmoid"
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         kernel_key, bias_key = jax.random.split(key)
@@ -49,7 +50,7 @@ class GRU(Cell):
         return zeros(batch_shape, self.features)
 
     def step(self, params: Params, state: Array, x: Array) -> tuple[Array, Array]:
-        h = state
+        h, sigmoid = state, ACTIVATIONS[self.gate_activation]
         x_r, x_z, x_n = jnp.split(dense(x, params["input_kernel"]) + params["bias"], 3, axis=-1)
         if self.reset_after:
             h_r, h_z, h_n = jnp.split(dense(h, params["recurrent_kernel"]), 3, axis=-1)

@@ -4,13 +4,12 @@ from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.nn import sigmoid
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import gate_kernels, lstm_bias, zeros
-from lstm_jax.core.ops import ACTIVATIONS, affine
+from lstm_jax.core.ops import ACTIVATIONS, GateActivation, affine
 from lstm_jax.core.types import Count, Horizon, Params, Shape
 
 
@@ -37,12 +36,14 @@ class LSTM(Cell):
         chrono_horizon: If set, replaces `forget_bias` by memory times spread up to this many
             steps. Use it for dependencies longer than about a hundred steps.
         output_activation: φ.
+        gate_activation: σ, which in a model from Keras may be piecewise linear.
     """
 
     features: Count
     forget_bias: float = 1.0
     chrono_horizon: Horizon | None = None
     output_activation: Literal["tanh", "identity"] = "tanh"
+    gate_activation: GateActivation = "sigmoid"
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         kernel_key, bias_key = jax.random.split(key)
@@ -55,7 +56,7 @@ class LSTM(Cell):
         return LSTMState(c=zeros(batch_shape, self.features), h=zeros(batch_shape, self.features))
 
     def step(self, params: Params, state: LSTMState, x: Array) -> tuple[LSTMState, Array]:
-        c, h = state
+        (c, h), sigmoid = state, ACTIVATIONS[self.gate_activation]
         i, f, g, o = jnp.split(affine(params, x, h), 4, axis=-1)
         i, f, g, o = sigmoid(i), sigmoid(f), jnp.tanh(g), sigmoid(o)
         expose(i=i, f=f, g=g, o=o)

@@ -3,13 +3,21 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+GateActivation = Literal["sigmoid", "hard_sigmoid", "steep_hard_sigmoid"]
+GATE_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "sigmoid": jax.nn.sigmoid,
+    "hard_sigmoid": lambda value: jnp.clip(value / 6 + 0.5, 0, 1),
+    "steep_hard_sigmoid": lambda value: jnp.clip(0.2 * value + 0.5, 0, 1),
+}
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    **GATE_ACTIVATIONS,
     "tanh": jnp.tanh,
     "relu": jax.nn.relu,
     "identity": lambda value: value,

@@ -8,6 +8,7 @@ from lstm_jax.models.model import Model
 from lstm_jax.models.regularized import Regularized
 from lstm_jax.models.seq2seq import EncoderDecoder
 from lstm_jax.models.stack import Stack
+from lstm_jax.models.stream import Stream
 from lstm_jax.models.xlstm import XLSTM
 
 __all__ = [
@@ -23,4 +24,5 @@ __all__ = [
     "Residual",
     "Shortcut",
     "Stack",
+    "Stream",
 ]

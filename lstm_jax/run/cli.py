@@ -150,6 +150,18 @@ def inspect(
             print(line)
 
 
+@app.command()
+def export(
+    run: Annotated[Path, Argument(help="The folder of a run.")],
+    file: Annotated[Path, Argument(help="A new name that ends in .onnx, .safetensors or .jax.")],
+) -> None:
+    """Write a trained model as one file, for use without this package."""
+    from lstm_jax.run import exporting
+
+    with _reported():
+        print("\n".join(exporting.export(run, file)))
+
+
 @app.command("list")
 def list_names() -> None:
     """Show the cells, the tasks and the shipped configs."""

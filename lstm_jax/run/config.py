@@ -9,13 +9,16 @@ from annotated_types import Ge
 
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Backend, Count
+from lstm_jax.data.table.table import as_tuple
 from lstm_jax.run.documents import Tree, overridden, read_document
 from lstm_jax.run.method_config import BPTTConfig, MethodConfig
 from lstm_jax.run.model_config import ModelConfig
 from lstm_jax.run.schema import from_tree, setting_names
 from lstm_jax.run.shipped import find_config
+from lstm_jax.run.start_config import Names, StartConfig
 from lstm_jax.tasks import Task
 from lstm_jax.training.optimizer import Optimizer, Steps
+from lstm_jax.training.start import Start
 from lstm_jax.training.trainer import Trainer
 
 ConfigSource = str | Path | Mapping[str, Any]
@@ -27,6 +30,7 @@ class TrainConfig(Settings):
 
     Attributes:
         eval_every: The steps between validations, each of which also saves a checkpoint.
+        frozen: The weights, or the parts of the model, that do not learn.
     """
 
     steps: Steps = 1000
@@ -36,6 +40,7 @@ class TrainConfig(Settings):
     stop_at: float | None = None
     chunk: Count | None = None
     tensorboard: bool = False
+    frozen: Names = ()
 
 
 class Config(Settings):
@@ -48,6 +53,7 @@ class Config(Settings):
     train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
     seed: Annotated[int, Ge(0)] = 0
     backend: Backend = "auto"
+    start: StartConfig | None = None
 
     def validate(self) -> None:
         if not self.method.regularizes and (names := self.model.regularizers):
@@ -55,6 +61,8 @@ class Config(Settings):
 
     def trainer(self) -> Trainer:
         """The pure half of the run. The task must be loaded."""
+        own = self.start or StartConfig("")
+        start = Start(own.weights, (*as_tuple(own.fresh), *own.drawn), as_tuple(self.train.frozen))
         method = self.method.build(
             task=self.task,
             model=self.model.build(self.task),
@@ -63,6 +71,7 @@ class Config(Settings):
             steps=self.train.steps,
             chunk=self.train.chunk,
             backend=self.backend,
+            start=start,
         )
         return Trainer(method, self.train.patience, self.train.stop_at)
 

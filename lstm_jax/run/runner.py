@@ -10,6 +10,7 @@ from rich.console import Console
 from lstm_jax.run.config import Config, ConfigSource, config_name, load_config
 from lstm_jax.run.documents import dotted, format_document, read_document
 from lstm_jax.run.errors import DivergedError, RunError
+from lstm_jax.run.fine_tuning import prepared
 from lstm_jax.run.folder import Row, RunFolder
 from lstm_jax.run.interrupts import stop_requests
 from lstm_jax.run.loading import save_fitted, with_data, with_fitted
@@ -66,7 +67,10 @@ def train(
         tensorboard_writer()
     if resume and folder is not None and folder.fitted.exists():
         settings = with_fitted(settings, folder)
-    settings = with_data(settings)
+    # A checkpoint has all the weights, so whatever they started from may be gone by now.
+    started_already = resume and folder is not None and bool(folder.checkpoints.steps())
+    gone = settings.start is not None and not Path(settings.start.path).expanduser().exists()
+    settings = with_data(settings) if started_already and gone else prepared(settings)
     document = format_document(to_tree(settings))
     _check_folder(folder, settings, resume)
     program = Program(settings)

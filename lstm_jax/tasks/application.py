@@ -14,6 +14,7 @@ import pandas as pd
 from annotated_types import Gt, Le, Lt
 from jaxtyping import Array
 
+from lstm_jax.core.service import Service
 from lstm_jax.core.types import State
 from lstm_jax.data.table import Reading
 from lstm_jax.tasks.exhibits import Picture
@@ -102,6 +103,10 @@ class Application(Task):
     @abc.abstractmethod
     def apply(self, net: Net, request: Request) -> Answer:
         """On new data. The task has `fitted`, and is not loaded."""
+
+    def service(self) -> Service | None:
+        """What an export does around the network, from `fitted`. By default, nothing."""
+        return None
 
 
 def in_batches(count: int, most_rows: int, batch: Callable[[Array], Batch]) -> HeldOut:

@@ -22,7 +22,7 @@ class BPTT(Supervised, Method):
 
     def init(self, key: PRNGKeyArray) -> Learner:
         shape = self.task.batch_shapes(self.batch_size).inputs.shape
-        params = self.model.init(key, shape[2:])
+        params = self.first_params(key)
         return Learner(params, (self.optimizer.build(self.steps).init(params), self._carry(shape)))
 
     def update(self, learner: Learner, key: PRNGKeyArray, step: Array) -> Update:
@@ -30,13 +30,13 @@ class BPTT(Supervised, Method):
         batch_key, dropout_key = jax.random.split(key)
 
         def objective(params: Params, batch: Batch) -> tuple[Array, State]:
-            state, scores = self._run(params, carry, batch, step == 0, dropout_key)
+            state, scores = self._run(self.start.held(params), carry, batch, step == 0, dropout_key)
             return scores[self.task.objective], state
 
         differentiated = partial(jax.value_and_grad(objective, has_aux=True), params)
         (loss, carry), gradients = self.on_batch(differentiated, batch_key, step)
         changes, new_moments = self.optimizer.build(self.steps).update(gradients, moments, params)
-        proposed = optax.apply_updates(params, changes), new_moments
+        proposed = self.start.kept(optax.apply_updates(params, changes), params), new_moments
         # The moments count too: once Adam's is infinite, every later change is a silent zero.
         sound = all_finite((gradients, proposed))
         params, moments = optax.tree.where(sound, proposed, (params, moments))

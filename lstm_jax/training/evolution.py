@@ -16,6 +16,7 @@ from lstm_jax.training.evolino import with_fitted_head
 from lstm_jax.training.gradients import all_finite
 from lstm_jax.training.judge import Judge
 from lstm_jax.training.method import Learner, Method, Update
+from lstm_jax.training.start import by_name, chosen
 from lstm_jax.training.strategies import Kind, Strategy
 from lstm_jax.training.supervised import Supervised
 
@@ -56,7 +57,7 @@ class Evolution(Method):
         return self.judge.goal
 
     def init(self, key: PRNGKeyArray) -> Learner:
-        params = self.judge.model.init(key, self.judge.feature_shape)
+        params = self.judge.first_params(key)
         genes, _ = self._genes(params)
         counts = dict.fromkeys(("evaluations", "not_finite"), jnp.int32(0))
         return Learner(params, Memory(self._strategy(genes).start(genes), counts))
@@ -68,7 +69,8 @@ class Evolution(Method):
 
         def completed(genes: Array) -> Params:
             if self.evolino and isinstance(self.judge, Supervised):
-                return with_fitted_head(self.judge, expressed(genes), trial_key, step)
+                fitted = with_fitted_head(self.judge, expressed(genes), trial_key, step)
+                return self.judge.start.kept(fitted, learner.params)
             return expressed(genes)
 
         candidates, search = strategy.ask(memory.search, ask_key)
@@ -92,17 +94,10 @@ class Evolution(Method):
 
     def _genes(self, params: Params) -> tuple[Array, Callable[[Array], Params]]:
         """The weights that evolve as one vector, and the way from such a vector to all weights."""
-        paths, structure = jax.tree.flatten_with_path(params)
-        every = {jax.tree_util.keystr(path, simple=True, separator="."): a for path, a in paths}
-        names = [name for name in every if not (self.evolino and name.startswith("head."))]
-        chosen = {
-            start: [n for n in names if f"{n}.".startswith(f"{start}.")] for start in self.only
-        }
-        for start, found in chosen.items():
-            if not found:
-                raise ValueError(
-                    f"method.only: no weight is named {start!r}; see {', '.join(names)}"
-                )
-        names = [name for found in chosen.values() for name in found] or names
+        every, structure = by_name(params), jax.tree.structure(params)
+        free = [name for name in every if not (self.evolino and name.startswith("head."))]
+        names = chosen(free, self.only, "method.only") or set(free)
+        if not (names := names - chosen(every, self.judge.start.frozen, "train.frozen")):
+            raise ValueError("train.frozen leaves no weight to evolve")
         genes, unravel = ravel_pytree({name: every[name] for name in names})
         return genes, lambda genes: jax.tree.unflatten(structure, (every | unravel(genes)).values())

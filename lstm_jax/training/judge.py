@@ -1,6 +1,7 @@
 """What every method is given, and how it scores weights."""
 
 import abc
+import dataclasses
 
 from jaxtyping import Array, PRNGKeyArray
 
@@ -9,6 +10,7 @@ from lstm_jax.core.types import Backend, Count, Params, Shape
 from lstm_jax.models import EncoderDecoder, Stack
 from lstm_jax.tasks.task import Goal, Scores, Split, Task
 from lstm_jax.training.optimizer import Optimizer
+from lstm_jax.training.start import Start
 
 
 class Judge(Settings, abc.ABC):
@@ -26,6 +28,7 @@ class Judge(Settings, abc.ABC):
     steps: Count
     chunk: Count | None = None
     backend: Backend = "auto"
+    start: Start = dataclasses.field(default_factory=Start)
 
     @abc.abstractmethod
     def loss(self, params: Params, key: PRNGKeyArray, step: Array) -> Array:
@@ -34,6 +37,10 @@ class Judge(Settings, abc.ABC):
     @abc.abstractmethod
     def evaluate(self, params: Params, split: Split) -> Scores:
         """See `Method.evaluate`."""
+
+    def first_params(self, key: PRNGKeyArray) -> Params:
+        """Drawn, or those of `start`."""
+        return self.start.init(self.model, key, self.feature_shape)
 
     @property
     def goal(self) -> Goal:

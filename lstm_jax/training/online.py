@@ -53,7 +53,7 @@ class Online(Supervised, Method):
             raise ValueError("online learning follows one stream, so train.batch_size must be 1")
 
     def init(self, key: PRNGKeyArray) -> Learner:
-        params = self.model.init(key, self.feature_shape)
+        params = self.first_params(key)
         moments = self.optimizer.direction().init(params)
         return Learner(params, (moments, self._start(params)))
 
@@ -78,12 +78,13 @@ class Online(Supervised, Method):
         position, symbol = self._stream.emit(place.position, draw)
 
         def step(params: Params, state: State) -> tuple[State, tuple[Array, Array]]:
-            return self._predict(params, state, symbol, place.age == 0, key)
+            return self._predict(self.start.held(params), state, symbol, place.age == 0, key)
 
         traced, gradient, (loss, mistaken) = traces.advance(step, params, place.traced)
         direction, new_moments = self.optimizer.direction().update(gradient, moments, params)
         decayed = self.rate_decay**place.age
-        changed = optax.tree.add_scale(params, -rate * decayed, direction), new_moments
+        moved = optax.tree.add_scale(params, -rate * decayed, direction)
+        changed = self.start.kept(moved, params), new_moments
         params, moments = optax.tree.where(symbol.scored, changed, (params, moments))
         over = mistaken | (decayed < _SPENT) | (place.age + 1 == self._stream.training_steps)
         position = optax.tree.where(over, self._stream.start(), position)

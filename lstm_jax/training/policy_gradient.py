@@ -77,7 +77,7 @@ class PolicyGradient(Player, Method):
         actor_key, critic_key, start_key = jax.random.split(key, 3)
         shape, spread = self.feature_shape, jnp.full(self.task.actions, jnp.log(self.deviation))
         weights = Weights(
-            self.model.init(actor_key, shape),
+            self.first_params(actor_key),
             self._critic.init(critic_key, shape),
             spread.astype("float32") if self.task.continuous else None,
         )
@@ -128,7 +128,8 @@ class PolicyGradient(Player, Method):
     def replay(self, weights: Weights, lesson: Lesson) -> tuple[Array, Array]:
         """The log-probability of each action that was taken, and the entropy there."""
         played = lesson.experience
-        _, outputs = self._run(self.model, weights.actor, played, lesson.actor_state, slice(-1))
+        actor = self.start.held(weights.actor)
+        _, outputs = self._run(self.model, actor, played, lesson.actor_state, slice(-1))
         log_p = actions.log_probability(outputs, weights.log_deviation, played.actions)
         return log_p, actions.entropy(outputs, weights.log_deviation)
 
@@ -151,6 +152,7 @@ class PolicyGradient(Player, Method):
         )
         ((actor, spread), critic), moments = zip(*parts, strict=True)
         changed = optax.tree.add_scale(weights, -rate, Weights(actor, critic, spread))
+        changed = changed._replace(actor=self.start.kept(changed.actor, weights.actor))
         return (changed, list(moments)), None
 
     @property

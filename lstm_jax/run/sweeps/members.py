@@ -12,10 +12,10 @@ from lstm_jax.core.settings import is_array
 from lstm_jax.run.config import Config, load_config
 from lstm_jax.run.documents import Tree
 from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.fine_tuning import prepared
 from lstm_jax.run.schema import to_tree
 from lstm_jax.run.sweeps.axes import misspelt_kind
 from lstm_jax.run.sweeps.space import Space
-from lstm_jax.tasks import Task
 
 SEED = "seed"
 
@@ -43,7 +43,7 @@ class Recruiter:
 
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._tasks: dict[str, Task] = {}
+        self._read: dict[str, Config] = {}
 
     def members(self, trials: Sequence[Tree], first_trial: int = 0) -> list[Member]:
         """Those of each trial's draws, numbered through the whole sweep."""
@@ -58,14 +58,17 @@ class Recruiter:
     def _member(self, number: int, trial: int, swept: Tree) -> Member:
         with blame_member(swept):
             config = load_config(self._space.base, swept)
-            task = json.dumps(to_tree(config.task))
+            tree = to_tree(config)
+            # Imported weights are checked against the model, so each model reads them anew.
+            source = json.dumps([tree["task"], tree["start"], tree["start"] and tree["model"]])
+            if source not in self._read:
+                self._read[source] = prepared(config)
+            read = self._read[source]
             with blame("task"):
-                if task not in self._tasks:
-                    self._tasks[task] = config.task.load()
-                config = dataclasses.replace(config, task=self._tasks[task])
+                config = dataclasses.replace(config, task=read.task, start=read.start)
                 leaves, structure = jax.tree.flatten(config.trainer())
         # A task's numbers may decide its data and its baseline, so they count as structure.
-        shared = task, structure, config.train.eval_every
+        shared = json.dumps([tree["task"], tree["start"]]), structure, config.train.eval_every
         return Member(number, trial, swept, config, shared, leaves)
 
 

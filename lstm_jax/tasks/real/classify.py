@@ -12,6 +12,7 @@ import pandas as pd
 import regex  # type: ignore[import-untyped]
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.service import Input, Service, Values
 from lstm_jax.core.types import Count
 from lstm_jax.data.location import find_data
 from lstm_jax.data.sequences import Sequences, read_arrays, read_ts
@@ -147,6 +148,24 @@ class Classify(Application):
             columns.append((self.text, np.array(sequences.labels, object)))
         verdicts = self._verdicts(_chances(net, self._arrays(sequences), rows))
         return Answer(side_by_side(columns + verdicts), None, notes)
+
+    def service(self) -> Service:
+        fitted, tokens = self.fitted, "tokens" in self.fitted
+
+        def run(xp: Any, net: Any, given: Values) -> Values:
+            xs, lengths = given["xs"], given["lengths"]
+            if not tokens:
+                mean, deviation = (xp.asarray(np.float32(fitted[k])) for k in ("mean", "deviation"))
+                xs = xp.where(xp.isnan(xs), 0.0, (xs - mean) / deviation)
+            logits = xp.sum(net(xs, None, lengths)[1], axis=1)  # Padding gives zeros.
+            for _ in range(logits.ndim - 2):
+                logits = xp.mean(logits, axis=1)
+            return {"logits": logits / xp.astype(lengths[:, None], xp.float32)}
+
+        xs = Input(("batch", "time", *fitted.get("shape", ())), "int32" if tokens else "float32")
+        legend = {"classes": fitted["classes"], "max_length": self.max_length}
+        legend |= {"tokens": [None, *fitted["tokens"]], "unit": self.tokens} if tokens else {}
+        return Service({"xs": xs, "lengths": Input(("batch",), "int32")}, run, legend)
 
     def _read(self, path: Path, notes: list[str], labelled: bool) -> Sequences:
         """Texts that are not `labelled` are their own labels."""

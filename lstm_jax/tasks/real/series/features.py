@@ -15,7 +15,7 @@ from lstm_jax.data.table.times import Times
 MAX_CATEGORIES = 200
 _YEAR = 365.2425 * DAY
 _CYCLES = {"day": DAY, "week": 7 * DAY, "year": _YEAR}
-_HARMONICS = {"day": 2, "week": 3, "year": 2}  # Three tell any weekday from the others.
+HARMONICS = {"day": 2, "week": 3, "year": 2}  # Three tell any weekday from the others.
 
 Features = NDArray[np.float32]
 
@@ -79,8 +79,8 @@ def cycles_in(times: Times, step_seconds: float | None) -> list[str]:
 
 def calendar(times: Times, cycles: Sequence[str]) -> Features:
     """The phase in each cycle, as sines and cosines."""
-    features = np.empty((len(times), 2 * sum(_HARMONICS[name] for name in cycles)), np.float32)
-    waves = ((name, harmonic + 1) for name in cycles for harmonic in range(_HARMONICS[name]))
+    features = np.empty((len(times), 2 * sum(HARMONICS[name] for name in cycles)), np.float32)
+    waves = ((name, harmonic + 1) for name in cycles for harmonic in range(HARMONICS[name]))
     for index, (name, harmonic) in enumerate(waves):
         angle = 2 * np.pi * harmonic * times.astype("datetime64[s]").astype(float) / _CYCLES[name]
         features[:, 2 * index], features[:, 2 * index + 1] = np.sin(angle), np.cos(angle)

@@ -9,12 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.service import Service
 from lstm_jax.core.types import Count
 from lstm_jax.data import series as tables
 from lstm_jax.data.series import Series
 from lstm_jax.data.step import Step
 from lstm_jax.tasks.application import Net, Share, finite, in_batches, mapped, mean_scores
 from lstm_jax.tasks.real.series import features
+from lstm_jax.tasks.real.series.serving import Served
 from lstm_jax.tasks.real.series.splits import PARTS, UNUSED, parts_of
 from lstm_jax.tasks.real.series.tabular import Tabular
 from lstm_jax.tasks.real.series.windows import Targets, Windows
@@ -147,6 +149,10 @@ class Windowed(Tabular):
             scores |= own if name == self.trivial else {}
             scores |= {f"{name}.{k}": v for k, v in own.items() if k in ("mse", "mae", "nse")}
         return scores
+
+    def service(self) -> Service:
+        quantiles = len(self.quantiles)
+        return Served(self.windows, self.roles, self.fitted, self.uneven, quantiles).service()
 
     def _scores(self, predicted: Array, batch: Batch) -> Scores:
         targets: Targets = batch.targets

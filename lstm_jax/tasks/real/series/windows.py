@@ -10,7 +10,7 @@ from lstm_jax.tasks.task import Batch
 Normalize = Literal["mean", "last", "none"]
 
 # In standardised units. Without it, a flat context would magnify its noise without bound.
-_VARIANCE_FLOOR = 1e-3
+VARIANCE_FLOOR = 1e-3
 
 
 class Targets(NamedTuple):
@@ -95,7 +95,7 @@ class Windows(NamedTuple):
         if self.normalize == "mean":
             centre = jnp.nan_to_num(jnp.nanmean(history, axis=1, keepdims=True))
             variance = _or_else(jnp.nanvar(history, axis=1, keepdims=True), ones)
-            return centre, jnp.sqrt(variance + _VARIANCE_FLOOR)
+            return centre, jnp.sqrt(variance + VARIANCE_FLOOR)
         return _last(history) if self.normalize == "last" else 0 * ones, ones
 
 

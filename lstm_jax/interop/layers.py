@@ -1,0 +1,231 @@
+"""The layers that libraries have in common, to and from a `Stack`."""
+
+import warnings
+from collections.abc import Collection, Sequence
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lstm_jax.cells import GRU, IRNN, LSTM, LSTMP, RNN, Odyssey, Peephole
+from lstm_jax.core.cell import Cell
+from lstm_jax.core.types import Params, Shape
+from lstm_jax.models import Bidirectional, Dense, Embedding, Model, Regularized, Stack
+from lstm_jax.models.dropout import is_on
+from lstm_jax.models.model import parts_of
+
+Kind = Literal["RNN", "GRU", "LSTM"]
+GATES: dict[Kind, str] = {"RNN": "h", "GRU": "rzn", "LSTM": "ifgo"}
+
+
+class Direction(NamedTuple):
+    """An `RNN`, `GRU`, `LSTM`, `Peephole` or `LSTMP`, with its parameters."""
+
+    cell: Any
+    params: Params
+
+    @property
+    def kind(self) -> Kind:
+        return "RNN" if type(self.cell) is RNN else "GRU" if type(self.cell) is GRU else "LSTM"
+
+    @property
+    def traits(self) -> list[str]:
+        """How it differs from the plainest cell of its kind, which every library has."""
+        plain = {"gate_activation": "sigmoid", "output_activation": "tanh", "reset_after": True}
+        own = {name: getattr(self.cell, name, usual) for name, usual in plain.items()}
+        traits = [f"{name}={own[name]}" for name in plain if own[name] != plain[name]]
+        traits += ["cell_clip"] * (getattr(self.cell, "cell_clip", None) is not None)
+        return traits + [name for name in ("peepholes", "projection_kernel") if name in self.params]
+
+    def matrices(self, order: str | None = None) -> list[np.ndarray]:
+        """W, R and b, with their gates in another library's `order`."""
+        own, names = GATES[self.kind], ("input_kernel", "recurrent_kernel", "bias")
+        return [reordered(self.params[name], own, order or own) for name in names]
+
+    def recurrent_bias(self) -> np.ndarray:
+        """For a library with two biases. It is zero, except for a GRU's b_hn, which comes last."""
+        own = self.params.get("recurrent_bias", self.params["bias"][:0])
+        return np.pad(own, (len(self.params["bias"]) - len(own), 0))
+
+
+class Layer(NamedTuple):
+    """One direction, or the forward and the backward one."""
+
+    name: str
+    directions: Sequence[Direction]
+    merge: Literal["concatenate", "sum"] = "concatenate"
+
+
+def reordered(array: np.ndarray, order: str, new_order: str) -> np.ndarray:
+    """With the gates' blocks along its last axis rearranged."""
+    blocks = dict(zip(order, np.split(array, len(order), axis=-1), strict=True))
+    return np.concatenate([blocks[gate] for gate in new_order], axis=-1)
+
+
+def kind_of(name: str, gates_width: int, features: int) -> Kind:
+    """From the shape of the recurrent matrix `name`."""
+    for kind, gates in GATES.items():
+        if gates_width == len(gates) * features:
+            return kind
+    raise ValueError(f"{name} is misshapen: {gates_width} is not 1, 3 or 4 times {features} units")
+
+
+def direction(cell: Any, order: str | None, *matrices: np.ndarray, **more: np.ndarray) -> Direction:
+    """From W, R, b and any second bias, whose gates are in that `order`."""
+    own = GATES[Direction(cell, {}).kind]
+    w, r, bias, *second = (reordered(matrix, order or own, own) for matrix in matrices)
+    extra = second[0] if second else np.zeros_like(bias)
+    # The reset gate multiplies a part of the second bias, which therefore stays apart.
+    if getattr(cell, "reset_after", False):
+        outside, more["recurrent_bias"] = np.split(extra, [2 * cell.features])
+        extra = np.pad(outside, (0, cell.features))
+    return Direction(cell, {"input_kernel": w, "recurrent_kernel": r, "bias": bias + extra, **more})
+
+
+def stacked(
+    layers: Sequence[Layer], activation: str | None = None, dropout: float = 0.0
+) -> tuple[Stack, Params]:
+    """Raises `ValueError` unless each layer reads what the one below it writes.
+
+    `activation` is what the caller said of the source, which only a plain RNN can follow.
+    """
+    if activation not in (None, "tanh") and all(one.directions[0].kind != "RNN" for one in layers):
+        raise ValueError(f"cannot import an LSTM or a GRU with activation={activation!r}")
+    if not layers:
+        raise ValueError("there is no recurrent layer to import")
+    models: list[Cell | Model] = []
+    params, width = {}, len(layers[0].directions[0].params["input_kernel"])
+    for index, (name, directions, merge) in enumerate(layers):
+        cells, weights = zip(*directions, strict=True)
+        for own in weights:
+            if (reads := len(own["input_kernel"])) != width:
+                raise ValueError(f"{name!r} reads {reads} features, where it would get {width}")
+        if len(cells) == 1:
+            models.append(cells[0])
+            params[f"layer_{index}"] = weights[0]
+        else:
+            models.append(
+                Bidirectional(cells[0], None if cells[0] == cells[1] else cells[1], merge)
+            )
+            params[f"layer_{index}"] = dict(zip(("forward", "backward"), weights, strict=True))
+        (width,) = Stack(models[-1:]).output_shape((width,))
+    return Stack(models, dropout=dropout), jax.tree.map(jnp.asarray, params)
+
+
+def paired(layers: list[Layer], bidirectional: bool | None) -> list[Layer]:
+    """Each two cells as one layer, for libraries whose names do not tell if they are."""
+    cells = [layer.directions[0] for layer in layers if len(layer.directions) == 1]
+    widths = [len(own.params["input_kernel"]) for own in cells]
+    pairable = len(cells) == len(layers) and widths[::2] == widths[1::2]
+    if bidirectional is None and cells and pairable:
+        raise ValueError(
+            f"{layers[0].name!r} and {layers[1].name!r} could be two directions of one layer; "
+            "pass bidirectional=True or False"
+        )
+    if not bidirectional or not cells:
+        return layers
+    if len(cells) < len(layers) or len(cells) % 2:
+        raise ValueError("bidirectional=True needs two cells for every layer")
+    return [Layer(layers[i].name, cells[i : i + 2]) for i in range(0, len(cells), 2)]
+
+
+def unstacked(
+    model: Cell | Model, params: Params, library: str, expressible: Collection[str]
+) -> tuple[Params | None, list[Layer], Params | None]:
+    """The parameters of any embedding, the layers, and those of any head."""
+    model, params = as_stack(model, params, library)
+    if model.learn_initial_state:
+        raise ValueError(f"{library} cannot express learn_initial_state")
+    if is_on(model.dropout) or any(isinstance(part, Regularized) for part in parts_of(model)):
+        warnings.warn(f"dropout and the other regularisers do not carry to {library}", stacklevel=3)
+    layers = [
+        plain_layer(f"layer_{index}", layer, params[f"layer_{index}"], library, expressible)
+        for index, layer in enumerate(model.layers)
+    ]
+    return params.get("embedding"), layers, params.get("head")
+
+
+def as_stack(model: Cell | Model, params: Params, library: str) -> tuple[Stack, Params]:
+    """With NumPy's arrays, and with a kernel in a head that is tied."""
+    if not isinstance(model, Stack):
+        model, params = Stack([model]), {"layer_0": params}
+    for end in (model.embedding, model.head):
+        if type(end) not in (Dense, Embedding, type(None)):
+            raise ValueError(f"{library} cannot express {type(end).__name__}")
+    shape = feature_shape_of(model, params, library)
+    expected = jax.eval_shape(lambda: model.init(jax.random.key(0), shape))
+    wanted, given = (
+        {jax.tree_util.keystr(path): a.shape for path, a in jax.tree.leaves_with_path(tree)}
+        for tree in (expected, params)
+    )
+    for name in sorted(wanted | given):
+        if wanted.get(name) != given.get(name):
+            raise ValueError(
+                f"expected params{name} of shape {wanted.get(name)}; got {given.get(name)}"
+            )
+    params = jax.tree.map(lambda array: np.array(array, np.float32), params)
+    if model.tied:
+        table = params["embedding"]["table"]
+        params["head"]["kernel"] = table.T * np.float32(table.shape[1] ** -0.5)
+    return model, params
+
+
+def feature_shape_of(model: Stack, params: Params, library: str) -> Shape:
+    """That of the inputs, from the lowest weights."""
+    lowest = params.get("embedding", params.get("layer_0", {}))
+    while inner := lowest.get("layer", lowest.get("forward")):
+        lowest = inner
+    kernel = lowest.get("kernel", lowest.get("input_kernel"))
+    if np.ndim(kernel) != 2 and "table" not in lowest:
+        kind = type(model.layers[0]).__name__
+        raise ValueError(f"{library} cannot express {kind}, or these are not its params")
+    return () if kernel is None else kernel.shape[:1]
+
+
+def plain_layer(
+    name: str, layer: Cell | Model, params: Params, library: str, expressible: Collection[str]
+) -> Layer:
+    """Raises `ValueError` for a cell that `library` lacks, or a trait that is not `expressible`."""
+
+    def refusal(what: str) -> ValueError:
+        return ValueError(f"{library} cannot express {what}, which {name} has")
+
+    def unwrapped(layer: Cell | Model) -> Cell | Model:
+        while isinstance(layer, Regularized):
+            if is_on(layer.zoneout) or is_on(layer.zoneout_c):  # It acts in evaluation too.
+                raise refusal("zoneout")
+            layer = layer.layer
+        return layer
+
+    layer, merge = unwrapped(layer), "concatenate"
+    parts = [(layer, params)]
+    if isinstance(layer, Bidirectional):
+        cells, merge = (layer.layer, layer.backward or layer.layer), layer.merge
+        parts = list(
+            zip(map(unwrapped, cells), (params["forward"], params["backward"]), strict=True)
+        )
+        if merge == "sum" and "merge=sum" not in expressible:
+            raise refusal("merge=sum")
+    directions = [_standard(*part) for part in parts]
+    for own in directions:
+        if type(own.cell) not in (RNN, GRU, LSTM, Peephole, LSTMP):
+            raise refusal(f"{type(own.cell).__name__} {getattr(own.cell, 'variant', '')}".strip())
+        if lacking := [trait for trait in own.traits if trait not in expressible]:
+            raise refusal(lacking[0])
+    return Layer(name, directions, merge)  # type: ignore[arg-type]
+
+
+def _standard(cell: Any, params: Params) -> Direction:
+    """A common cell that computes the same, if there is one."""
+    if type(cell) is IRNN:
+        return Direction(RNN(cell.features, "relu"), params)
+    if type(cell) is not Odyssey or cell.variant not in ("vanilla", "NP", "CIFG"):
+        return Direction(cell, params)
+    if cell.variant == "CIFG":  # 1 - σ(a) = σ(-a)
+        inputs = {name: array[..., : cell.features] for name, array in params.items()}
+        params = {
+            name: np.concatenate([i, -i, params[name][..., cell.features :]], -1)
+            for name, i in inputs.items()
+        }
+    return Direction((LSTM if cell.variant == "NP" else Peephole)(cell.features), params)

@@ -1,0 +1,108 @@
+"""A `Stack` as ONNX nodes, with one native LSTM, GRU or RNN node for each layer."""
+
+from typing import Any
+
+import ndonnx as ndx
+import numpy as np
+from spox.opset.ai.onnx import v17 as op
+
+from lstm_jax.core.types import Params
+from lstm_jax.interop.layers import Direction, Layer, plain_layer, reordered
+from lstm_jax.interop.onnx import ACTIVATIONS, ORDERS, SLOPES
+from lstm_jax.models import Highway, Residual, Shortcut, Stack
+
+_EXPRESSIBLE = {"merge=sum", "peepholes", "reset_after=False"}
+_EXPRESSIBLE |= {f"gate_activation={name}" for name in SLOPES}
+
+State = list[ndx.Array]
+"""The leaves of a model's state, in their order."""
+
+
+def network(
+    model: Stack, params: Params, xs: ndx.Array, state: State | None, lengths: ndx.Array | None
+) -> tuple[State, ndx.Array]:
+    """As `model.apply`. `params` are those of `as_stack`, and no `state` means zeros."""
+    finals: State = []
+
+    def run(name: str, layer: Any, params: Params, xs: ndx.Array) -> ndx.Array:
+        if type(layer) in (Residual, Highway, Shortcut):
+            return _joined(layer, params, xs, run(name, layer.layer, params["layer"], xs))
+        plain = plain_layer(name, layer, params, "ONNX", _EXPRESSIBLE)
+        final, ys = _node(plain, xs, state and state[len(finals) :], lengths)
+        finals.extend(final)
+        return ys
+
+    if "table" in params.get("embedding", {}):
+        xs = ndx.asarray(op.gather(op.const(params["embedding"]["table"]), xs.unwrap_spox()))
+    elif "embedding" in params:
+        xs = _dense(params["embedding"], xs)
+    ys = ndx.permute_dims(xs, (1, 0, 2))  # onnxruntime's nodes take time first, and nothing else.
+    for index, layer in enumerate(model.layers):
+        ys = run(f"layer_{index}", layer, params[f"layer_{index}"], ys)
+    ys = ndx.permute_dims(ys, (1, 0, 2))
+    ys = _dense(params["head"], ys) if "head" in params else ys
+    if lengths is not None:
+        steps = ndx.cumulative_sum(ndx.ones_like(ys[..., :1], dtype=ndx.int32), axis=1)
+        ys = ndx.where(steps <= lengths[:, None, None], ys, 0.0)
+    return finals, ys
+
+
+def _node(
+    layer: Layer, xs: ndx.Array, state: State | None, lengths: ndx.Array | None
+) -> tuple[State, ndx.Array]:
+    first, count = layer.directions[0], len(layer.directions)
+    if len({(type(own.cell), own.cell.features, *own.traits) for own in layer.directions}) > 1:
+        raise ValueError(f"ONNX cannot express directions that differ, as in {layer.name}")
+    settings: dict[str, Any] = {
+        "hidden_size": first.cell.features,
+        "direction": "bidirectional" if count == 2 else "forward",
+        "activations": [name for own in layer.directions for name in _activations(own)],
+        "sequence_lens": None if lengths is None else lengths.unwrap_spox(),
+    }
+    if slope := SLOPES.get(getattr(first.cell, "gate_activation", "")):
+        settings |= {"activation_alpha": [slope] * count, "activation_beta": [0.5] * count}
+    if first.kind == "GRU":
+        settings["linear_before_reset"] = int(first.cell.reset_after)
+    stored = [_weights(own) for own in layer.directions]
+    settings |= {role: op.const(np.stack([own[role] for own in stored])) for role in stored[0]}
+    parts = "ch" if first.kind == "LSTM" else "h"
+    for index, part in enumerate(parts) if state else ():
+        own = state[index :: len(parts)][:count]  # type: ignore[index]
+        settings[f"initial_{part}"] = ndx.stack(own).unwrap_spox()
+    node = getattr(op, first.kind.lower())(xs.unwrap_spox(), **settings)
+    ys, *finals = map(ndx.asarray, node)
+    leaves = [final[index, ...] for index in range(count) for final in reversed(finals)]
+    if layer.merge == "sum":
+        return leaves, ndx.sum(ys, axis=1)
+    by_row = ndx.permute_dims(ys, (0, 2, 1, 3)).unwrap_spox()
+    return leaves, ndx.asarray(op.reshape(by_row, op.const([0, 0, count * first.cell.features])))
+
+
+def _activations(own: Direction) -> list[str]:
+    if own.kind == "RNN":
+        return [own.cell.activation.capitalize()]
+    hard = getattr(own.cell, "gate_activation", "") in SLOPES
+    return ["HardSigmoid" if hard else "Sigmoid", *ACTIVATIONS[own.kind][1:]]
+
+
+def _weights(own: Direction) -> dict[str, np.ndarray]:
+    w, r, bias = own.matrices(ORDERS[own.kind])
+    arrays = {"W": w.T, "R": r.T, "B": np.append(bias, own.recurrent_bias())}
+    if "peepholes" in own.params:
+        arrays["P"] = reordered(own.params["peepholes"], "ifo", "iof")
+    return arrays
+
+
+def _joined(connection: Any, params: Params, xs: ndx.Array, ys: ndx.Array) -> ndx.Array:
+    if type(connection) is Shortcut:
+        return ndx.concat([ys, xs], axis=-1)
+    carried = _dense(params["projection"], xs) if "projection" in params else xs
+    if type(connection) is Residual:
+        return carried + ys
+    gate = ndx.asarray(op.sigmoid(_dense(params["gate"], xs).unwrap_spox()))
+    return gate * ys + (1 - gate) * carried
+
+
+def _dense(params: Params, xs: ndx.Array) -> ndx.Array:
+    ys = xs @ ndx.asarray(params["kernel"])
+    return ys + ndx.asarray(params["bias"]) if "bias" in params else ys

@@ -1,0 +1,110 @@
+"""A model, with what comes before and after it, as an ONNX graph or as a `jax.export` artefact."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lstm_jax.core.cell import Cell
+from lstm_jax.core.service import Input, Net, Service, Values
+from lstm_jax.core.types import Params, Shape
+from lstm_jax.interop.layers import as_stack, feature_shape_of
+from lstm_jax.models import Model, Stack
+
+
+def to_onnx(model: Cell | Model, params: Params) -> Any:
+    """An `onnx.ModelProto` with native LSTM, GRU and RNN nodes, for any batch and length.
+
+    It maps `xs` to `ys`. Each input `state_*` starts as zeros, and is fed from the output
+    `next_state_*`. A bidirectional model takes `lengths` instead.
+    """
+    stack, arrays = as_stack(model, params, "ONNX")
+    params = params if stack is model else {"layer_0": params}
+    shape = feature_shape_of(stack, arrays, "ONNX")
+    return as_onnx(stack, params, shape, bare_service(stack, params, shape), {})
+
+
+def bare_service(model: Stack, params: Params, feature_shape: Shape) -> Service:
+    """The model alone, with its state in and out if it can stream."""
+    xs = Input(("batch", "time", *feature_shape), "float32" if feature_shape else "int32")
+    if not model.causal:
+        inputs = {"xs": xs, "lengths": Input(("batch",), "int32")}
+        return Service(inputs, lambda xp, net, own: {"ys": net(own["xs"], None, own["lengths"])[1]})
+    start = {
+        f"state_{jax.tree_util.keystr(path, simple=True, separator='_')}": leaf
+        for path, leaf in jax.tree.leaves_with_path(_start(model, params, feature_shape))
+    }
+    inputs = {name: Input(("batch", *a.shape[1:]), a.dtype.name) for name, a in start.items()}
+    # This flag lets a caller start from zeros, even where the model does not.
+    flagged = any(leaf.any() for leaf in start.values())
+    inputs |= {"state_started": Input(("batch",), "bool")} if flagged else {}
+
+    def run(xp: Any, net: Net, given: Values) -> Values:
+        state, flags = [given[name] for name in start], {}
+        if flagged:
+            started = given["state_started"]
+            state = [
+                xp.where(xp.reshape(started, (-1, *[1] * (a.ndim - 1))), own, xp.asarray(a))
+                for own, a in zip(state, start.values(), strict=True)
+            ]
+            flags = {"next_state_started": xp.ones_like(started)}
+        state, ys = net(given["xs"], state, None)
+        return {"ys": ys, **{f"next_{n}": a for n, a in zip(start, state, strict=True)}, **flags}
+
+    return Service({"xs": xs, **inputs}, run)
+
+
+def as_onnx(
+    model: Stack, params: Params, feature_shape: Shape, service: Service, notes: Mapping[str, str]
+) -> Any:
+    """An `onnx.ModelProto`, with `notes` as its metadata."""
+    import ndonnx as ndx
+    import onnx
+
+    from lstm_jax.interop.onnx_network import network
+
+    _, arrays = as_stack(model, params, "ONNX")
+
+    def net(xs: Any, state: list[Any] | None, lengths: Any) -> Any:
+        if state is None and model.learn_initial_state:
+            rows = ndx.zeros_like(xs[:, :1] if xs.ndim == 2 else xs[:, 0, :1], dtype=ndx.float32)
+            start = jax.tree.leaves(_start(model, params, feature_shape))
+            state = [rows + ndx.asarray(leaf) for leaf in start]
+        return network(model, arrays, xs, state, lengths)
+
+    inputs = {
+        name: ndx.argument(shape=shape, dtype=getattr(ndx, dtype))
+        for name, (shape, dtype) in service.inputs.items()
+    }
+    graph = ndx.build(inputs, service.run(ndx, net, inputs))
+    graph.producer_name = "lstm_jax"
+    onnx.helper.set_model_props(graph, dict(notes))
+    return graph
+
+
+def as_artefact(model: Stack, params: Params, feature_shape: Shape, service: Service) -> bytes:
+    """For `jax.export.deserialize`. It holds the weights, and runs on a CPU, a GPU or a TPU."""
+    structure = jax.tree.structure(model.initial_state((), feature_shape))
+
+    def net(xs: Any, state: list[Any] | None, lengths: Any) -> Any:
+        whole = None if state is None else jax.tree.unflatten(structure, state)
+        whole, ys = model.apply(params, xs, whole, lengths, backend="scan")
+        return jax.tree.leaves(whole), ys
+
+    sizes = dict(zip(("batch", "time"), jax.export.symbolic_shape("batch, time"), strict=True))
+    inputs = {
+        name: jax.ShapeDtypeStruct([sizes.get(size, size) for size in shape], dtype)  # type: ignore[arg-type]
+        for name, (shape, dtype) in service.inputs.items()
+    }
+    function = jax.jit(functools.partial(service.run, jnp, net))
+    return bytes(jax.export.export(function, platforms=("cpu", "cuda", "tpu"))(inputs).serialize())
+
+
+def _start(model: Stack, params: Params, feature_shape: Shape) -> Any:
+    """The initial state of one row, learned or not, which is what a masked step leaves."""
+    xs = np.zeros((1, 1, *feature_shape), "float32" if feature_shape else "int32")
+    masked = functools.partial(model.apply, mask=np.zeros((1, 1), bool), backend="scan")
+    return jax.device_get(jax.jit(masked)(params, xs)[0])

@@ -1,0 +1,73 @@
+"""A run as one file, which needs neither its folder nor this package."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from lstm_jax.interop.serving import as_artefact, as_onnx, bare_service
+from lstm_jax.models import Stack
+from lstm_jax.run.arrays import to_arrays
+from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.folder import RunFolder
+from lstm_jax.run.loading import read_arrays, read_run
+from lstm_jax.run.schema import to_tree
+from lstm_jax.tasks.application import Application
+from lstm_jax.tasks.real.text import Text
+
+SUFFIXES = ".onnx", ".safetensors", ".jax"
+
+
+def export(run: Path, file: Path) -> list[str]:
+    """Writes the format that the name of `file` ends in, and returns lines that describe it."""
+    if (suffix := file.suffix.lower()) not in SUFFIXES:
+        raise RunError(f"the file's name must end in one of {', '.join(SUFFIXES)}; got {file}")
+    if file.exists():
+        raise RunError(f"{file} already exists; choose another name")
+    (config, model, params), folder = read_run(run), RunFolder(run)
+    task, notes = config.task, {"producer": "lstm_jax", "config": json.dumps(to_tree(config))}
+    notes |= {"fitted": json.dumps(task.fitted)} if isinstance(task, Application) else {}
+    if suffix == ".safetensors":
+        import safetensors.numpy
+
+        arrays = {name: np.ascontiguousarray(array) for name, array in to_arrays(params).items()}
+        return [_written(file, safetensors.numpy.save(arrays, notes))]
+    if not isinstance(model, Stack):
+        raise RunError("an encoder-decoder can be exported only as .safetensors")
+    if task.outputs == "last" and not model.causal:
+        raise RunError("a bidirectional model's last output can be exported only as .safetensors")
+
+    shape, _ = read_arrays(folder.params)
+    own = task.service() if isinstance(task, Application) else None
+    service = own or bare_service(model, params, shape)
+    legend = {"tokens": list(task.alphabet or "")} if isinstance(task, Text) else service.legend
+    if suffix == ".jax":
+        with blame("cannot export"):
+            content = as_artefact(model, params, shape, service)
+    else:
+        try:
+            graph = as_onnx(model, params, shape, service, notes | {"legend": json.dumps(legend)})
+        except ValueError as error:
+            raise RunError(f"{error}; a name that ends in .jax takes any model") from error
+        content = graph.SerializeToString()
+    lines = [
+        f"input  {name}: {dtype}({', '.join(map(str, sizes))})"
+        for name, (sizes, dtype) in service.inputs.items()
+    ]
+    if isinstance(task, Application) and own is None:
+        lines.append(f"xs must be prepared as in training, with the values in {folder.fitted}")
+    if legend and suffix == ".jax":  # That format has no metadata.
+        lines.append(_written(file.with_name(f"{file.name}.json"), json.dumps(legend).encode()))
+    return [*lines, _written(file, content)]
+
+
+def _written(file: Path, content: bytes) -> str:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with blame(file), file.open("xb") as opened:
+        try:
+            opened.write(content)
+            opened.flush()
+        except OSError:
+            file.unlink()
+            raise
+    return f"wrote  {file}"

@@ -1,0 +1,137 @@
+"""Reading what a config starts from, and checking that the weights will mean what they did."""
+
+import dataclasses
+import inspect
+import json
+from pathlib import Path
+from typing import Any
+
+from lstm_jax import interop
+from lstm_jax.core.cell import Cell
+from lstm_jax.data.table.table import as_tuple
+from lstm_jax.interop.weights import Weights
+from lstm_jax.models import Stack
+from lstm_jax.models.model import parts_of
+from lstm_jax.run.config import Config, load_config
+from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.loading import read_run, with_data
+from lstm_jax.run.start_config import StartConfig
+from lstm_jax.tasks import Task
+from lstm_jax.tasks.application import Application
+from lstm_jax.tasks.real.text import Text
+from lstm_jax.training.start import by_name
+
+_LIBRARIES = {".onnx": "onnx", ".keras": "keras", ".h5": "keras", ".hdf5": "keras"}
+# The settings of a layer that change its function, and that its weights may not show.
+_ACTIVATIONS = ("activation", "gate_activation", "output_activation")
+_FORM = (*_ACTIVATIONS, "reset_after", "variant", "cell_clip", "equations", "merge")
+# Those of a task that decide what each input and output is.
+_COLUMNS = ("target", "inputs", "past", "future", "static", "calendar", "uneven", "normalize")
+_ENCODING = (*_COLUMNS, "patch", "tokens", "target_tokens", "sample_rate", "mels", "stack")
+_VOCABULARIES = ("tokens", "source", "target", "events")
+_REFIT = "The scalers and vocabularies are those of start.path, unless start.refit is true"
+
+
+def prepared(config: Config) -> Config:
+    """`config`, with its task's data and its first weights read."""
+    if (start := config.start) is None:
+        return with_data(config)
+    path = Path(start.path).expanduser()
+    if library := start.library or _LIBRARIES.get(path.suffix.lower()):
+        config = with_data(config)
+        with blame("start.path"):
+            model: Any = config.model.build(config.task)
+            theirs, weights = _imported(path, library, start, model)
+        ends = {"embedding": model.embedding, "initial_state": model.learn_initial_state}
+        ends["head"] = config.model.head.use_bias or not config.model.head.tied
+        start = dataclasses.replace(start, drawn=tuple(name for name in ends if ends[name]))
+    else:
+        with blame("start.path"):
+            earlier, weights = _ours(path, start)
+            theirs = earlier.model.build(earlier.task)
+        config = _with_data_as(earlier.task, config, start)
+        with blame("model"):
+            model = config.model.build(config.task)
+    _check_forms(theirs, model, as_tuple(start.fresh))
+    return dataclasses.replace(config, start=dataclasses.replace(start, weights=weights))
+
+
+def _ours(path: Path, start: StartConfig) -> tuple[Config, dict[str, Any]]:
+    """A run, or its export, whose metadata has what its folder would."""
+    import safetensors
+
+    if start.prefix is not None:
+        raise ValueError("start.prefix is for another library's file; name it in start.library")
+    if path.is_dir():
+        earlier, _, params = read_run(path)
+        return earlier, by_name(params)
+    own, notes = Weights.read(path, None, "."), {}
+    if path.suffix.lower() == ".safetensors":
+        with safetensors.safe_open(path, "np") as file:
+            notes = file.metadata() or {}
+    if notes.get("producer") != "lstm_jax":
+        raise ValueError(f"{path} is no export of a run; name its library in start.library")
+    earlier = load_config(json.loads(notes["config"]))
+    if isinstance(task := earlier.task, Application):
+        task = dataclasses.replace(task, fitted=json.loads(notes["fitted"]))
+    weights = {name: own.take(name, *[None] * own.axes(name)) for name in own.names}
+    return dataclasses.replace(earlier, task=task), weights
+
+
+def _with_data_as(earlier: Task, config: Config, start: StartConfig) -> Config:
+    """Weights mean nothing without the scalers and the vocabularies that they were trained on."""
+    task, fresh = config.task, as_tuple(start.fresh)
+    if type(task) is not type(earlier) or start.refit:
+        config = with_data(config)
+        changed = _vocabularies(config.task) != _vocabularies(earlier)
+        if changed and not any(name.endswith("embedding") for name in fresh):
+            raise RunError("the tokens are not the earlier run's, so add embedding to start.fresh")
+        return config
+    for name in (*_ENCODING, *["alphabet"] * (getattr(task, "alphabet", None) is not None)):
+        before, now = (getattr(own, name, None) for own in (earlier, task))
+        if before != now and (before,) != now and before != (now,):
+            raise RunError(f"task.{name} was {before!r}, and is now {now!r}. {_REFIT}")
+    if isinstance(task, Text) and isinstance(earlier, Text):
+        task = dataclasses.replace(task, alphabet=earlier.alphabet)
+    if isinstance(task, Application) and isinstance(earlier, Application) and not task.fitted:
+        fitted = earlier.fitted
+        if "head" in fresh and "classes" in fitted:
+            fitted = fitted | {"classes": with_data(config).task.fitted["classes"]}  # type: ignore[attr-defined]
+        task = dataclasses.replace(task, fitted=fitted)
+    try:
+        return with_data(dataclasses.replace(config, task=task))
+    except RunError as error:
+        raise RunError(f"{error}. {_REFIT}") from error
+
+
+def _vocabularies(task: Task) -> Any:
+    fitted = getattr(task, "fitted", {})
+    return task.vocabulary and (getattr(task, "alphabet", None), *map(fitted.get, _VOCABULARIES))
+
+
+def _imported(path: Path, library: str, start: StartConfig, model: Any) -> tuple[Stack, Any]:
+    """What the file does not show of its cells is taken from the model."""
+    if not isinstance(model, Stack):
+        raise ValueError("an encoder-decoder can start only from a run, or from an export of one")
+    reader, parts = getattr(interop, f"from_{library}"), list(parts_of(model))
+    told = {name: getattr(part, name) for part in parts for name in _FORM if hasattr(part, name)}
+    told["bidirectional"] = not model.causal
+    accepted = {name: told[name] for name in inspect.signature(reader).parameters if name in told}
+    imported, params = reader(path, start.prefix, **accepted)
+    return imported, by_name(params)
+
+
+def _check_forms(theirs: Any, ours: Any, fresh: tuple[str, ...]) -> None:
+    pairs = zip(*(getattr(own, "layers", [own]) for own in (theirs, ours)), strict=False)
+    for index, layers in enumerate(pairs):
+        before, now = map(_form, layers)
+        if before != now and f"layer_{index}" not in fresh:
+            raise RunError(f"start.path has the layer {before}, where the model has {now}")
+
+
+def _form(layer: Any) -> str:
+    """What decides the function of a layer, apart from its weights."""
+    parts = list(parts_of(layer))
+    cells = dict.fromkeys(type(part).__name__ for part in parts if isinstance(part, Cell))
+    settings = (f"{n}={getattr(part, n)}" for part in parts for n in _FORM if hasattr(part, n))
+    return f"{' + '.join(cells)}({', '.join(dict.fromkeys(settings))})"

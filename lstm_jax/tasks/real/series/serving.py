@@ -1,0 +1,149 @@
+"""One window of a table, from and to the file's units, for an exported model.
+
+It does what `features` and `Windows` do in training, with only those operations that ONNX has.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lstm_jax.core.service import Input, Net, Service, Values
+from lstm_jax.data.step import DAY
+from lstm_jax.tasks.real.series import features
+from lstm_jax.tasks.real.series.tabular import Roles
+from lstm_jax.tasks.real.series.windows import VARIANCE_FLOOR, Windows
+
+# So many cycles take so many days. With whole numbers, a phase needs no float64.
+_CYCLES_IN_DAYS = {"day": (1, 1), "week": (1, 7), "year": (400, 146_097)}
+
+
+class Served(NamedTuple):
+    """In its inputs, a missing value is NaN, and a label or a series is its place in the legend."""
+
+    windows: Windows
+    roles: Roles
+    fitted: dict[str, Any]
+    uneven: bool
+    quantiles: int
+
+    def service(self) -> Service:
+        """Only the batch is free, since the model has learnt to read windows of one length."""
+        roles, context = self.roles, self.windows.context
+        shapes = {
+            "targets": (context, len(roles.targets) * self.windows.shows_targets),
+            "past": (context, len(roles.past)),
+            "known": (self._rows, len(roles.known)),
+            "static": (len(roles.static),),
+            "gaps": (self._rows * self.uneven,),
+        }
+        inputs = {name: Input(("batch", *s), "float32") for name, s in shapes.items() if all(s)}
+        for name in ("days", "seconds") if self.fitted["cycles"] else ():
+            inputs[name] = Input(("batch", self._rows), "int32")
+        inputs |= {"series": Input(("batch",), "int32")} if self._series else {}
+        labels = {n: own["labels"] for n, own in self.fitted["columns"].items() if "labels" in own}
+        legend = roles._asdict() | {"series": self._series, "labels": labels}
+        return Service(inputs, self._run, {name: own for name, own in legend.items() if own})
+
+    def _run(self, xp: Any, net: Net, given: Values) -> Values:
+        context, horizon, patch, group, _, shows_targets = self.windows
+        groups, (mean, deviation) = len(self.roles.targets) // group, self._scalers(xp, given)
+        past = list(self._encoded(xp, given.get("past"), self.roles.past))
+        past, known = (
+            [_repeated(xp, a, groups) for a in own] for own in (past, self._known(xp, given))
+        )
+        if shows_targets:
+            history = xp.reshape(
+                (given["targets"] - mean) / deviation, (-1, context, groups, group)
+            )
+            history = xp.reshape(xp.permute_dims(history, (0, 2, 1, 3)), (-1, context, group))
+            seen, history = xp.astype(~xp.isnan(history), xp.float32), _or_zero(xp, history)
+            centre, spread = self._normalizers(xp, history, seen)
+            past[:0] = seen * (history - centre) / spread, seen
+        hidden = (xp.concat([a, xp.tile(0 * a[:, :1, :], (1, horizon, 1))], axis=1) for a in past)
+        parts = [*hidden, *known]
+        width = patch * sum(part.shape[-1] for part in parts)
+        steps = xp.reshape(xp.concat(parts, axis=-1), (-1, self._rows // patch, width))
+
+        outputs = net(steps, None, None)[1][:, context // patch :, :]
+        outputs = xp.reshape(outputs, (-1, horizon, group, 1 + self.quantiles))
+        if shows_targets:
+            outputs = centre[..., None] + spread[..., None] * outputs
+        outputs = xp.reshape(outputs, (-1, groups, horizon, group * (1 + self.quantiles)))
+        shape = (-1, horizon, groups * group, 1 + self.quantiles)
+        outputs = xp.reshape(xp.permute_dims(outputs, (0, 2, 1, 3)), shape)
+        outputs = mean[..., None] + deviation[..., None] * outputs
+        quantiles = {"quantiles": xp.sort(outputs[..., 1:], axis=-1)} if self.quantiles else {}
+        return {"predictions": outputs[..., 0], **quantiles}
+
+    @property
+    def _rows(self) -> int:
+        return self.windows.context + self.windows.horizon
+
+    @property
+    def _series(self) -> list[str]:
+        """Those that have scalers of their own."""
+        own = (self.fitted["columns"][name].get("series", {}) for name in self.roles.targets)
+        return list(dict.fromkeys(name for scalers in own for name in scalers.get("names", ())))
+
+    def _scalers(self, xp: Any, given: Values) -> Iterator[Any]:
+        """Each `(batch, 1, targets)`. A series that is not in the legend is scaled as all are."""
+        columns = (self.fitted["columns"][name] for name in self.roles.targets)
+        pairs = [features.scalers([*self._series, ""], column) for column in columns]
+        for table in np.stack(pairs, axis=-1, dtype=np.float32):
+            scaler = xp.asarray(table[-1:])
+            if self._series:
+                which = _one_hot(xp, given["series"][:, None], len(self._series))
+                new = 1 - xp.sum(which, axis=1, keepdims=True)
+                scaler = which @ xp.asarray(table[:-1]) + new * scaler
+            yield scaler[:, None, :]
+
+    def _known(self, xp: Any, given: Values) -> Iterator[Any]:
+        if self.roles.static:
+            static = self._encoded(xp, given["static"][:, None, :], self.roles.static)
+            yield from (xp.tile(part, (1, self._rows, 1)) for part in static)
+        yield from self._encoded(xp, given.get("known"), self.roles.known)
+        for name in self.fitted["cycles"]:
+            cycles, days = _CYCLES_IN_DAYS[name]
+            whole = xp.astype((given["days"] * cycles) % days, xp.float32)
+            phase = (whole + xp.astype(given["seconds"], xp.float32) * (cycles / DAY)) / days
+            for harmonic in range(features.HARMONICS[name]):
+                angle = 2 * np.pi * (harmonic + 1) * phase
+                yield xp.stack([xp.sin(angle), xp.cos(angle)], axis=-1)
+        if self.uneven:
+            yield xp.log(1 + given["gaps"])[..., None]
+
+    def _encoded(self, xp: Any, values: Any, names: Sequence[str]) -> Iterator[Any]:
+        for index, name in enumerate(names):
+            own, column = values[..., index : index + 1], self.fitted["columns"][name]
+            if "labels" in column:
+                yield _one_hot(xp, own, len(column["labels"]))
+            else:
+                yield _or_zero(xp, (own - column["mean"]) / column["deviation"])
+                yield xp.astype(xp.isnan(own), xp.float32)
+
+    def _normalizers(self, xp: Any, history: Any, seen: Any) -> tuple[Any, Any]:
+        def over_time(values: Any) -> Any:
+            return xp.sum(values, axis=1, keepdims=True)
+
+        count = over_time(seen)
+        if self.windows.normalize == "mean":
+            centre = _or_zero(xp, over_time(history) / count)
+            variance = over_time(seen * (history - centre) * (history - centre)) / count
+            return centre, xp.sqrt(xp.where(count > 0, variance, 1.0) + VARIANCE_FLOOR)
+        newest = seen * xp.astype(xp.cumulative_sum(seen, axis=1) == count, xp.float32)
+        return over_time(newest * history) * float(self.windows.normalize == "last"), 0 * count + 1
+
+
+def _one_hot(xp: Any, codes: Any, count: int) -> Any:
+    """Along the last axis, which has a size of 1."""
+    return xp.astype(xp.astype(codes, xp.float32) == xp.arange(count, dtype=xp.float32), xp.float32)
+
+
+def _or_zero(xp: Any, values: Any) -> Any:
+    return xp.where(xp.isnan(values), 0.0, values)
+
+
+def _repeated(xp: Any, part: Any, groups: int) -> Any:
+    """Each row, once for each group of targets."""
+    return xp.reshape(xp.tile(part, (1, groups, 1)), (-1, *part.shape[1:]))

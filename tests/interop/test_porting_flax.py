@@ -1,0 +1,131 @@
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import pytest
+from flax import nnx
+from porting import (
+    LENGTHS,
+    TOKENS,
+    VALID,
+    XS,
+    applied,
+    close,
+    drawn,
+    language_model,
+    randomised,
+    start_of,
+)
+
+import lstm_jax as lj
+from lstm_jax.interop import from_flax, to_flax
+
+CELLS = [
+    ("LSTMCell", {"gate_fn": nn.hard_sigmoid}),
+    ("OptimizedLSTMCell", {}),
+    ("GRUCell", {}),
+    ("SimpleCell", {"activation_fn": nn.relu}),
+]
+
+
+class Backwards(nn.Module):
+    def setup(self):
+        self.rnn = nn.RNN(nn.GRUCell(3), reverse=True)
+
+    def __call__(self, xs):
+        return self.rnn(xs)
+
+
+def variables_of(module, xs=XS):
+    return randomised(jax.eval_shape(module.init, jax.random.key(0), xs))
+
+
+@pytest.mark.parametrize(("kind", "options"), CELLS)
+def test_linens_cells_come_in_and_go_out(kind, options):
+    rolled = (nn.RNN(getattr(nn, kind)(4, **options)) for _ in range(2))
+    module = nn.Bidirectional(*rolled, **({"merge_fn": jnp.add} if kind == "GRUCell" else {}))
+    variables = variables_of(module)
+    model, params = from_flax(module.bind(variables))
+    start = start_of(model)
+    _, ours = applied(model, params, lengths=LENGTHS, initial_state=start)
+    carry = tuple(tuple(own) if "LSTM" in kind else own for own in start[0])
+    exported, weights = to_flax(model, params)
+    again = exported.layers[0], {"params": weights["params"]["layers_0"]}
+    for theirs, own in ((module, variables), again):
+        ys = jax.jit(functools.partial(theirs.apply, seq_lengths=LENGTHS))(
+            own, XS, initial_carry=carry
+        )
+        close(ours[VALID], ys[VALID])
+
+
+@pytest.mark.parametrize(("kind", "options"), CELLS)
+def test_nnxs_cells_come_in(kind, options):
+    def build():
+        rngs = nnx.Rngs(0)
+        return nnx.RNN(getattr(nnx, kind)(3, 4, **options, rngs=rngs), rngs=rngs)
+
+    module = nnx.jit(build)()
+    nnx.update(module, randomised(nnx.state(module, nnx.Param)))
+    model, params = from_flax(module)
+    (start,) = start_of(model)
+    theirs = module(XS, initial_carry=tuple(start) if "LSTM" in kind else start)
+    close(applied(model, params, state=(start,))[1], theirs)
+
+
+def test_a_compact_modules_cells_may_be_two_directions():
+    class Tagger(nn.Module):
+        @nn.compact
+        def __call__(self, xs):
+            return nn.Bidirectional(nn.RNN(nn.GRUCell(3)), nn.RNN(nn.GRUCell(3)))(xs)
+
+    variables = variables_of(Tagger())
+    with pytest.raises(ValueError, match="pass bidirectional=True or False"):
+        from_flax(variables)
+    theirs = jax.jit(Tagger().apply)(variables, XS)
+    close(applied(*from_flax(variables, bidirectional=True))[1], theirs)
+
+
+def test_a_whole_model_goes_out():
+    model = language_model(lj.cells.IRNN(5), lj.cells.LSTM(4), dropout=0.1)
+    params = drawn(model, ())
+    with pytest.warns(UserWarning, match="dropout"):
+        module, variables = to_flax(model, params)
+    close(applied(model, params, TOKENS)[1], jax.jit(module.apply)(variables, TOKENS))
+
+
+@pytest.mark.parametrize(
+    ("module", "message"),
+    [
+        (nn.RNN(nn.GRUCell(3), reverse=True), "runs backwards"),
+        (nn.RNN(nn.SimpleCell(3, residual=True)), "residual"),
+        (nn.RNN(nn.GRUCell(3, carry_init=nn.initializers.ones)), "carry_init"),
+        (nn.Sequential([nn.RNN(nn.GRUCell(3)), nn.relu]), "functions in the Sequential"),
+        (Backwards(), "runs backwards"),
+        (nn.RNN(nn.LSTMCell(3, activation_fn=nn.gelu)), "activation_fn of 'cell/'"),
+    ],
+)
+def test_what_cannot_be_imported_is_named(module, message):
+    with pytest.raises(ValueError, match=message):
+        from_flax(module.bind(variables_of(module)))
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (lj.cells.GRU(2, reset_after=False), "reset_after=False, which layer_0 has"),
+        (lj.cells.Peephole(2), "peepholes"),
+        (lj.cells.MGU(2), "MGU"),
+        (lj.models.Residual(lj.cells.LSTM(3)), "Residual"),
+    ],
+)
+def test_what_cannot_be_exported_is_named(layer, message):
+    with pytest.raises(ValueError, match=f"Flax cannot express {message}"):
+        to_flax(layer, drawn(layer))
+
+
+def test_the_params_must_be_the_models():
+    with pytest.raises(
+        ValueError, match=r"expected params\['layer_0'\]\['bias'\] of shape \(12,\)"
+    ):
+        to_flax(lj.cells.GRU(4), drawn(lj.cells.LSTM(4)))

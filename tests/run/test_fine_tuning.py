@@ -1,0 +1,81 @@
+import json
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from porting import close, drawn
+
+import lstm_jax as lj
+from lstm_jax.run.config import load_config
+from lstm_jax.run.fine_tuning import prepared
+
+
+def test_a_run_goes_on_from_another_with_its_alphabet(cli, refused, text_config, text_run):
+    shutil.copytree(text_run, "first")
+    Path("less.txt").write_text("the lazy fox\n" * 200)
+    command = "train", text_config, "start.path=first", "task.path=less.txt", "--out", "run"
+    assert "layer_0.bias, the model has (8,) and start.path has (96,)" in refused(
+        *command, "model.cell.features=2", "start.fresh=head"
+    )
+    assert "add embedding to start.fresh" in refused(*command, "start.refit=true")
+    assert "no weight is named 'layer_1'" in refused(*command, "train.frozen=layer_1")
+    assert "where the model has LSTM(gate_activation=hard" in refused(
+        *command, "model.cell.gate_activation=hard_sigmoid"
+    )
+    cli("export", "first", "first.safetensors")
+    settings = {"start.path": "first.safetensors", "task.path": "less.txt"}
+    close(first_params(text_config, settings)[1].params, lj.load_run("first")[1])
+    frozen = "train.frozen=[embedding, layer_0.bias]", "optimizer.weight_decay=0.1"
+    cli(*command, *frozen, "train.steps=30")
+    shutil.rmtree("first")
+    cli("train", "run/config.yaml", "train.steps=60", "--out", "run", "--resume")
+    same = jax.tree.map(np.array_equal, lj.load_run("run")[1], lj.load_run(text_run)[1])
+    assert same["embedding"]["table"] and same["layer_0"]["bias"]
+    assert not (same["layer_0"]["input_kernel"] or same["head"]["kernel"])
+    assert json.loads(Path("run/result.json").read_text())["metrics"]["nats_per_char"] < 0.5
+
+
+def first_params(config, overrides):
+    method = prepared(load_config(config, overrides)).trainer().method
+    return method, jax.jit(method.init)(jax.random.key(0))
+
+
+def test_imported_weights_must_be_of_the_same_function():
+    cell = lj.cells.GRU(4, reset_after=False)
+    Path("m.onnx").write_bytes(lj.interop.to_onnx(cell, drawn(cell, (2,))).SerializeToString())
+    settings = {"start.path": "m.onnx", "model.cell": {"type": "gru", "features": 4}}
+    with pytest.raises(ValueError, match=r"reset_after=False.*, where the model has GRU"):
+        first_params("adding", settings)
+    _, learner = first_params("adding", settings | {"model.cell.reset_after": False})
+    close(learner.params["layer_0"], drawn(cell, (2,)))
+
+
+@pytest.mark.parametrize(
+    ("config", "overrides"),
+    [
+        ("tmaze", {"method.window": 4, "optimizer.weight_decay": 0.1}),
+        ("pole-evolution", {"task.time_limit": 30}),
+        ("generate-spikes", {"optimizer.weight_decay": 0.1}),
+    ],
+)
+def test_every_method_leaves_frozen_weights_alone(config, overrides):
+    method, before = first_params(config, {"train.frozen": "layer_0.bias", **overrides})
+    after = jax.jit(method.update)(before, jax.random.key(1), 0).learner
+    same = jax.tree.map(np.array_equal, before.params, after.params)["layer_0"]
+    assert same["bias"] and not same["recurrent_kernel"]
+
+
+def test_a_classifier_keeps_its_tokens_and_learns_other_labels():
+    for name, labels, texts in (("a", "pq", "abc"), ("b", "xyz", "bcd")):
+        rows = (f"{texts[i % 3] * 2},{labels[i % len(labels)]}\n" for i in range(60))
+        Path(f"{name}.csv").write_text("text,label\n" + "".join(rows))
+    config = {"task": {"type": "classify", "path": "a.csv"}, "train": {"steps": 1}}
+    config["model"] = {"cell": {"type": "rnn", "features": 2}}
+    lj.train(config, out="first", quiet=True)
+    settings = {"task.path": "b.csv", "start": {"path": "first", "fresh": "head"}}
+    fitted = prepared(load_config(config, settings)).task.fitted
+    assert fitted == {"classes": list("xyz"), "tokens": list("abc")}
+    with pytest.raises(ValueError, match=r"task\.tokens was 'characters'"):
+        prepared(load_config(config, settings | {"task.tokens": "words"}))
