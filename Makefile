@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 KERNEL_SOURCES := $(shell find lstm_jax/kernels/csrc -type f)
 
-.PHONY: demo test test-peers test-sanitized lint install
+.PHONY: demo test test-gpu test-peers test-sanitized lint install
 
 # The adding problem, then a character model of the prose that ships with Python.
 demo: install
@@ -17,6 +17,17 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal --ignore tests/peers
+
+# On the accelerator at hand: every backend against the scan, and then timings beside the peers.
+# For a TPU, pass ACCELERATOR=tpu.
+ACCELERATOR ?= cuda
+test-gpu: install
+	$(INSTALL) --editable '.[$(ACCELERATOR)]' torch
+	JAX_PLATFORMS=$(ACCELERATOR),cpu $(BIN)/lstm-jax info
+	JAX_PLATFORMS=$(ACCELERATOR),cpu $(BIN)/python -m pytest tests/accelerators \
+		tests/test_conformance.py tests/test_parallel.py
+	JAX_PLATFORMS=$(ACCELERATOR),cpu XLA_PYTHON_CLIENT_PREALLOCATE=false \
+		$(BIN)/python experiments/speed.py accelerator
 
 test-peers: install
 	$(INSTALL) torch==2.13.0 keras dm-haiku librosa gymnax

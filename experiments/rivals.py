@@ -36,8 +36,11 @@ class Size(NamedTuple):
         return np.random.default_rng(0).random((*leading, self.inputs), np.float32) - 0.5
 
 
-def ours(cell: lj.Cell, size: Size, members: int | None = None, **options: Any) -> Work:
+def ours(
+    cell: lj.Cell, size: Size, members: int | None = None, dtype: str = "float32", **options: Any
+) -> Work:
     params = jax.jit(cell.init, static_argnums=1)(jax.random.key(0), (size.inputs,))
+    params = jax.tree.map(lambda leaf: leaf.astype(dtype), params)
     xs = abs(size.sample(False)) if cell.needs_raw_inputs else size.sample(False)
     return jax_pass(lambda p, xs: lj.unroll(cell, p, xs, **options)[1], params, xs, members)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import rivals
+import speed_accelerator
 import speed_inference
 import speed_mlstm
 import speed_native
@@ -114,6 +115,8 @@ def main() -> None:
         "sweep": lambda: speed_sweeps.whole_command(quick),
         "inference": lambda: speed_inference.table(quick, seconds),
         "mlstm": lambda: speed_mlstm.table(quick, seconds),
+        "processes": lambda: speed_sweeps.in_two_processes(quick),
+        "accelerator": lambda: speed_accelerator.table(sizes, quick, seconds),
     }
     chosen = arguments.tables or list(tables)
     if unknown := set(chosen) - set(tables):

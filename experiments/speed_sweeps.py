@@ -1,5 +1,7 @@
 """Many members under one `vmap`: beside Flax, and as a whole command beside PyTorch."""
 
+import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +18,7 @@ from timing import interleaved, print_row
 import lstm_jax as lj
 
 _USUAL, _TINY = Size(100, 32, 2, 32), Size(100, 1, 2, 4)
+_RATES = [1e-3, 3e-3, 1e-2, 3e-2]
 
 
 def vmapped(quick: bool, seconds: float) -> None:
@@ -34,26 +37,49 @@ def vmapped(quick: bool, seconds: float) -> None:
 def whole_command(quick: bool) -> None:
     """The adding problem at four rates. PyTorch's runs share a process, and pay for no import."""
     seeds, steps, size = (1, 2, Size(5, 2, 2, 8)) if quick else (16, 300, _USUAL)
-    rates = [1e-3, 3e-3, 1e-2, 3e-2]
+    own = _seconds_to_sweep(size, seeds, steps, [[]])
+    start = time.perf_counter()
+    for rate in _RATES * seeds:
+        _train_in_pytorch(size, rate, steps)
+    peer = time.perf_counter() - start
+    print_row(["Members", "Steps", "`lstm-jax sweep`, s", "PyTorch, s", "vs PyTorch"], header=True)
+    print_row([len(_RATES) * seeds, steps, f"{own:.0f}", f"{peer:.0f}", f"{peer / own:.1f}"])
+
+
+def in_two_processes(quick: bool) -> None:
+    """The same sweep in one process and in two, each held to a core of its own. Needs Linux."""
+    seeds, size = (1, Size(5, 2, 2, 8)) if quick else (16, _USUAL)
+    print_row(["Steps", "One process, s", "Two processes, s", "Speed-up"], header=True)
+    for steps in (2,) if quick else (300, 2000):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            job = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", "2"]
+        ranks = [[*job, "--rank", str(rank)] for rank in range(2)]
+        one, two = (_seconds_to_sweep(size, seeds, steps, f, pinned=True) for f in ([[]], ranks))
+        print_row([f"{steps:,}", f"{one:.0f}", f"{two:.0f}", f"{one / two:.2f}"])
+
+
+def _seconds_to_sweep(
+    size: Size, seeds: int, steps: int, flags: list[list[str]], pinned: bool = False
+) -> float:
+    """From start to exit, with a process for each list of flags."""
     config = {
         "task": {"type": "adding", "length": size.steps},
         "model": {"cell": {"type": "lstm", "features": size.features}},
         "optimizer": {"clip_norm": 1.0},
         "train": {"steps": steps, "batch_size": size.batch},
-        "sweep": {"optimizer.learning_rate": rates, "seed": list(range(seeds))},
+        "sweep": {"optimizer.learning_rate": _RATES, "seed": list(range(seeds))},
     }
+    command = [sys.executable, "-m", "lstm_jax.run", "sweep", "sweep.yaml"]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "sweep.yaml").write_text(yaml.safe_dump(config))
-        command = [Path(sys.executable).with_name("lstm-jax"), "sweep", "sweep.yaml"]
-        start = time.perf_counter()
-        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        own = time.perf_counter() - start
-    start = time.perf_counter()
-    for rate in rates * seeds:
-        _train_in_pytorch(size, rate, steps)
-    peer = time.perf_counter() - start
-    print_row(["Members", "Steps", "`lstm-jax sweep`, s", "PyTorch, s", "vs PyTorch"], header=True)
-    print_row([len(rates) * seeds, steps, f"{own:.0f}", f"{peer:.0f}", f"{peer / own:.1f}"])
+        start, processes = time.perf_counter(), []
+        for rank, own in enumerate(flags):
+            pin = ["taskset", "-c", str(sorted(os.sched_getaffinity(0))[rank])] if pinned else []
+            quiet = subprocess.DEVNULL
+            processes.append(subprocess.Popen([*pin, *command, *own], cwd=folder, stdout=quiet))
+        if {process.wait() for process in processes} != {0}:
+            raise RuntimeError("the sweep failed")
+        return time.perf_counter() - start
 
 
 def _train_in_pytorch(size: Size, rate: float, steps: int) -> None:

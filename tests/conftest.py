@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import os
 from pathlib import Path
@@ -21,6 +22,10 @@ os.environ["KERAS_BACKEND"] = "numpy"  # It compiles nothing, and shares nothing
 
 # Accelerators otherwise multiply float32 with a shorter mantissa, far outside these tolerances.
 jax.config.update("jax_default_matmul_precision", "highest")
+
+# Every test runs on one device, unless it asks for the fixture `devices`.
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_default_device", jax.devices()[0])
 
 settings.register_profile(
     "repeatable",
@@ -47,6 +52,21 @@ def room_for_more_programs():
 def backend(request):
     """The reference, and what a user gets by default: the native kernel where it applies."""
     return request.param
+
+
+@pytest.fixture
+def devices(monkeypatch):
+    """`with devices(n)` makes JAX seem to have `n` devices: accelerators, or simulated CPUs."""
+    real, simulated = jax.devices(), jax.devices("cpu")
+
+    @contextlib.contextmanager
+    def seeming(count):
+        chosen = (real if len(real) >= count else simulated)[:count]
+        with monkeypatch.context() as patch, jax.default_device(None):
+            patch.setattr(jax, "devices", lambda *_: chosen)
+            yield chosen
+
+    return seeming
 
 
 @pytest.fixture

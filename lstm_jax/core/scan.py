@@ -36,6 +36,18 @@ class Operands(NamedTuple):
     reset: Array | None
 
 
+class Carry(NamedTuple):
+    """What passes from step to step."""
+
+    state: State
+    last: Any
+    """The latest valid output, if that is the only one wanted."""
+
+
+Steps = Callable[[Carry, Any], tuple[Carry, Any]]
+"""Takes a carry through `(xs, mask, reset)`, which have time first, and stacks the outputs."""
+
+
 def where_rows(condition: Array, chosen: Any, otherwise: Any) -> Any:
     """Chooses between two pytrees by a `condition` on their leading axes."""
 
@@ -57,38 +69,66 @@ def without_padding(mask: Array, xs: Any) -> Any:
 @functools.partial(jax.jit, static_argnums=0)
 def scan(loop: Loop, operands: Operands) -> tuple[State, Any]:
     """Runs the loop with `lax.scan`, and returns the final state and the outputs."""
-    weights, state, initial, *sequences = operands
+
+    def advance(carry: Carry, inputs: Any) -> tuple[Carry, Any]:
+        x, valid, reset = inputs
+        state = before_step(carry, operands.initial, reset)
+        x = x if valid is None else without_padding(valid, x)
+        return after_step(loop, carry, *loop.step(operands.weights, state, x), valid)
+
+    steps = functools.partial(jax.lax.scan, advance, reverse=loop.reverse)
+    return in_chunks(loop, operands, steps, loop.chunk)
+
+
+def before_step(carry: Carry, initial: State | None, reset: Array | None) -> State:
+    """The state that a step starts from."""
+    return carry.state if reset is None else where_rows(reset, initial, carry.state)
+
+
+def after_step(
+    loop: Loop, carry: Carry, new: State, y: Any, valid: Array | None
+) -> tuple[Carry, Any]:
+    """The next carry, and the output to store. A row that is not `valid` stays as it was."""
+    state, last = carry
+    new = jax.tree.map(_keep_dtype, new, state)
+    if valid is not None:
+        new = where_rows(valid, new, state)
+        y = where_rows(valid, y, jax.tree.map(jnp.zeros_like, y) if last is None else last)
+    return (Carry(new, None), y) if loop.outputs == "all" else (Carry(new, y), None)
+
+
+def first_input(loop: Loop, operands: Operands) -> Any:
+    """Zeros in the place of one step's input."""
+
+    def one_step(xs: Array) -> Array:
+        axis = loop.batch_axes
+        return jnp.zeros_like(xs, shape=xs.shape[:axis] + xs.shape[axis + 1 :])
+
+    return jax.tree.map(one_step, operands.xs)
+
+
+def in_chunks(loop: Loop, operands: Operands, steps: Steps, chunk: int | None) -> tuple[State, Any]:
+    """Runs `steps` over the whole sequence, and returns the final state and the outputs."""
+    sequences = operands.xs, operands.mask, operands.reset
     sequences = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, loop.batch_axes, 0), sequences)
-
-    def advance(carry: tuple[State, Any], inputs: Any) -> tuple[tuple[State, Any], Any]:
-        (state, last), (x, valid, reset) = carry, inputs
-        start = state if reset is None else where_rows(reset, initial, state)
-        new, y = loop.step(weights, start, x if valid is None else without_padding(valid, x))
-        new = jax.tree.map(_keep_dtype, new, state)
-        if valid is not None:
-            new = where_rows(valid, new, state)
-            y = where_rows(valid, y, jax.tree.map(jnp.zeros_like, y) if last is None else last)
-        return ((new, None), y) if loop.outputs == "all" else ((new, y), None)
-
     last = None
     if loop.outputs == "last":
-        x = jax.tree.map(lambda leaf: jnp.zeros_like(leaf, shape=leaf.shape[1:]), sequences[0])
-        last = jax.tree.map(jnp.zeros_like, loop.step(weights, state, x)[1])
-    (state, last), ys = _chunked_scan(advance, (state, last), sequences, loop.chunk, loop.reverse)
+        _, y = loop.step(operands.weights, operands.state, first_input(loop, operands))
+        last = jax.tree.map(jnp.zeros_like, y)
+    carry, ys = _chunked(steps, Carry(operands.state, last), sequences, chunk, loop.reverse)
     if loop.outputs == "last":
-        return state, last
-    return state, jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, loop.batch_axes), ys)
+        return carry.state, carry.last
+    return carry.state, jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, loop.batch_axes), ys)
 
 
 def _keep_dtype(new: Array, old: Array) -> Array:
     return new if new.dtype == old.dtype else new.astype(old.dtype)
 
 
-def _chunked_scan(
-    advance: Callable[..., Any], carry: Any, inputs: Any, chunk: int | None, reverse: bool
-) -> tuple[Any, Any]:
-    """`lax.scan` that keeps one carry per chunk for the backward pass, and recomputes the rest."""
-    plain = functools.partial(jax.lax.scan, advance, reverse=reverse)
+def _chunked(
+    plain: Steps, carry: Carry, inputs: Any, chunk: int | None, reverse: bool
+) -> tuple[Carry, Any]:
+    """Keeps one carry per chunk for the backward pass, and recomputes the rest."""
     steps = jax.tree.leaves(inputs)[0].shape[0]
     if chunk is None or chunk >= steps:
         return plain(carry, inputs)

@@ -11,7 +11,7 @@ State = Any
 """Any pytree of arrays, each with the batch axes first."""
 
 Outputs = Literal["all", "last"]
-Backend = Literal["auto", "scan", "native", "parallel"]
+Backend = Literal["auto", "scan", "native", "parallel", "hoisted", "cudnn"]
 
 # A setting annotated with one of these is checked when its owner is built.
 Count = Annotated[int, Gt(0)]

@@ -1,7 +1,14 @@
 """The backends of `unroll`, and the choice between them."""
 
-from lstm_jax.kernels.backend import backends_used, obstacle, run
+from lstm_jax.kernels.backend import backends_used, obstacle, reachable_equations, run
 from lstm_jax.kernels.library import describe
 from lstm_jax.kernels.parallel import has_parallel_form
 
-__all__ = ["backends_used", "describe", "has_parallel_form", "obstacle", "run"]
+__all__ = [
+    "backends_used",
+    "describe",
+    "has_parallel_form",
+    "obstacle",
+    "reachable_equations",
+    "run",
+]

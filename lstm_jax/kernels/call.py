@@ -45,9 +45,14 @@ class Call:
         """An `Operands` of these leaves, which may be arrays or facts about them."""
         return jax.tree.unflatten(self.structure, leaves)
 
-    def reference(self, *leaves: Array) -> list[Array]:
-        """The same results from the scan."""
-        return jax.tree.leaves(jax.vmap(functools.partial(scan, self.loop))(self.operands(leaves)))
+    @property
+    def weight_count(self) -> int:
+        """How many of the leaves, from the first, are weights."""
+        return len(self.operands(range(self.structure.num_leaves)).weights)
+
+    def reference(self, *leaves: Array, run: Any = scan) -> list[Array]:
+        """The same results from the scan, or from another backend's `run`."""
+        return jax.tree.leaves(jax.vmap(functools.partial(run, self.loop))(self.operands(leaves)))
 
     def chunk(self, steps: int) -> int:
         """How many steps the backward pass recomputes at a time, or 0 to store them all."""

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 
 from lstm_jax.core.scan import Loop, Operands
+from lstm_jax.core.sharding import no_mesh
 from lstm_jax.core.types import State
 from lstm_jax.kernels import library, primitives
 from lstm_jax.kernels.call import Call
@@ -23,8 +24,6 @@ def find_kernel(loop: Loop, operands: Operands) -> Kernel | str:
     """The kernel for this loop, or why there is none."""
     if problem := library.load().problem:
         return problem
-    if not jax.sharding.get_abstract_mesh().empty:
-        return "the kernel does not run under a device mesh"
     if not all(isinstance(size, int) for leaf in jax.tree.leaves(operands) for size in leaf.shape):
         return "the kernel needs concrete shapes"
     batch_shape = jax.tree.leaves(operands.xs)[0].shape[: loop.batch_axes]
@@ -42,7 +41,8 @@ def find_kernel(loop: Loop, operands: Operands) -> Kernel | str:
         types(operands.state, axes),
         types(operands.xs, axes + 1),
     )
-    return derive(Signature.of(loop.step, weights, state, x), batch_shape)
+    with no_mesh():
+        return derive(Signature.of(loop.step, weights, state, x), batch_shape)
 
 
 def pays(loop: Loop, operands: Operands, kernel: Kernel) -> bool:
@@ -53,13 +53,9 @@ def pays(loop: Loop, operands: Operands, kernel: Kernel) -> bool:
     return steps >= (_STEPS_TO_REPAY if math.prod(batch_shape) > 1 else _STEPS_FOR_A_LONE_ROW)
 
 
-def run(loop: Loop, operands: Operands, kernel: Kernel) -> tuple[State, Any]:
-    """Runs the loop natively, and returns the final state and the outputs."""
-    return _run(loop, kernel, library.instruction_set(), operands)
-
-
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _run(loop: Loop, kernel: Kernel, instruction_set: str, operands: Operands) -> tuple[State, Any]:
+def run(loop: Loop, kernel: Kernel, instruction_set: str, operands: Operands) -> tuple[State, Any]:
+    """Runs the loop natively, and returns the final state and the outputs."""
     axes = loop.batch_axes
     batch_shape = jax.tree.leaves(operands.xs)[0].shape[:axes]
     weights = [weight[None] for weight in operands.weights]

@@ -11,6 +11,7 @@ from jaxtyping import Array
 from lstm_jax.core.cell import Cell
 from lstm_jax.core.parallel import scan_chunks
 from lstm_jax.core.scan import Loop, Operands, scan, where_rows, without_padding
+from lstm_jax.core.sharding import no_mesh
 from lstm_jax.core.types import Flags, State
 
 _MIN_STEPS = 8
@@ -36,15 +37,17 @@ def obstacle(loop: Loop, operands: Operands) -> str | None:
     return None
 
 
-def pays(loop: Loop, operands: Operands, platform: str) -> bool:
-    """Whether the parallel form is likely to beat the scan."""
+def pays(loop: Loop, operands: Operands, on_cpu: bool) -> bool:
+    """Whether there is a parallel form, and it is likely to beat the scan."""
     steps = _length(loop, operands)
-    if min(steps, loop.chunk or steps) < _MIN_STEPS:
+    if obstacle(loop, operands) or min(steps, loop.chunk or steps) < _MIN_STEPS:
         return False
-    if platform != "cpu":
+    if not on_cpu:
         return True
     # A CPU has no idle cores to fill. It gains only by not storing a large state at every step.
-    state, ys = scan.eval_shape(dataclasses.replace(loop, outputs="last"), operands)
+    with no_mesh():
+        types = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), operands)
+        state, ys = scan.eval_shape(dataclasses.replace(loop, outputs="last"), types)
     return _size(state) >= _MIN_STATE_PER_OUTPUT * _size(ys)
 
 

@@ -2,7 +2,7 @@
 
 A `custom_vjp` would lose forward mode. Instead the derivative of `forward` is `tangent`, whose
 transpose is `backward`. Only the first and the last run natively: `tangent` itself, all higher
-derivatives, other platforms and exported programs come from the scan.
+derivatives and exported programs come from the scan, which on other platforms is the hoisted one.
 """
 
 import functools
@@ -17,8 +17,11 @@ from jax.interpreters import ad, batching, mlir
 from jax.interpreters import partial_eval as pe
 from jaxtyping import Array
 
+from lstm_jax.core.scan import scan
 from lstm_jax.kernels import call as native
+from lstm_jax.kernels import hoisted
 from lstm_jax.kernels.call import Call
+from lstm_jax.kernels.per_device import lower_per_device
 
 Flags = tuple[bool, ...]
 
@@ -54,19 +57,22 @@ def _nonzero(values: Sequence[Any]) -> tuple[Flags, list[Any]]:
     return flags, list(itertools.compress(values, flags))
 
 
-def _forward_by_scan(*leaves: Array, call: Call, taping: bool) -> list[Array]:
+def _forward_by_scan(*leaves: Array, call: Call, taping: bool, run: Any = scan) -> list[Array]:
     unread_tape = [jnp.zeros(call.result_shapes(leaves, True)[-1], jnp.float32)] if taping else []
-    return [*call.reference(*leaves), *unread_tape]
+    return [*call.reference(*leaves, run=run), *unread_tape]
 
 
-def _tangent_by_scan(*arguments: Array, call: Call, wanted: Flags) -> list[Array]:
+def _tangent_by_scan(*arguments: Array, call: Call, wanted: Flags, run: Any = scan) -> list[Array]:
     leaves, _, tangents = _split(arguments, call)
-    return jax.jvp(*_restricted(call.reference, leaves, wanted), list(tangents))[1]
+    reference = functools.partial(call.reference, run=run)
+    return jax.jvp(*_restricted(reference, leaves, wanted), list(tangents))[1]
 
 
-def _backward_by_scan(*arguments: Array, call: Call, wanted: Flags, present: Flags) -> list[Array]:
+def _backward_by_scan(
+    *arguments: Array, call: Call, wanted: Flags, present: Flags, run: Any = scan
+) -> list[Array]:
     leaves, _, cotangents = _split(arguments, call)
-    function, chosen = _restricted(call.reference, leaves, wanted)
+    function, chosen = _restricted(functools.partial(call.reference, run=run), leaves, wanted)
     results, pull_back = jax.vjp(function, *chosen)
     return list(pull_back(_spread(present, cotangents, [*map(jnp.zeros_like, results)])))
 
@@ -79,11 +85,17 @@ def _backward_natively(*arguments: Array, call: Call, wanted: Flags, present: Fl
 
 def _result_types(*arguments: Any, call: Call, taping: bool = False, **_: Any) -> list[Any]:
     shapes = call.result_shapes(arguments[: call.structure.num_leaves], taping)
-    return [jax.core.ShapedArray(shape, jnp.float32) for shape in shapes]
+    return [_like(arguments[0], shape, jnp.float32) for shape in shapes]
 
 
 def _gradient_types(*arguments: Any, wanted: Flags, **_: Any) -> list[Any]:
-    return [jax.core.ShapedArray(a.shape, a.dtype) for a in itertools.compress(arguments, wanted)]
+    return [_like(a, a.shape, a.dtype) for a in itertools.compress(arguments, wanted)]
+
+
+def _like(argument: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    """A type on the argument's mesh, which varies between devices where the argument does."""
+    sharding = argument.sharding.update(spec=jax.P(*[None] * len(shape)))
+    return argument.update(shape=shape, dtype=jnp.dtype(dtype), weak_type=False, sharding=sharding)
 
 
 def _forward_jvp(leaves: Any, tangents: Any, *, call: Call, taping: bool) -> Any:
@@ -115,7 +127,7 @@ def _transpose_tangent(cotangents: Any, *arguments: Any, call: Call, wanted: Fla
 def _batch(primitive: Primitive, arguments: Any, axes: Any, *, call: Call, **params: Any) -> Any:
     """Merges the mapped axis into the members, or into the rows if they can share the weights."""
     size = next(a.shape[axis] for a, axis in zip(arguments, axes, strict=True) if axis is not None)
-    weights = len(call.operands(axes[: call.structure.num_leaves]).weights)
+    weights = call.weight_count
     shared = primitive is forward and all(axis is None for axis in axes[:weights])
     kept, into = (weights, 1) if shared else (0, 0)
     stacked = [
@@ -144,7 +156,7 @@ def _define(
     primitive: Primitive,
     types: Callable[..., Any],
     by_scan: Callable[..., Any],
-    natively: Callable[..., Any],
+    natively: Callable[..., Any] | None,
 ) -> None:
     @functools.partial(jax.jit, static_argnums=0)
     def compiled(params: Any, *arguments: Array) -> Any:
@@ -156,20 +168,24 @@ def _define(
 
     def lower_for_cpu(context: Any, *arguments: Any, **params: Any) -> Any:
         # An exported program must run where this library is not installed.
-        exporting = context.module_context.lowering_parameters.for_export
-        return mlir.lower_fun(by_scan if exporting else natively)(context, *arguments, **params)
+        if natively is None or context.module_context.lowering_parameters.for_export:
+            return mlir.lower_fun(by_scan)(context, *arguments, **params)
+        weights = params["call"].weight_count
+        gradients = sum(params.get("wanted", ())[:weights])
+        function = functools.partial(natively, **params)
+        return lower_per_device(function, weights, gradients, context, *arguments)
 
     primitive.multiple_results = True
     primitive.def_impl(run_eagerly)
     primitive.def_abstract_eval(types)
-    mlir.register_lowering(primitive, mlir.lower_fun(by_scan))
+    mlir.register_lowering(primitive, mlir.lower_fun(functools.partial(by_scan, run=hoisted.run)))
     mlir.register_lowering(primitive, lower_for_cpu, platform="cpu")
     batching.primitive_batchers[primitive] = functools.partial(_batch, primitive)
     ad.primitive_jvps[primitive] = functools.partial(_jvp_by_scan, by_scan)
 
 
 _define(forward, _result_types, _forward_by_scan, native.forward)
-_define(tangent, _result_types, _tangent_by_scan, _tangent_by_scan)
+_define(tangent, _result_types, _tangent_by_scan, None)
 _define(backward, _gradient_types, _backward_by_scan, _backward_natively)
 ad.primitive_jvps[forward] = _forward_jvp
 ad.primitive_transposes[tangent] = _transpose_tangent

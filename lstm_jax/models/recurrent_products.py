@@ -8,10 +8,8 @@ from jax.extend.core import Literal, jaxprs_in_params
 from jaxtyping import Array
 
 from lstm_jax.core.cell import Cell
-from lstm_jax.core.ops import one_product
+from lstm_jax.core.jaxprs import apply, is_product, read
 from lstm_jax.core.types import Params, State
-
-_PRODUCTS = ("dot_general", "conv_general_dilated")
 
 
 def is_recurrent_matrix(path: Sequence[Any], leaf: Any) -> bool:
@@ -42,22 +40,17 @@ def step_with_factors(
     for variable, weight in zip(jaxpr.invars, jax.tree.leaves_with_path(params), strict=False):
         kinds[variable] = "recurrent" if is_recurrent_matrix(*weight) else "weight"
 
-    def read(atom: Any) -> Any:
-        return atom.val if isinstance(atom, Literal) else values[atom]
-
     for equation in jaxpr.eqns:
-        primitive, inputs = equation.primitive, [read(atom) for atom in equation.invars]
+        inputs = read(values, equation.invars)
         given = [None if isinstance(atom, Literal) else kinds.get(atom) for atom in equation.invars]
-        if primitive.name not in _PRODUCTS and equation.params.get("policy") is not one_product:
+        if not is_product(equation):
             _check_separable(cell, equation, set(given))
         elif set(given) == {"data", "recurrent"}:
             inputs[given.index("data")] = replace(inputs[given.index("data")])
-        results = primitive.bind(*inputs, **primitive.get_bind_params(equation.params))
-        results = results if primitive.multiple_results else [results]
-        values.update(zip(equation.outvars, results, strict=True))
+        values |= apply(equation, inputs)
         if kind := next((kind for kind in ("data", "recurrent", "weight") if kind in given), None):
             kinds.update(dict.fromkeys(equation.outvars, kind))
-    return jax.tree.unflatten(jax.tree.structure(shapes), map(read, jaxpr.outvars))
+    return jax.tree.unflatten(jax.tree.structure(shapes), read(values, jaxpr.outvars))
 
 
 def _check_separable(cell: Cell, equation: Any, kinds: set[str | None]) -> None:

@@ -4,6 +4,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from lstm_jax.run.arrays import from_arrays, to_arrays
 from lstm_jax.run.errors import RunError
 
@@ -55,7 +57,10 @@ def _checkpointer() -> Any:
     # Slow to import, which loading a run is spared.
     import orbax.checkpoint as ocp  # type: ignore[import-untyped]
 
+    # One process saves whole arrays, so it must not wait for the others.
+    rank = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=rank, active_processes={rank})
     # OCDBT finds its parts by a glob, which misses them under a folder named like `runs [old]`.
-    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False)
+    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, multiprocessing_options=alone)
     handler.finalize = lambda directory: None  # It would only warn that it has no parts to merge.
-    return ocp.Checkpointer(handler)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

@@ -12,6 +12,7 @@ import typer
 from typer import Argument, Option
 
 from lstm_jax.run.errors import DivergedError, RunError, blame
+from lstm_jax.run.joining import joined
 
 MAX_SAMPLE_LENGTH = 1_000_000
 MAX_INSPECTED_STEPS = 100_000
@@ -29,6 +30,9 @@ Config = Annotated[str, Argument(help="A YAML file, or the name of a shipped con
 Overrides = Annotated[list[str] | None, Argument(help="Settings as dotted.key=value.")]
 Out = Annotated[Path | None, Option(help="The run folder; by default, new under runs/.")]
 Resume = Annotated[bool, Option("--resume", help="Continue the run in --out.")]
+Coordinator = Annotated[str | None, Option(help="The HOST:PORT of a job's process 0.")]
+Processes = Annotated[int | None, Option(min=1, help="How many processes the job has.")]
+Rank = Annotated[int | None, Option(min=0, help="Which of them this is, from 0.")]
 Encoding = Annotated[str | None, Option(help="Of a text file, if not UTF-8.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark: point or comma.")]
 Dates = Annotated[str | None, Option(help="day-first, month-first, year-first, serial or number.")]
@@ -39,25 +43,37 @@ Quotes = Annotated[bool | None, Option(help="Whether quotation marks enclose cel
 
 @app.command()
 def train(
-    config: Config, overrides: Overrides = None, out: Out = None, resume: Resume = False
+    config: Config,
+    overrides: Overrides = None,
+    out: Out = None,
+    resume: Resume = False,
+    coordinator: Coordinator = None,
+    processes: Processes = None,
+    rank: Rank = None,
 ) -> None:
     """Train a model, and write its run folder."""
     from lstm_jax.run import runner
     from lstm_jax.run.documents import parse_override
 
-    with _reported():
+    with _reported(), joined(coordinator, processes, rank):
         runner.train(config, dict(map(parse_override, overrides or [])), out=out, resume=resume)
 
 
 @app.command()
 def sweep(
-    config: Config, overrides: Overrides = None, out: Out = None, resume: Resume = False
+    config: Config,
+    overrides: Overrides = None,
+    out: Out = None,
+    resume: Resume = False,
+    coordinator: Coordinator = None,
+    processes: Processes = None,
+    rank: Rank = None,
 ) -> None:
     """Train many settings at once, such as 'sweep.seed=[0, 1, 2]', and rank them."""
     from lstm_jax.run.documents import parse_override
     from lstm_jax.run.sweeps import runner
 
-    with _reported():
+    with _reported(), joined(coordinator, processes, rank):
         runner.sweep(config, dict(map(parse_override, overrides or [])), out=out, resume=resume)
 
 

@@ -35,12 +35,19 @@ def save_fitted(folder: RunFolder, task: Task) -> None:
         folder.write_json(folder.fitted, task.fitted)
 
 
-def with_fitted(config: Config, folder: RunFolder) -> Config:
-    """`config`, whose task has what `save_fitted` wrote."""
+def read_fitted(config: Config, folder: RunFolder) -> dict[str, Any] | None:
+    """What `save_fitted` wrote, if the task is one that has it."""
     if not isinstance(config.task, Application):
-        return config
+        return None
     if not isinstance(fitted := read_json(folder.fitted), dict) or not fitted:
         raise RunError(f"{folder.fitted} is damaged: expected the run's scalers and vocabularies")
+    return fitted
+
+
+def with_fitted(config: Config, fitted: dict[str, Any] | None) -> Config:
+    """`config`, whose task has what `read_fitted` found."""
+    if fitted is None or not isinstance(config.task, Application):
+        return config
     return dataclasses.replace(config, task=dataclasses.replace(config.task, fitted=fitted))
 
 
@@ -54,7 +61,8 @@ def read_run(path: str | Path) -> tuple[Config, Any, Params]:
     """Like `load_run`, with the config."""
     folder = RunFolder(path)
     folder.require_run()
-    config = with_fitted(load_config(folder.config), folder)
+    config = load_config(folder.config)
+    config = with_fitted(config, read_fitted(config, folder))
     if not folder.params.is_file():
         raise RunError(f"{folder.params} is missing; a run writes it at its first validation")
     with blame(folder.config):

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
+from lstm_jax.run import cluster
 from lstm_jax.run.arrays import fingerprint
 from lstm_jax.run.config import Config
 from lstm_jax.run.errors import RunError
@@ -43,9 +44,11 @@ class Loop(abc.ABC):
         self._train, self._program, self._folder = config.train, program, folder
         self._started = started
         self._data = fingerprint(config.task.data)
-        if folder.params.exists() and not folder.checkpoints.steps():
-            raise RunError(f"cannot resume {folder.path}: it has weights, but no checkpoints")
-        self.state = self._restore(template) if folder.checkpoints.steps() else program.init()
+        cluster.require_alike("the task's data", self._data.tobytes())
+        if cluster.on_first(self._resumes):
+            self.state = cluster.arrays_of_first(lambda: self._restore(template), template)
+        else:
+            self.state = program.init()
 
     @abc.abstractmethod
     def _record(self, before: TrainState, scores: Scores) -> None:
@@ -66,14 +69,15 @@ class Loop(abc.ABC):
     ) -> bool:
         """Returns whether it came to the end or to step `until`, and was not asked to `stop`."""
         steps, every, start = until or self._train.steps, self._train.eval_every, self.step
-        self._folder.keep_rows(lambda step: step <= start and step % every == 0)
+        cluster.on_first(lambda: self._folder.keep_rows(lambda n: n <= start and n % every == 0))
         self._save(self.state)
         pace = 1
         while self.step < steps and self._program.running(self.state).any():
-            if stop.is_set():
+            paces, stops = zip(*cluster.gathered((pace, stop.is_set())), strict=True)
+            if any(stops):
                 self._save(self.state)
                 return False
-            pace = self._advance(min(pace, steps - self.step, every - self.step % every))
+            pace = self._advance(min(*paces, steps - self.step, every - self.step % every))
             on_step(self.step)
             if self.step % every == 0:
                 self._review()
@@ -105,13 +109,19 @@ class Loop(abc.ABC):
     def _review(self) -> None:
         before = self.state
         self.state, scores = self._program.review(before)
-        self._record(before, scores)
+        cluster.on_first(lambda: self._record(before, scores))
 
     def _checkpoint(self, state: TrainState) -> dict[str, Any]:
         return {"state": state, "seconds": np.array(self.seconds), "data": self._data}
 
     def _save(self, state: TrainState) -> None:
-        self._folder.checkpoints.save(self.step, self._checkpoint(state))
+        cluster.on_first(lambda: self._folder.checkpoints.save(self.step, self._checkpoint(state)))
+
+    def _resumes(self) -> bool:
+        folder = self._folder
+        if folder.params.exists() and not folder.checkpoints.steps():
+            raise RunError(f"cannot resume {folder.path}: it has weights, but no checkpoints")
+        return bool(folder.checkpoints.steps())
 
     def _restore(self, template: TrainState) -> TrainState:
         saved = self._folder.checkpoints.restore(self._checkpoint(template))

@@ -8,8 +8,8 @@ from typing import Any
 
 import jax
 import psutil  # type: ignore[import-untyped]
-from jax.extend.core import subjaxprs
 
+from lstm_jax.kernels import reachable_equations
 from lstm_jax.run.errors import RunError
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -22,12 +22,8 @@ def size_in_bytes(tree: Any) -> int:
 
 def traced_bytes(function: Callable[..., Any], *arguments: Any) -> int:
     """The size of all the values that `function` makes: more than it will hold at one time."""
-
-    def made_by(jaxpr: Any) -> int:
-        values = [value.aval for equation in jaxpr.eqns for value in equation.outvars]
-        return size_in_bytes(values) + sum(map(made_by, subjaxprs(jaxpr)))
-
-    return made_by(jax.make_jaxpr(function)(*arguments).jaxpr)
+    equations = reachable_equations(jax.make_jaxpr(function)(*arguments).jaxpr)
+    return size_in_bytes([value.aval for equation in equations for value in equation.outvars])
 
 
 def device_bytes() -> int:

@@ -36,6 +36,10 @@ class MethodConfig(Settings, abc.ABC):
     def build(self, **shared: Any) -> Method:
         """The method, given what the other sections decide."""
 
+    def shared_out(self, batch_size: int) -> tuple[str, int]:
+        """The key of what devices divide among them, and its value."""
+        return "train.batch_size", batch_size
+
 
 METHODS: Registry[MethodConfig] = Registry("method", MethodConfig)
 
@@ -99,7 +103,12 @@ class EvolutionConfig(MethodConfig):
 
     def build(self, **shared: Any) -> Method:
         judge = Player if isinstance(shared["task"], Environment) else Supervised
+        if shared["backend"] == "cudnn":
+            raise ValueError("backend cudnn cannot run many candidates at once")
         return Evolution(judge(**shared), **_fields(self))
+
+    def shared_out(self, batch_size: int) -> tuple[str, int]:
+        return "method.population", self.population
 
 
 def _fields(config: MethodConfig) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lstm_jax import kernels
 from lstm_jax.core.settings import is_array
+from lstm_jax.run import devices
 from lstm_jax.run.config import Config
 from lstm_jax.run.errors import blame
 from lstm_jax.run.memory import require_memory, size_in_bytes
@@ -43,7 +44,7 @@ class Checked:
         leaves, structure = jax.tree.flatten(trainer)
         leaves = [np.asarray(a, np.float32) if i in traced else a for i, a in enumerate(leaves)]
         self._static = structure, tuple(None if is_array(leaf) else leaf for leaf in leaves)
-        self.arguments = jax.device_put({i: a for i, a in enumerate(leaves) if is_array(a)})
+        self.arguments = devices.copied_to_all({i: a for i, a in enumerate(leaves) if is_array(a)})
         with blame("model"):
             self.template = jax.eval_shape(self.function("init"), self.arguments, np.uint32(0))
         require_memory(_STATE_COPIES * size_in_bytes(self.template), "the model", _SMALLER_MODEL)
@@ -57,7 +58,9 @@ class Checked:
         return functools.partial(_call, self._static, name)
 
     def lower(self, name: str, *arguments: Any) -> Any:
-        """That method, ready to compile. Equal trainers share what is compiled."""
+        """That method, ready to compile. On one device, equal trainers share what is compiled."""
+        if devices.count() > 1:
+            return devices.lowered(self.function(name), self.arguments, *arguments)
         return _call.lower(self._static, name, self.arguments, *arguments)
 
 
@@ -66,29 +69,36 @@ class Program:
 
     def __init__(self, config: Config) -> None:
         self.checked, self._seed = Checked(config), np.uint32(config.seed)
+        self._trainer = config.trainer()
         self._advance = compiled(self.checked.lower("advance", self.checked.template, np.int32(0)))
         self._review = compiled(self.checked.lower("review", self.checked.template))
 
     def init(self) -> TrainState:
         """See `Trainer.init`."""
         init = hastily_compiled(self.checked.lower("init", self._seed))
-        return init(self.checked.arguments, self._seed)
+        return _fetch_scalars(init(self.checked.arguments, self._seed))
 
     def advance(self, state: TrainState, steps: int) -> TrainState:
         """See `Trainer.advance`."""
-        return self._advance(self.checked.arguments, state, np.int32(steps))
+        return _fetch_scalars(self._advance(self.checked.arguments, state, np.int32(steps)))
 
     def review(self, state: TrainState) -> tuple[TrainState, Scores]:
         """See `Trainer.review`."""
-        return self._review(self.checked.arguments, state)
+        return _fetch_scalars(self._review(self.checked.arguments, state))
 
     def test(self, state: TrainState) -> Scores:
         """See `Trainer.test`."""
-        return self.checked.function("test")(self.checked.arguments, state)
+        test = self.checked.lower("test", self.checked.template).compile()
+        return _fetch_scalars(test(self.checked.arguments, state))
 
     def running(self, state: TrainState) -> np.ndarray:
-        """See `Trainer.running`."""
-        return np.asarray(self.checked.function("running")(self.checked.arguments, state))
+        """See `Trainer.running`, which only compares, and so needs no compiling."""
+        return np.asarray(self._trainer.running(state))
+
+
+def _fetch_scalars(tree: Any) -> Any:
+    """The host decides by these. Computing on the devices would need every process to join in."""
+    return jax.tree.map(lambda leaf: leaf if leaf.ndim else np.asarray(leaf), tree)
 
 
 def compiled(lowered: Any, remedy: str = "set train.chunk") -> Any:

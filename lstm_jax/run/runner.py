@@ -2,18 +2,21 @@
 
 import time
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 from rich.console import Console
 
+from lstm_jax.run import cluster, devices
 from lstm_jax.run.config import Config, ConfigSource, config_name, load_config
 from lstm_jax.run.documents import dotted, format_document, read_document
 from lstm_jax.run.errors import DivergedError, RunError
 from lstm_jax.run.fine_tuning import prepared
 from lstm_jax.run.folder import Row, RunFolder
 from lstm_jax.run.interrupts import stop_requests
-from lstm_jax.run.loading import save_fitted, with_data, with_fitted
+from lstm_jax.run.loading import read_fitted, save_fitted, with_data, with_fitted
 from lstm_jax.run.plots import learning_curve, png
 from lstm_jax.run.program import Program
 from lstm_jax.run.progress import (
@@ -61,33 +64,30 @@ def train(
         KeyboardInterrupt: After saving, on SIGINT or SIGTERM.
     """
     started = time.monotonic()
-    settings = load_config(config, overrides)
-    folder = None if out is None else RunFolder(out)
-    if settings.train.tensorboard:
-        tensorboard_writer()
-    if resume and folder is not None and folder.fitted.exists():
-        settings = with_fitted(settings, folder)
-    # A checkpoint has all the weights, so whatever they started from may be gone by now.
-    started_already = resume and folder is not None and bool(folder.checkpoints.steps())
-    gone = settings.start is not None and not Path(settings.start.path).expanduser().exists()
-    settings = with_data(settings) if started_already and gone else prepared(settings)
+    given = None if out is None else RunFolder(out)
+    settings = _prepare(config, overrides, given if resume else None)
     document = format_document(to_tree(settings))
-    _check_folder(folder, settings, resume)
-    program = Program(settings)
+    cluster.require_alike("their config", document.encode())
+    cluster.on_first(lambda: _check_folder(given, settings, resume))
+    program = cluster.on_each(lambda: Program(settings))
 
-    folder = folder or RunFolder.fresh(config_name(config, "run"))
-    with folder.locked():
-        # Another process may have come and gone during compilation.
-        _check_folder(folder, settings, resume)
+    name = config_name(config, "run")
+    folder = given or RunFolder(cluster.on_first(lambda: str(RunFolder.fresh(name).path)))
+    with cluster.held_by_first(folder.locked):
+        # Another run may have come and gone during compilation.
+        cluster.on_first(lambda: _check_folder(folder, settings, resume))
         loop = Solo(settings, program, folder, started)
-        save_fitted(folder, settings.task)
-        folder.write(folder.config, document)
-        result = _run(settings, program, loop, folder, plain_console(quiet))
+        cluster.on_first(lambda: save_fitted(folder, settings.task))
+        cluster.on_first(lambda: folder.write(folder.config, document))
+        result = _run(
+            settings, program, loop, folder, plain_console(quiet or not cluster.is_first())
+        )
     if result["status"] == "diverged":
         cause = f", where held-out {', '.join(loop.unsound)} is not finite" if loop.unsound else ""
+        kept = cluster.on_first(folder.checkpoints.steps)[-1]
         raise DivergedError(
             f"the run diverged at step {result['steps']}{cause}; {folder.path} keeps the "
-            f"checkpoint of step {folder.checkpoints.steps()[-1]}. {settings.method.remedy}"
+            f"checkpoint of step {kept}. {settings.method.remedy}"
         )
     if result["status"] == "interrupted":
         raise KeyboardInterrupt
@@ -100,6 +100,22 @@ def write_result(folder: RunFolder, config: Config, result: Result) -> None:
     if rows := folder.rows():
         plot = png(learning_curve, rows, config.task.objective, result["baseline"], _title(config))
         folder.write(folder.plot, plot)
+
+
+def _prepare(
+    source: ConfigSource, overrides: Mapping[str, Any] | None, resumed: RunFolder | None
+) -> Config:
+    """The config, with its data and its starting weights."""
+    config, started = cluster.on_each(lambda: load_config(source, overrides)), False
+    if config.train.tensorboard:
+        cluster.on_each(tensorboard_writer)
+    if resumed is not None:
+        if cluster.on_first(resumed.fitted.exists):
+            config = with_fitted(config, cluster.on_first(partial(read_fitted, config, resumed)))
+        started = bool(cluster.on_first(resumed.checkpoints.steps))
+    # A checkpoint has all the weights, so whatever they started from may be gone by now.
+    gone = config.start is not None and not Path(config.start.path).expanduser().exists()
+    return cluster.on_each(partial(with_data if started and gone else prepared, config))
 
 
 def _check_folder(folder: RunFolder | None, config: Config, resume: bool) -> None:
@@ -123,18 +139,26 @@ def _title(config: Config) -> str:
     return f"{' + '.join(names)} on {tree['task']['type']}, seed {config.seed}"
 
 
+def _notes_on_devices(config: Config) -> list[str]:
+    key, rows = config.method.shared_out(config.train.batch_size)
+    used, count = devices.count_for(rows), devices.count()
+    if used < count:
+        return [f"note: {key} is {rows}, which divides among only {used} of the {count} devices"]
+    return [f"each of {count} devices takes {rows // count} of {key}"] if count > 1 else []
+
+
 def _run(
     config: Config, program: Program, loop: Solo, folder: RunFolder, console: Console
 ) -> Result:
     steps, title = config.train.steps, _title(config)
-    for note in notes(config.task):
+    for note in (*notes(config.task), *_notes_on_devices(config)):
         console.print(note)
     console.print(
         f"{title}, backend {program.checked.backend}, from step {loop.step}, in {folder.path}"
     )
     if not program.running(loop.state):
         console.print("the run has stopped: to go on, change train.stop_at or train.patience")
-    events = folder.tensorboard if config.train.tensorboard else None
+    events = folder.tensorboard if config.train.tensorboard and cluster.is_first() else None
     with (
         stop_requests() as stop,
         progress_bar(console, loop.step, steps) as move_bar,
@@ -149,9 +173,10 @@ def _run(
 
         loop.on_row = report
         ended = loop.run(stop, move_bar)
-    result = loop.result(ended)
-    write_result(folder, config, result)
-    result = reported(folder, config, loop.state.best.params, result)
+    tested = loop.result(ended)
+    cluster.on_first(lambda: write_result(folder, config, tested))
+    params = jax.device_put(jax.device_get(loop.state.best.params))
+    result = cluster.on_first(lambda: reported(folder, config, params, tested))
     console.print(summary(result))
     if not ended:
         console.print(f"to continue: lstm-jax train {folder.config} --out {folder.path} --resume")

@@ -45,8 +45,10 @@ def gradients(trial: Trial) -> None:
 
 
 def backends(trial: Trial) -> None:
-    """The native kernel gives the scan's gradients, with NaN in the padding."""
-    _compare_with_scan(trial, _native_if_taken(trial), _arguments(trial, trial.xs), _flags(trial))
+    """The CPU's backend and the accelerators' give the scan's gradients, with NaN as padding."""
+    arguments, flags = _arguments(trial, trial.xs), _flags(trial)
+    for backend in (_native_if_taken(trial), "hoisted"):
+        _compare_with_scan(trial, backend, arguments, flags)
 
 
 def parallel(trial: Trial) -> None:

@@ -6,6 +6,7 @@ import jax
 import optax  # type: ignore[import-untyped]
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Params, State
 from lstm_jax.tasks.task import Batch
 from lstm_jax.training.gradients import all_finite
@@ -30,7 +31,8 @@ class BPTT(Supervised, Method):
         batch_key, dropout_key = jax.random.split(key)
 
         def objective(params: Params, batch: Batch) -> tuple[Array, State]:
-            state, scores = self._run(self.start.held(params), carry, batch, step == 0, dropout_key)
+            held, rows = self.start.held(params), spread((carry, batch))
+            state, scores = self._run(held, *rows, step == 0, dropout_key)
             return scores[self.task.objective], state
 
         differentiated = partial(jax.value_and_grad(objective, has_aux=True), params)

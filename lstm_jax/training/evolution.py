@@ -10,6 +10,7 @@ from annotated_types import Ge, Le
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Params
 from lstm_jax.tasks.task import Goal, Scores, Split
 from lstm_jax.training.evolino import with_fitted_head
@@ -74,7 +75,8 @@ class Evolution(Method):
             return expressed(genes)
 
         candidates, search = strategy.ask(memory.search, ask_key)
-        losses = jax.vmap(lambda own: self.judge.loss(completed(own), trial_key, step))(candidates)
+        tried = jax.vmap(lambda own: self.judge.loss(completed(own), trial_key, step))
+        losses = spread(tried(spread(candidates)))
         search, finite = strategy.tell(search, candidates, losses), jnp.isfinite(losses)
         proposed = completed(search["mean"]), search
         sound = finite.any() & all_finite(proposed)

@@ -10,6 +10,7 @@ import optax  # type: ignore[import-untyped]
 from annotated_types import Ge, Le
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Count, Params, State
 from lstm_jax.models import Dense, Stack
 from lstm_jax.tasks.control import episodes
@@ -118,7 +119,7 @@ class PolicyGradient(Player, Method):
             log_p = actions.log_probability(outputs[:, 0], weights.log_deviation, chosen)
             return state, chosen, log_p
 
-        place, played = roll_out(self.task, actor, memory.place, key, self.window)
+        place, played = roll_out(self.task, actor, spread(memory.place), key, self.window)
         state, values = self._values(weights, played, memory.critic_state, slice(-1))
         values = jnp.append(values, self._values(weights, played, state, slice(-1, None))[1], 1)
         gains = advantages(played, values, self.discount, self.trace)
@@ -145,7 +146,8 @@ class PolicyGradient(Player, Method):
 
     def _improved(self, lesson: Lesson, rate: Array, carry: Any, rows: Array) -> tuple[Any, None]:
         weights, moments = carry
-        gradients = jax.grad(self.objective)(weights, jax.tree.map(lambda a: a[rows], lesson))
+        minibatch = spread(jax.tree.map(lambda a: a[rows], lesson))
+        gradients = jax.grad(self.objective)(weights, minibatch)
         # Apart, so that clipping a large error of the critic does not slow the actor.
         parts = map(
             self.optimizer.direction().update, _halves(gradients), moments, _halves(weights)

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Params, Shape, State
 from lstm_jax.models import EncoderDecoder
 from lstm_jax.models.feed_forward import FeedForward
@@ -48,7 +49,7 @@ class Supervised(Judge):
 
     def _batch_scores(self, params: Params, held_out: HeldOut) -> tuple[Scores, Any]:
         def score(carry: State, index: Array) -> tuple[State, tuple[Scores, Any]]:
-            batch = held_out.batch(index)
+            batch = spread(held_out.batch(index))
             carry, scores = self._run(params, carry, batch, index == 0)
             return carry, (scores, 1 if batch.scored is None else batch.scored.sum())
 

@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 
 from lstm_jax.core.settings import is_array
+from lstm_jax.run import cluster
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.progress import progress_bar
 from lstm_jax.run.sweeps import halving
@@ -75,7 +76,7 @@ def train_batch(
             f"after 1/{divisor} of the steps, {len(members) - len(dropped)} members go on"
         )
     for cohort in batch:
-        if not folder.cohort(cohort.members[0].number).result.exists():
+        if not cluster.on_first(folder.cohort(cohort.members[0].number).result.exists):
             loop = train(cohort, None)
             loop.finish()
             console.print(f"{_title(cohort)}: {loop.step} steps in {loop.seconds:.1f} s")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from lstm_jax.run import cluster
 from lstm_jax.run.folder import RunFolder
 from lstm_jax.run.loading import save_fitted, save_params
 from lstm_jax.run.loop import Loop
@@ -42,7 +43,7 @@ class CohortLoop(Loop):
         self._members, self._checked = cohort.members, cohort.mapped.checked
         self._waves = Waves(cohort.mapped, cohort.members)
         self._waves.dropped[:] = [member.number in dropped for member in cohort.members]
-        folder.path.mkdir(parents=True, exist_ok=True)
+        cluster.on_first(lambda: folder.path.mkdir(parents=True, exist_ok=True))
         config = cohort.members[0].config
         super().__init__(config, self._waves, self._waves.template, folder, time.monotonic())
 
@@ -58,7 +59,11 @@ class CohortLoop(Loop):
 
     def finish(self) -> None:
         """Tests the members, and writes how each ended."""
-        metrics, outcomes = self._waves.test(self.state), []
+        metrics = self._waves.test(self.state)
+        cluster.on_first(lambda: self._write_outcomes(metrics))
+
+    def _write_outcomes(self, metrics: Scores) -> None:
+        outcomes = []
         shared = self._checked.backend, self._members[0].config.task.baseline(), self.seconds
         cut_short = self._waves.dropped & self._waves.would_run(self.state)
         for index, member in enumerate(self._members):

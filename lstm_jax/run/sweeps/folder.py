@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from lstm_jax.run import cluster
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.folder import RunFolder, read_json
 
@@ -43,7 +44,8 @@ class SweepFolder(RunFolder):
     def decided(self, name: str, decide: Callable[[], Any]) -> Any:
         """A decision, made once and kept, so that a resumed sweep stands by it."""
         path = self.members / f"{name}.json"
-        if not path.exists():
-            self.members.mkdir(exist_ok=True)
-            self.write_json(path, decide())
-        return read_json(path)
+        if not cluster.on_first(path.exists):
+            decision = decide()  # It may train, so every process takes part.
+            cluster.on_first(lambda: self.members.mkdir(exist_ok=True))
+            cluster.on_first(lambda: self.write_json(path, decision))
+        return cluster.on_first(lambda: read_json(path))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lstm_jax.run import cluster, devices
 from lstm_jax.run.config import ConfigSource, config_name
 from lstm_jax.run.documents import Tree, dotted, format_document, read_document
 from lstm_jax.run.errors import DivergedError, RunError
@@ -49,15 +50,17 @@ def sweep(
         DivergedError: If every member diverges.
         KeyboardInterrupt: After saving, on SIGINT or SIGTERM.
     """
-    space, console = read_space(config, overrides), plain_console(quiet)
-    folder = None if out is None else SweepFolder(out)
-    _check_folder(folder, space, resume)
+    space = cluster.on_each(lambda: read_space(config, overrides))
+    cluster.require_alike("their config", format_document(space.tree()).encode())
+    console = plain_console(quiet or not cluster.is_first())
+    given = None if out is None else SweepFolder(out)
+    cluster.on_first(lambda: _check_folder(given, space, resume))
     recruiter, adapts = Recruiter(space), space.adapts
     per_batch = min(space.search.batch, space.trials) if adapts else space.trials
     if space.search.sampler == "optuna":
         Planner(space._replace(search=Search())).cohorts(recruiter.members(space.extreme_trials()))
     first = _sampler(space).next_trials(space, [], per_batch) if adapts else space.random_trials()
-    planner, members = Planner(space), recruiter.members(first)
+    planner, members = Planner(space), cluster.on_each(lambda: recruiter.members(first))
     cohorts = planner.cohorts(members)
     # A later batch that is too small just has no rungs.
     if space.search.halving and not halving.rungs(members, space.search.halving):
@@ -66,18 +69,20 @@ def sweep(
             "and that many validations in a run; lower it, or train.eval_every"
         )
     if any(member.config.train.tensorboard for member in members):
-        tensorboard_writer()
+        cluster.on_each(tensorboard_writer)
 
-    folder = folder or SweepFolder.fresh(config_name(config, "sweep"))
-    with folder.locked():
-        _check_folder(folder, space, resume)
-        folder.write(folder.space, format_document(space.tree()))
+    name = config_name(config, "sweep")
+    folder = given or SweepFolder(cluster.on_first(lambda: str(SweepFolder.fresh(name).path)))
+    with cluster.held_by_first(folder.locked):
+        cluster.on_first(lambda: _check_folder(folder, space, resume))
+        cluster.on_first(lambda: folder.write(folder.space, format_document(space.tree())))
         for note in notes(members[0].config.task):
             console.print(note)
         batches = f" in the first batch of {len(members):,}" if per_batch < space.trials else ""
         size = space.size if batches else len(members)
         counts = _count(size, "member"), _count(len(planner.programs), "compilation")
-        console.print(f"{', '.join(counts)}{batches}, in {folder.path}")
+        spread = f", on {devices.count()} devices" if devices.count() > 1 else ""
+        console.print(f"{', '.join(counts)}{batches}{spread}, in {folder.path}")
         with stop_requests() as stop:
             for start in range(0, space.trials, per_batch):
                 count = min(per_batch, space.trials - start)
@@ -89,7 +94,9 @@ def sweep(
                 if start or trials != first:
                     cohorts = planner.cohorts(recruiter.members(trials, start))
                 train_batch(cohorts, space.search.halving, folder, stop, console)
-        results = report(folder, space, ranked(_outcomes(folder)), console)
+        results = cluster.on_first(
+            lambda: report(folder, space, ranked(_outcomes(folder)), console)
+        )
     if results[0]["status"] == "diverged":
         raise DivergedError(
             f"every member diverged, by step {max(line['steps'] for line in results)}; see "
@@ -99,7 +106,7 @@ def sweep(
 
 
 def _next_trials(space: Space, folder: SweepFolder, count: int) -> list[Tree]:
-    return _sampler(space).next_trials(space, _outcomes(folder), count)
+    return cluster.on_first(lambda: _sampler(space).next_trials(space, _outcomes(folder), count))
 
 
 def _sampler(space: Space) -> Any:

@@ -9,6 +9,8 @@ import jax
 import numpy as np
 import psutil  # type: ignore[import-untyped]
 
+from lstm_jax.run import cluster, devices
+from lstm_jax.run.errors import RunError
 from lstm_jax.run.memory import device_bytes, traced_bytes
 from lstm_jax.run.program import Checked, compiled, hastily_compiled
 from lstm_jax.run.sweeps.members import Member, blame_member
@@ -37,8 +39,14 @@ class Mapped:
         """A sweep's programs share `loaded`. The oldest go, to be compiled again if needed."""
         self._loaded = loaded
         with blame_member(group[0].swept):
+            if group[0].config.backend == "cudnn":
+                raise RunError("backend cudnn cannot run many members at once")
             self.checked, self.traced = Checked(group[0].config, traced), traced
-        self.size = min(search.wave or self._wave_size(group, search), len(group))
+        count = devices.count()
+        share = math.ceil(min(search.wave or len(group), len(group)) / count)
+        if not search.wave:
+            share = min(cluster.gathered(self._size_on_a_device(group, share, search)))
+        self.size = count * share
         self._compiled: dict[str, Any] = {}
 
     def __call__(self, name: str, numbers: dict[int, np.ndarray], each: Any, *shared: Any) -> Any:
@@ -50,13 +58,15 @@ class Mapped:
                 self._loaded.pop(0).clear()
         if name not in self._compiled:
             axes = {i: 0 if i in self.traced else None for i in self.checked.arguments}
-            mapped = jax.vmap(self.checked.function(name), (axes, 0, *[None] * len(shared)))
-            lowered = jax.jit(mapped).lower(*arguments)
+            mapped = devices.by_member(
+                self.checked.function(name), (axes, 0, *[None] * len(shared))
+            )
+            lowered = devices.lowered(mapped, *arguments)
             checked = functools.partial(compiled, remedy="lower search.wave, set train.chunk")
             self._compiled[name] = (hastily_compiled if name == "init" else checked)(lowered)
         return self._compiled[name](*arguments)
 
-    def _wave_size(self, group: Sequence[Member], search: Search) -> int:
+    def _size_on_a_device(self, group: Sequence[Member], share: int, search: Search) -> int:
         arguments = self.checked.arguments, self.checked.template
         each = max(
             traced_bytes(self.checked.function("advance"), *arguments, np.int32(0)),
@@ -67,12 +77,12 @@ class Mapped:
             train, paying = group[0].config.train, _CPU_WAVE_BYTES // each
             thinning = search.halving or train.patience or train.stop_at is not None
             if thinning or search.sampler == "optuna":
-                paying = min(paying, len(group) // _WAVES_WHEN_THINNING)
+                paying = min(paying, share // _WAVES_WHEN_THINNING)
             cores = psutil.cpu_count() or 1
             most = min(most, max(paying - paying % cores, cores))
         # The last wave is padded, so the largest size is not always the best.
         sizes = range(max(most, 1), most // 2, -1)
-        return min(sizes, key=lambda size: math.ceil(len(group) / size) * min(size, len(group)))
+        return min(min(sizes, key=lambda size: math.ceil(share / size) * min(size, share)), share)
 
 
 class Waves:

@@ -1,0 +1,155 @@
+"""The accelerator's backend: a scan that keeps only the recurrence inside its loop.
+
+An accelerator waits on each small kernel of a step. So the input's projection is one product
+before the loop, and each recurrent matrix's gradient is one product after it. It is all plain JAX.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from lstm_jax.core.jaxprs import Values, apply, read, variables
+from lstm_jax.core.scan import (
+    Carry,
+    Loop,
+    Operands,
+    after_step,
+    before_step,
+    first_input,
+    in_chunks,
+    without_padding,
+)
+from lstm_jax.core.types import State
+from lstm_jax.kernels.stages import size_ahead, stages
+
+_STEPS_PER_ITERATION = 4
+# A sequence whose projection has more numbers than this runs in chunks.
+_MOST_AHEAD = 1 << 28
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def run(loop: Loop, operands: Operands) -> tuple[State, Any]:
+    """Runs the loop, and returns the final state and the outputs."""
+    steps = _Steps(loop, operands)
+    length, chunk = jax.tree.leaves(operands.xs)[0].shape[loop.batch_axes], loop.chunk
+    if chunk is None and isinstance(length, int):
+        chunk = max(_MOST_AHEAD // max(size_ahead(steps.stages), 1), 1)
+    return in_chunks(loop, operands, steps, chunk)
+
+
+class _Steps:
+    """Takes a carry through a stretch of steps, as `lax.scan` would."""
+
+    def __init__(self, loop: Loop, operands: Operands) -> None:
+        arguments = operands.weights, operands.state, first_input(loop, operands)
+        traced, results = jax.make_jaxpr(lambda *each: loop.step(*each), return_shape=True)(
+            *arguments
+        )
+        self._loop, self._initial = loop, operands.initial
+        self._jaxpr, self._results = getattr(traced, "jaxpr", traced), jax.tree.structure(results)
+        given = jax.tree.unflatten(jax.tree.structure(arguments), self._jaxpr.invars)
+        weights, self._state, self._x = map(jax.tree.leaves, given)
+        self.stages = stages(self._jaxpr, self._state, self._x)
+
+        self._shared = dict(zip(self._jaxpr.constvars, traced.consts, strict=True))
+        self._shared |= zip(weights, operands.weights, strict=True)
+        _run_all(self.stages.once, self._shared)
+        looped = self.stages.in_the_loop
+        self._products = [e for e in looped if e.outvars and e.outvars[0] in self.stages.recurrent]
+        made = {variable for equation in looped for variable in equation.outvars}
+        operands_of = [atom for equation in looped for atom in equation.invars]
+        used = dict.fromkeys(variables([*operands_of, *self._jaxpr.outvars]))
+        self._fixed = [variable for variable in used if variable in self._shared]
+        self._projected = [v for v in used if v not in {*made, *self._shared, *self._state}]
+
+    def __call__(self, carry: Carry, sequences: Any) -> tuple[Carry, Any]:
+        xs, mask, reset = sequences
+        length = jax.tree.leaves(xs)[0].shape[0]
+        projected = jax.vmap(self._project)(xs if mask is None else without_padding(mask, xs))
+        matrices = [self._shared[e.invars[self._side(e)]] for e in self._products]
+        others = read(self._shared, self._fixed), self._initial, carry, (projected, mask, reset)
+
+        @jax.custom_jvp
+        def looped(matrices: list[Array], others: Any) -> tuple[Carry, Any]:
+            return self._scan(length, matrices, None, others)[0]
+
+        @looped.defjvp
+        def _(primals: Any, tangents: Any) -> Any:
+            """A matrix's change moves each step's product by `factor @ change`, known beforehand.
+
+            The transpose of that one product, which JAX derives, is the matrix's gradient.
+            """
+            (matrices, others), (changes, others_changes) = primals, tangents
+            like = jax.tree.leaves(others[2:])[0]  # For its type under `shard_map`.
+            types = (equation.outvars[0].aval for equation in self._products)
+            nudges = [jnp.zeros_like(like, own.dtype, (length, *own.shape)) for own in types]
+            scan = functools.partial(self._scan, length, matrices)
+            results, linear, factors = jax.linearize(scan, nudges, others, has_aux=True)
+            nudges = list(map(self._every_product, self._products, factors, changes))
+            return results, linear(nudges, others_changes)
+
+        return looped(matrices, others)
+
+    def _project(self, x: Any) -> list[Array]:
+        values = self._shared | dict(zip(self._x, jax.tree.leaves(x), strict=True))
+        return read(_run_all(self.stages.ahead, values), self._projected)
+
+    def _scan(
+        self, length: int, matrices: list[Array], nudges: list[Array] | None, others: Any
+    ) -> tuple[tuple[Carry, Any], list[Array]]:
+        """Also returns, for each matrix, what it multiplies at every step."""
+        fixed, initial, carry, sequences = others
+        place = {equation.outvars[0]: index for index, equation in enumerate(self._products)}
+
+        def advance(carry: Carry, inputs: Any) -> tuple[Carry, Any]:
+            (projected, valid, reset), nudges = inputs
+            state = jax.tree.leaves(before_step(carry, initial, reset))
+            known = [*self._fixed, *self._projected, *self._state]
+            values, factors = dict(zip(known, [*fixed, *projected, *state], strict=True)), []
+            for equation in self.stages.in_the_loop:
+                operands = read(values, equation.invars)
+                if (
+                    nudges is None
+                    or (index := place.get(next(iter(equation.outvars), None))) is None
+                ):
+                    values |= apply(equation, operands)
+                    continue
+                side, (result,) = self._side(equation), equation.outvars
+                operands[side] = matrices[index]
+                factors.append(operands[1 - side])
+                values[result] = _nudged(apply(equation, operands)[result], nudges[index])
+            new, y = jax.tree.unflatten(self._results, read(values, self._jaxpr.outvars))
+            carry, y = after_step(self._loop, carry, *jax.tree.map(jnp.asarray, (new, y)), valid)
+            return carry, (y, factors)
+
+        options = {"reverse": self._loop.reverse, "unroll": _STEPS_PER_ITERATION}
+        carry, (ys, factors) = jax.lax.scan(advance, carry, (sequences, nudges), length, **options)
+        return (carry, ys), factors
+
+    def _every_product(self, equation: Any, factors: Array, matrix: Array) -> Array:
+        def product(factor: Array) -> Array:
+            operands = [factor, matrix] if self._side(equation) else [matrix, factor]
+            return apply(equation, operands)[equation.outvars[0]]
+
+        return jax.vmap(product)(factors)
+
+    def _side(self, equation: Any) -> int:
+        return self.stages.recurrent[equation.outvars[0]]
+
+
+def _run_all(equations: list[Any], values: Values) -> Values:
+    for equation in equations:
+        values |= apply(equation, read(values, equation.invars))
+    return values
+
+
+@jax.custom_jvp
+def _nudged(product: Array, zero: Array) -> Array:
+    """`product + zero`, without reading the zeros."""
+    return product
+
+
+_nudged.defjvp(lambda primals, tangents: (primals[0], tangents[0] + tangents[1]))

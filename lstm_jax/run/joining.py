@@ -1,0 +1,89 @@
+"""Joining the other processes of a job, and ending with a message when one of them is lost."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from lstm_jax.run.errors import RunError
+
+SECONDS_TO_JOIN = 300
+SECONDS_TO_NOTICE = 30
+LOST = 3
+"""The exit status of a process that has lost another."""
+
+# Some losses abort the process from inside JAX, where Python cannot act. This child outlives it.
+_LAST_WORDS = "import sys; sys.stdin.read() or print(sys.argv[1], file=sys.stderr)"
+
+
+@contextlib.contextmanager
+def joined(coordinator: str | None, processes: int | None, rank: int | None) -> Iterator[None]:
+    """A block in which JAX sees the devices of every process. SLURM fills in what is None."""
+    under_slurm = "SLURM_STEP_NODELIST" in os.environ and "SLURM_NTASKS" in os.environ
+    if processes is None and under_slurm:
+        processes = int(os.environ["SLURM_NTASKS"])
+    _check(coordinator, processes, rank, under_slurm)
+    if processes in (None, 1):
+        yield
+        return
+    lost = (
+        f"error: a process of this job of {processes} has ended, or cannot be reached. The run "
+        "keeps its latest checkpoint; start them all again with --resume"
+    )
+    with _last_words(lost):
+        _join(coordinator, processes, rank, under_slurm)
+        try:
+            yield
+        except Exception as error:  # JAX reports a broken connection with several types.
+            if isinstance(error, RunError) or not re.search("Gloo|NCCL", str(error)):
+                raise
+            sys.stdout.flush()
+            os._exit(LOST)  # At a normal exit, JAX would wait for the lost process.
+
+
+def _check(coordinator: str | None, processes: int | None, rank: int | None, slurm: bool) -> None:
+    flags = {"--coordinator": coordinator, "--processes": processes, "--rank": rank}
+    missing = [flag for flag, value in flags.items() if value is None]
+    if 0 < len(missing) < len(flags) and not slurm and processes != 1:
+        raise RunError(f"a job of many processes also needs {' and '.join(missing)}")
+    if rank is not None and processes is not None and rank >= processes:
+        raise RunError(f"--rank counts from 0, so it must be below {processes}; got {rank}")
+    port = re.fullmatch(r".+:(\d{1,5})", coordinator or "")
+    if coordinator is not None and not (port and 0 < int(port[1]) < 2**16):
+        raise RunError(f"--coordinator is the HOST:PORT of process 0; got {coordinator!r}")
+
+
+def _join(coordinator: str | None, processes: int | None, rank: int | None, slurm: bool) -> None:
+    import jax
+
+    from lstm_jax.run import cluster
+
+    jax.config.update("jax_enable_preemption_service", False)  # SIGTERM is ours, to save on.
+    on_loopback = coordinator is not None and coordinator.startswith(
+        ("127.", "localhost:", "[::1]")
+    )
+    jax.distributed.initialize(
+        coordinator,
+        processes,
+        rank,
+        cluster_detection_method="slurm" if slurm else "deactivate",
+        initialization_timeout=SECONDS_TO_JOIN,
+        heartbeat_timeout_seconds=SECONDS_TO_NOTICE,
+        shutdown_timeout_seconds=SECONDS_TO_NOTICE,
+        coordinator_bind_address=coordinator if on_loopback else None,
+    )
+    # The first exchange has a short deadline, so it comes while the processes are in step.
+    cluster.gathered(None)
+
+
+@contextlib.contextmanager
+def _last_words(message: str) -> Iterator[None]:
+    """Prints `message` if this process ends inside the block."""
+    command = [sys.executable, "-I", "-S", "-c", _LAST_WORDS, message]
+    child = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    try:
+        yield
+    finally:
+        child.communicate(b"all is well")
