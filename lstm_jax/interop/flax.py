@@ -77,7 +77,7 @@ def from_flax(
             map(inspect.isroutine, map(inspect.unwrap, module.layers))
         ):
             raise ValueError(
-                f"cannot import the functions in the Sequential {path!r}; take its layers one by one"
+                f"cannot import the functions in the Sequential {path!r}; take each layer alone"
             )
     return stacked(paired(layers, bidirectional), activation)
 

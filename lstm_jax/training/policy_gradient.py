@@ -152,8 +152,8 @@ class PolicyGradient(Player, Method):
         parts = map(
             self.optimizer.direction().update, _halves(gradients), moments, _halves(weights)
         )
-        ((actor, spread), critic), moments = zip(*parts, strict=True)
-        changed = optax.tree.add_scale(weights, -rate, Weights(actor, critic, spread))
+        ((actor, log_deviation), critic), moments = zip(*parts, strict=True)
+        changed = optax.tree.add_scale(weights, -rate, Weights(actor, critic, log_deviation))
         changed = changed._replace(actor=self.start.kept(changed.actor, weights.actor))
         return (changed, list(moments)), None
 
