@@ -62,6 +62,7 @@ def check_size(size: int) -> None:
 @contextlib.contextmanager
 def unreadable(path: Path, *own: type[Exception]) -> Iterator[None]:
     """Names the file in whatever its reader raises."""
+    failures: tuple[type[Exception], ...]
     failures = (*own, ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error)
     try:
         yield

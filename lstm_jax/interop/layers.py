@@ -173,7 +173,7 @@ def as_stack(model: Cell | Model, params: Params, library: str) -> tuple[Stack, 
 
 def feature_shape_of(model: Stack, params: Params, library: str) -> Shape:
     """That of the inputs, from the lowest weights."""
-    lowest = params.get("embedding", params.get("layer_0", {}))
+    lowest: Any = params.get("embedding", params.get("layer_0", {}))
     while inner := lowest.get("layer", lowest.get("forward")):
         lowest = inner
     kernel = lowest.get("kernel", lowest.get("input_kernel"))

@@ -103,12 +103,15 @@ class Graph:
         sizes, sequences = {"", *self._stored}, set()
         for node in (node for node in self.nodes if node.op_type in GATES):
             name = node.input[0]
-            while name in self._makers and self._makers[name].op_type not in GATES:
-                name = next(iter(self._makers[name].input), "")
+            while (maker := self._makers.get(name)) and maker.input and maker.op_type not in GATES:
+                name = maker.input[0]
             sequences |= {name, node.output[0]} - {""}
         for node in self.nodes:
             moves_sequence = not sequences.isdisjoint(node.input)
-            if node.op_type in ("Shape", "Size") or sizes.issuperset(node.input):
+            # A branch or a loop reads more than its inputs.
+            nests = any(own.HasField("g") for own in node.attribute)
+            on_sizes = sizes.issuperset(node.input) and not nests
+            if node.op_type in ("Shape", "Size") or on_sizes:
                 sizes.update(node.output)
             elif moves_sequence and (node.op_type in _RESHAPING or self._is_sum(node)):
                 sequences.update(node.output)
@@ -116,7 +119,7 @@ class Graph:
                 moves_sequence or node.op_type not in _MOVING | _SPREADING
             ):
                 raise ValueError(
-                    f"cannot import {node.name!r}, which is a {node.op_type}; to import a part of "
+                    f"cannot import the {node.op_type} node {node.name!r}; to import a part of "
                     'a graph, pass the start of its nodes\' names as prefix, or "" for all'
                 )
 

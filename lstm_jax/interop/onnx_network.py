@@ -104,5 +104,6 @@ def _joined(connection: Any, params: Params, xs: ndx.Array, ys: ndx.Array) -> nd
 
 
 def _dense(params: Params, xs: ndx.Array) -> ndx.Array:
-    ys = xs @ ndx.asarray(params["kernel"])
+    # ndonnx's `@` would wrap the product in a branch for empty arrays.
+    ys = ndx.asarray(op.matmul(xs.unwrap_spox(), op.const(params["kernel"])))
     return ys + ndx.asarray(params["bias"]) if "bias" in params else ys

@@ -48,7 +48,7 @@ def from_torch(
     for name, part in modules.items():
         kind = getattr(part, "original_name", type(part).__name__)
         picked = f"{name}." in paths or name in paths
-        if (picked and getattr(part, "dropout", 0) and not rate) or (
+        if (picked and getattr(part, "dropout", False) and not rate) or (
             prefix is None and "Dropout" in kind
         ):
             warnings.warn(f"the dropout of {name!r} does not carry over", stacklevel=2)

@@ -109,8 +109,20 @@ def test_our_own_graph_comes_back():
     assert again[0] == model
     close(again[1], params)
     whole = language_model(*model.layers)
-    with pytest.raises(ValueError, match="which is a Gather"):
+    with pytest.raises(ValueError, match="the Gather node"):
         from_onnx(to_onnx(whole, drawn(whole, ())))
+
+
+def test_a_head_inside_a_branch_is_not_dropped():
+    model, helper = lj.models.Stack([lj.cells.GRU(2)]), onnx.helper
+    whole = to_onnx(model, drawn(model))
+    result = helper.make_tensor_value_info("negated", onnx.TensorProto.FLOAT, None)
+    branch = helper.make_graph([helper.make_node("Neg", ["ys"], ["negated"])], "b", [], [result])
+    always = helper.make_node("Constant", [], ["yes"], value=onnx.numpy_helper.from_array(np.True_))
+    choice = helper.make_node("If", ["yes"], ["out"], then_branch=branch, else_branch=branch)
+    whole.graph.node.extend([always, choice])
+    with pytest.raises(ValueError, match="the If node"):
+        from_onnx(whole)
 
 
 @pytest.mark.parametrize(

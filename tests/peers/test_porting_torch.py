@@ -78,8 +78,8 @@ def test_torchs_own_onnx_file_gives_the_same_weights(kind, tmp_path):
 @pytest.mark.parametrize(
     ("forward", "message"),
     [
-        (lambda a, b, xs: a(xs.flip(0))[0], "which is a Slice"),
-        (lambda a, b, xs: torch.cat([a(xs)[0], xs], -1), "which is a Concat"),
+        (lambda a, b, xs: a(xs.flip(0))[0], "the Slice node"),
+        (lambda a, b, xs: torch.cat([a(xs)[0], xs], -1), "the Concat node"),
         (lambda a, b, xs: b(a(xs)[0].transpose(0, 1))[0], "import them apart"),
         (lambda a, b, xs: b(*a(xs))[0], "initial_h"),
         (lambda a, b, xs: a(xs, torch.ones(1, xs.size(1), 3))[0], "initial_h"),
