@@ -12,12 +12,16 @@ __version__ = "0.1.0"
 __all__ = [
     "Batch",
     "Cell",
+    "DivergedError",
     "Environment",
+    "Goal",
+    "RunError",
     "Task",
     "cells",
     "ctc",
     "diagnostics",
     "expose",
+    "extract",
     "interop",
     "linear_scan",
     "linen",
@@ -37,8 +41,8 @@ if TYPE_CHECKING:
     from lstm_jax.core.cell import Cell, list_cells, make_cell
     from lstm_jax.core.gates import expose
     from lstm_jax.core.parallel import linear_scan
-    from lstm_jax.run import load_run, sweep, train
-    from lstm_jax.tasks import Batch, Task
+    from lstm_jax.run import DivergedError, RunError, extract, load_run, sweep, train
+    from lstm_jax.tasks import Batch, Goal, Task
     from lstm_jax.tasks.control.environment import Environment
     from lstm_jax.unroll import unroll
 
@@ -46,9 +50,13 @@ if TYPE_CHECKING:
 _HOMES = {
     "Batch": "tasks",
     "Cell": "core.cell",
+    "DivergedError": "run",
     "Environment": "tasks.control.environment",
+    "Goal": "tasks",
+    "RunError": "run",
     "Task": "tasks",
     "expose": "core.gates",
+    "extract": "run",
     "linear_scan": "core.parallel",
     "list_cells": "core.cell",
     "load_run": "run",

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import gzip
 import os
 from pathlib import Path
@@ -14,8 +15,12 @@ if jax.__version__.startswith("0.10."):
     os.environ.setdefault(
         "XLA_FLAGS",
         "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
-        "--xla_backend_optimization_level=1",
+        "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+        "--xla_cpu_opt_preset=FAST_COMPILE",
     )
+jax.config.update("jax_traceback_in_locations_limit", 0)
+jax.config.update("jax_include_full_tracebacks_in_locations", False)
+gc.set_threshold(100_000, 20, 100)  # Tracing makes many objects, and few cycles.
 
 os.environ["LSTM_JAX_MIRROR"] = "off"  # No test downloads anything.
 os.environ["KERAS_BACKEND"] = "numpy"  # It compiles nothing, and shares nothing with JAX.

@@ -122,11 +122,13 @@ class _Steps:
                 factors.append(operands[1 - side])
                 values[result] = _nudged(apply(equation, operands)[result], nudges[index])
             new, y = jax.tree.unflatten(self._results, read(values, self._jaxpr.outvars))
-            carry, y = after_step(self._loop, carry, *jax.tree.map(jnp.asarray, (new, y)), valid)
+            new, y = jax.tree.map(jnp.asarray, (new, y))
+            carry, y = after_step(self._loop, carry, new, y, valid)
             return carry, (y, factors)
 
-        options = {"reverse": self._loop.reverse, "unroll": _STEPS_PER_ITERATION}
-        carry, (ys, factors) = jax.lax.scan(advance, carry, (sequences, nudges), length, **options)
+        carry, (ys, factors) = jax.lax.scan(
+            advance, carry, (sequences, nudges), length, self._loop.reverse, _STEPS_PER_ITERATION
+        )
         return (carry, ys), factors
 
     def _every_product(self, equation: Any, factors: Array, matrix: Array) -> Array:

@@ -48,6 +48,7 @@ def on_each(function: Callable[[], T]) -> T:
 
 def on_first(function: Callable[[], T]) -> T:
     """`function()` on the first process alone. The others get its result as JSON, or its error."""
+    result: Any
     result, failure = _attempt(function) if is_first() else (None, None)
     (message, received), *_ = gathered((failure and str(failure), result))
     _raise_first([message], failure)

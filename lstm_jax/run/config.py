@@ -11,12 +11,13 @@ from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Backend, Count
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.run.documents import Tree, overridden, read_document
-from lstm_jax.run.method_config import BPTTConfig, MethodConfig
 from lstm_jax.run.model_config import ModelConfig
 from lstm_jax.run.schema import from_tree, setting_names
 from lstm_jax.run.shipped import find_config
 from lstm_jax.run.start_config import Names, StartConfig
 from lstm_jax.tasks import Task
+from lstm_jax.training.bptt import BPTTConfig
+from lstm_jax.training.method import MethodConfig
 from lstm_jax.training.optimizer import Optimizer, Steps
 from lstm_jax.training.start import Start
 from lstm_jax.training.trainer import Trainer

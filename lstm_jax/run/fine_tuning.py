@@ -10,7 +10,7 @@ from lstm_jax import interop
 from lstm_jax.core.cell import Cell
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.interop.weights import Weights
-from lstm_jax.models import Stack
+from lstm_jax.models import EncoderDecoder, Stack
 from lstm_jax.models.model import parts_of
 from lstm_jax.run.config import Config, load_config
 from lstm_jax.run.errors import RunError, blame
@@ -37,6 +37,7 @@ def prepared(config: Config) -> Config:
     if (start := config.start) is None:
         return with_data(config)
     path = Path(start.path).expanduser()
+    theirs: Stack | EncoderDecoder
     if library := start.library or _LIBRARIES.get(path.suffix.lower()):
         config = with_data(config)
         with blame("start.path"):
@@ -65,7 +66,8 @@ def _ours(path: Path, start: StartConfig) -> tuple[Config, dict[str, Any]]:
     if path.is_dir():
         earlier, _, params = read_run(path)
         return earlier, by_name(params)
-    own, notes = Weights.read(path, None, "."), {}
+    own = Weights.read(path, None, ".")
+    notes: dict[str, str] = {}
     if path.suffix.lower() == ".safetensors":
         with safetensors.safe_open(path, "np") as file:
             notes = file.metadata() or {}

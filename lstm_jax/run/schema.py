@@ -19,8 +19,8 @@ from lstm_jax.core.settings import Settings
 from lstm_jax.models.model import MODELS, Model
 from lstm_jax.run.documents import Tree
 from lstm_jax.run.errors import RunError, blame
-from lstm_jax.run.method_config import METHODS, MethodConfig
 from lstm_jax.tasks.task import TASKS, Task
+from lstm_jax.training.method import METHODS, MethodConfig
 
 # A field of one of these classes is a mapping whose `type` chooses the subclass.
 _REGISTRIES: dict[type, Registry[Any]] = {

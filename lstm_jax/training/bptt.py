@@ -1,6 +1,7 @@
 """Supervised training by backpropagation through time, full or truncated."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import optax  # type: ignore[import-untyped]
@@ -10,7 +11,7 @@ from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Params, State
 from lstm_jax.tasks.task import Batch
 from lstm_jax.training.gradients import all_finite
-from lstm_jax.training.method import Learner, Method, Update
+from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
 from lstm_jax.training.supervised import Supervised
 
 
@@ -31,8 +32,8 @@ class BPTT(Supervised, Method):
         batch_key, dropout_key = jax.random.split(key)
 
         def objective(params: Params, batch: Batch) -> tuple[Array, State]:
-            held, rows = self.start.held(params), spread((carry, batch))
-            state, scores = self._run(held, *rows, step == 0, dropout_key)
+            held, (start, batch) = self.start.held(params), spread((carry, batch))
+            state, scores = self._run(held, start, batch, step == 0, dropout_key)
             return scores[self.task.objective], state
 
         differentiated = partial(jax.value_and_grad(objective, has_aux=True), params)
@@ -43,3 +44,11 @@ class BPTT(Supervised, Method):
         sound = all_finite((gradients, proposed))
         params, moments = optax.tree.where(sound, proposed, (params, moments))
         return Update(Learner(params, (moments, carry)), loss, ~sound)
+
+
+@METHODS.register("bptt")
+class BPTTConfig(MethodConfig):
+    """Backpropagation through time."""
+
+    def build(self, **shared: Any) -> Method:
+        return BPTT(**shared)

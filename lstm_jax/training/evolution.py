@@ -12,11 +12,14 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Params
+from lstm_jax.tasks.control.environment import Environment
 from lstm_jax.tasks.task import Goal, Scores, Split
 from lstm_jax.training.evolino import with_fitted_head
 from lstm_jax.training.gradients import all_finite
 from lstm_jax.training.judge import Judge
-from lstm_jax.training.method import Learner, Method, Update
+from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
+from lstm_jax.training.optimizer import Positive
+from lstm_jax.training.player import Player
 from lstm_jax.training.start import by_name, chosen
 from lstm_jax.training.strategies import Kind, Strategy
 from lstm_jax.training.supervised import Supervised
@@ -103,3 +106,26 @@ class Evolution(Method):
             raise ValueError("train.frozen leaves no weight to evolve")
         genes, unravel = ravel_pytree({name: every[name] for name in names})
         return genes, lambda genes: jax.tree.unflatten(structure, (every | unravel(genes)).values())
+
+
+@METHODS.register("evolution")
+class EvolutionConfig(MethodConfig):
+    """An evolution strategy, which needs no gradient."""
+
+    strategy: Kind = "snes"
+    population: Population = 32
+    deviation: Positive = 0.1
+    only: tuple[str, ...] = ()
+    evolino: bool = False
+
+    regularizes = False
+    remedy = "Try a lower method.deviation, and check that the task's inputs and rewards are finite"
+
+    def build(self, **shared: Any) -> Method:
+        judge = Player if isinstance(shared["task"], Environment) else Supervised
+        if shared["backend"] == "cudnn":
+            raise ValueError("backend cudnn cannot run many candidates at once")
+        return Evolution(judge(**shared), **self.own_settings())
+
+    def shared_out(self, batch_size: int) -> tuple[str, int]:
+        return "method.population", self.population

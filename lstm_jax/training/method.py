@@ -1,10 +1,12 @@
 """What a way of training must provide. The loop around it is `Trainer`, for all of them."""
 
 import abc
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any, ClassVar, NamedTuple
 
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.registry import Registry
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Params
 from lstm_jax.tasks.task import Goal, Scores, Split
@@ -46,3 +48,30 @@ class Method(Settings, abc.ABC):
     @abc.abstractmethod
     def evaluate(self, params: Params, split: Split) -> Scores:
         """Scores `params` on data that `update` never sees."""
+
+
+class MethodConfig(Settings, abc.ABC):
+    """The `method` section of a config. It registers beside the method that it builds.
+
+    Attributes:
+        regularizes: Whether dropout and the like act in it.
+        remedy: What to tell the user when it diverges.
+    """
+
+    regularizes: ClassVar[bool] = True
+    remedy: ClassVar[str] = "Try a lower optimizer.learning_rate, or optimizer.clip_norm"
+
+    @abc.abstractmethod
+    def build(self, **shared: Any) -> Method:
+        """The method, given what the other sections decide."""
+
+    def shared_out(self, batch_size: int) -> tuple[str, int]:
+        """The key of what devices divide among them, and its value."""
+        return "train.batch_size", batch_size
+
+    def own_settings(self) -> dict[str, Any]:
+        """The fields by name."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+
+METHODS: Registry[MethodConfig] = Registry("method", MethodConfig)

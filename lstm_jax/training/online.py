@@ -13,7 +13,7 @@ from lstm_jax.models import Stack
 from lstm_jax.tasks.stream import Stream, Symbol
 from lstm_jax.training import traces
 from lstm_jax.training.gradients import all_finite
-from lstm_jax.training.method import Learner, Method, Update
+from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
 from lstm_jax.training.supervised import Supervised
 from lstm_jax.training.traces import Traced
 
@@ -115,3 +115,13 @@ class Online(Supervised, Method):
     def _stream(self) -> Stream:
         assert isinstance(self.task, Stream)
         return self.task
+
+
+@METHODS.register("online")
+class OnlineConfig(MethodConfig):
+    """An update after every target of one stream."""
+
+    rate_decay: Decay = 1.0
+
+    def build(self, **shared: Any) -> Method:
+        return Online(**shared, rate_decay=self.rate_decay)

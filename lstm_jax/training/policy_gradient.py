@@ -17,7 +17,8 @@ from lstm_jax.tasks.control import episodes
 from lstm_jax.tasks.scores import mean_over
 from lstm_jax.training import actions
 from lstm_jax.training.gradients import all_finite
-from lstm_jax.training.method import Learner, Method, Update
+from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
+from lstm_jax.training.optimizer import Positive
 from lstm_jax.training.player import Player
 from lstm_jax.training.rollout import Experience, Place, advantages, roll_out
 
@@ -179,3 +180,29 @@ class PolicyGradient(Player, Method):
 
 def _halves(weights: Weights) -> tuple[Any, Params]:
     return (weights.actor, weights.log_deviation), weights.critic
+
+
+@METHODS.register("reinforce")
+class ReinforceConfig(MethodConfig):
+    """REINFORCE, with a critic as its baseline."""
+
+    window: Count = 128
+    discount: Fraction = 0.98
+    entropy: Annotated[float, Ge(0)] = 0.01
+    deviation: Positive = 0.5
+
+    regularizes = False
+    remedy = f"{MethodConfig.remedy}, and check that every reward and observation is finite"
+
+    def build(self, **shared: Any) -> Method:
+        return PolicyGradient(**shared, **self.own_settings())
+
+
+@METHODS.register("ppo")
+class PPOConfig(ReinforceConfig):
+    """Proximal policy optimisation."""
+
+    trace: Fraction = 0.95
+    clip: Positive = 0.2
+    epochs: Count = 4
+    minibatches: Count = 2

@@ -72,7 +72,8 @@ def test_no_product_in_the_loop_reads_the_input_or_lacks_the_batch(name):
         jaxpr = jax.make_jaxpr(jax.grad(functools.partial(loss, cell, backend)))(*arguments).jaxpr
         products = filter(is_product, looped_equations(jaxpr))
         sizes = [[v.aval.shape for v in (*own.outvars, *own.invars)] for own in products]
-        return [s for s in sizes if 7 not in s[0] or any(13 in own or 12 in own for own in s)]
+        lack_batch = [s for s in sizes if all(size % 7 for size in s[0])]
+        return lack_batch + [s for s in sizes if any(13 in own or 12 in own for own in s)]
 
     assert faults("scan") and not faults("hoisted")
 

@@ -79,4 +79,4 @@ def test_each_member_of_a_sweep_on_four_devices_equals_its_run_alone(devices, al
         results = lj.sweep(SMALL, axes, out="sweep", quiet=True).results
     assert len({line["test_mse"] for line in results}) == 6
     (own,) = (r for r in results if (r["seed"], r["optimizer.learning_rate"]) == (0, 0.3))
-    assert_close(outcome(lj.run.extract("sweep", own["member"]).folder), outcome(alone))
+    assert_close(outcome(lj.extract("sweep", own["member"]).folder), outcome(alone))
