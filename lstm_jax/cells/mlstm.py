@@ -76,7 +76,7 @@ class MLSTM(Cell):
         k = i[..., None] * k
         c = f[..., None, None] * c + k[..., :, None] * v[..., None, :]
         n = f[..., None] * n + k
-        h = o * _normalised(jnp.einsum("...kv,...k->...v", c, q), jnp.sum(n * q, -1), m)
+        h = o * _normalized(jnp.einsum("...kv,...k->...v", c, q), jnp.sum(n * q, -1), m)
         return MLSTMState(c, n, m), h
 
     def parallel(
@@ -86,7 +86,7 @@ class MLSTM(Cell):
         head = functools.partial(scan_chunks, attend, size=CHUNK)
         heads = jax.vmap(head, in_axes=(0, 1, Flags(None, None, 0)), out_axes=(0, 1))
         new, outputs = heads(tuple(state), inputs, flags)
-        return MLSTMState(*new), o * _normalised(*outputs)
+        return MLSTMState(*new), o * _normalized(*outputs)
 
     def _read(self, params: Params, x: Any) -> tuple[Array, ...]:
         """q, the scaled k, v and the logarithms of the gates i and f, by head; then the gate o."""
@@ -112,7 +112,7 @@ class MLSTM(Cell):
         }
 
 
-def _normalised(retrieved: Array, weight: Array, m: Array) -> Array:
+def _normalized(retrieved: Array, weight: Array, m: Array) -> Array:
     """Divides by max(|n · q|, 1), in which the 1 too is divided by exp(m)."""
     # The floor stays within float32, and at or above the authors' ε of 1e-6.
     floor = jnp.exp(jnp.clip(-m, math.log(1e-6), 80))

@@ -13,7 +13,9 @@ import numpy as np
 from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.tasks.application import Application, in_batches, mean_scores
+from lstm_jax.core.types import Hypotheses
+from lstm_jax.tasks.application import Application, finite
+from lstm_jax.tasks.batching import in_batches, mapped, mean_scores
 from lstm_jax.tasks.task import Batch, HeldOut, Split, Task
 
 MAX_BUCKETS = 16
@@ -93,6 +95,23 @@ def held_outs(task: Task, split: Split) -> list[HeldOut]:
 
     buckets = task.data["buckets"][split]
     return [in_batches(len(b.examples), b.rows, functools.partial(batch, b)) for b in buckets]
+
+
+def decoded(
+    decode: Callable[[Bucket, Any, Array], Hypotheses],
+    data: Any,
+    buckets: list[Bucket],
+    cost: int = 1,
+) -> dict[int, list[int]]:
+    """Each example's tokens, by its number. A row of `decode` takes the room of `cost` others."""
+    found = {}
+    for bucket in buckets:
+        rows = -(-bucket.rows // cost)
+        best = mapped(functools.partial(decode, bucket), data, bucket.examples, rows)
+        finite(best.scores)
+        for example, tokens, length in zip(bucket.examples, best.tokens, best.lengths, strict=True):
+            found[int(example)] = tokens[:length].tolist()
+    return dict(sorted(found.items()))
 
 
 def bucketed(

@@ -42,6 +42,19 @@ def accuracy(logits: Array, labels: Array, scored: Array | None = None) -> Array
     return jnp.where(perfect, 1, mean_over(right.astype(jnp.float32), scored))
 
 
+def label_scores(logits: Array, labels: Array, scored: Array | None = None) -> dict[str, Array]:
+    """`cross_entropy` and `accuracy`, by name."""
+    return {
+        "cross_entropy": cross_entropy(logits, labels, scored),
+        "accuracy": accuracy(logits, labels, scored),
+    }
+
+
+def logits_of(chances: Array) -> Array:
+    """The inverse of the sigmoid, short of 0 and 1, which it never reaches."""
+    return jax.scipy.special.logit(jnp.clip(chances, 0.02, 0.98))
+
+
 def _check_shape(expected: tuple[int, ...], targets: Array) -> None:
     # Broadcasting (batch, 1) against (batch,) would train without complaint, on nonsense.
     if targets.shape != expected:
@@ -52,8 +65,3 @@ def _cleared(values: Array, scored: Array | None) -> Array:
     if scored is None:
         return values
     return jnp.where(jnp.expand_dims(scored, tuple(range(scored.ndim, values.ndim))), values, 0)
-
-
-def logits_of(chances: Array) -> Array:
-    """The inverse of the sigmoid, short of 0 and 1, which it never reaches."""
-    return jax.scipy.special.logit(jnp.clip(chances, 0.02, 0.98))

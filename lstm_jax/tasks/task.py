@@ -19,7 +19,7 @@ Scores = dict[str, Array]
 _HELD_OUT_ROWS = 64
 _HELD_OUT_BATCHES = {"validation": 8, "test": 32}
 # A training key is folded from a step, which is below 2**31, so it is never one of these.
-_HELD_OUT_STREAMS = {"validation": 2**31, "test": 2**31 + 2**30}
+_HELD_OUT_STEPS = {"validation": 2**31, "test": 2**31 + 2**30}
 
 
 class Batch(NamedTuple):
@@ -56,8 +56,8 @@ class HeldOut(NamedTuple):
 
 def held_out_key(split: Split, index: Array) -> PRNGKeyArray:
     """A key that neither training nor the other split uses."""
-    stream = jnp.uint32(_HELD_OUT_STREAMS[split]) + jnp.uint32(index)
-    return jax.random.fold_in(jax.random.key(0), stream)
+    step = jnp.uint32(_HELD_OUT_STEPS[split]) + jnp.uint32(index)
+    return jax.random.fold_in(jax.random.key(0), step)
 
 
 class Task(Settings, abc.ABC):

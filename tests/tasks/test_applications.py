@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from lstm_jax.tasks.application import mean_scores
+from lstm_jax.tasks.batching import mean_scores
 from lstm_jax.tasks.real.classify import Classify
 from lstm_jax.tasks.real.events import Events
 from lstm_jax.tasks.real.frames import Frames
@@ -19,7 +19,7 @@ def test_classes_are_split_evenly_and_padding_is_not_scored(tmp_path):
     x, lengths = random.normal(size=(60, 9, 3)), random.integers(1, 10, 60)
     np.savez(tmp_path / "x.npz", x=x, y=y, lengths=lengths)
     task = Classify(path=str(tmp_path / "x.npz")).load()
-    rows = task.data["rows"]
+    rows = task.data["splits"]
     assert sorted(np.concatenate(list(rows.values()))) == list(range(60))
     assert np.bincount(y[rows["test"]]).tolist() == [3, 3, 3]
     training = np.concatenate([x[row, : lengths[row]] for row in rows["training"]])

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins import write_speech
 
-from lstm_jax.tasks.application import in_batches, mean_scores
+from lstm_jax.tasks.batching import in_batches, mean_scores
 from lstm_jax.tasks.buckets import bucketed
 from lstm_jax.tasks.seq2seq import measures
 from lstm_jax.tasks.seq2seq.handwriting import Handwriting

@@ -8,7 +8,8 @@ import pytest
 
 from lstm_jax.data.table import Reading
 from lstm_jax.run.config import load_config
-from lstm_jax.tasks.application import Request, mean_scores
+from lstm_jax.tasks.application import Request
+from lstm_jax.tasks.batching import mean_scores
 from lstm_jax.tasks.real.series import alarms
 from lstm_jax.tasks.real.series.anomalies import Anomalies
 from lstm_jax.tasks.real.series.forecast import Forecast

@@ -33,16 +33,16 @@ _Choice = Callable[[_Draft, Array, Array], tuple[Array, Array]]
 def beam_search(step: Step, shape: Shape, max_length: int, length_penalty: float) -> Hypotheses:
     """Keeps the best `shape[1]` by log-probability over length, end included, to that power."""
 
-    def normalised(log_p: Array, length: Array) -> Array:
+    def normalized(log_p: Array, length: Array) -> Array:
         return log_p / length**length_penalty
 
     def best(draft: _Draft, log_p: Array, time: Array) -> tuple[Array, Array]:
-        scores = normalised(log_p, draft.lengths[..., None] + 1)
+        scores = normalized(log_p, draft.lengths[..., None] + 1)
         _, chosen = jax.lax.top_k(scores.reshape(shape[0], -1), shape[1])
         return jnp.divmod(chosen, log_p.shape[2])
 
     draft = _write(step, best, shape, max_length)
-    scores = normalised(draft.log_p, draft.lengths + draft.ended)
+    scores = normalized(draft.log_p, draft.lengths + draft.ended)
     return Hypotheses(draft.tokens, draft.lengths, scores)
 
 

@@ -1,49 +1,45 @@
 """Giving a whole sequence one label."""
 
 import dataclasses
-from collections import Counter
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-import regex  # type: ignore[import-untyped]
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
 from lstm_jax.core.service import Input, Service, Values
 from lstm_jax.core.types import Count
 from lstm_jax.data.location import find_data
 from lstm_jax.data.sequences import Sequences, read_arrays, read_ts
-from lstm_jax.data.table import labels, read_table
 from lstm_jax.data.table.labels import folded
+from lstm_jax.data.tokens import Unit
 from lstm_jax.tasks.application import (
     Answer,
-    Application,
     Net,
     Report,
     Request,
     Share,
     confusion,
     finite,
-    in_batches,
-    mapped,
     side_by_side,
 )
+from lstm_jax.tasks.batching import mapped
 from lstm_jax.tasks.exhibits import Confusion
-from lstm_jax.tasks.scores import accuracy, cross_entropy
-from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split
+from lstm_jax.tasks.indexed import Indexed
+from lstm_jax.tasks.real import labelled
+from lstm_jax.tasks.scores import label_scores
+from lstm_jax.tasks.splits import Splits, split_by_label
+from lstm_jax.tasks.task import TASKS, Batch, Scores
 
 MAX_CLASSES = 2000
-MAX_TOKENS = 20_000
 _VALUES_PER_BATCH = 2**20
-# The \w of the standard library would cut a word at each vowel sign, as in Hindi.
-_WORDS = regex.compile(r"\w+|[^\w\s]")
 
 
 @TASKS.register("classify")
-class Classify(Application):
+class Classify(Indexed):
     """Label sequences of numbers, frames or text. The logits of all steps are averaged.
 
     Attributes:
@@ -60,7 +56,7 @@ class Classify(Application):
     test: Share = 0.15
     text: str = "text"
     label: str = "label"
-    tokens: Literal["characters", "words"] = "characters"
+    tokens: Unit = "characters"
     flatten: bool = True
     max_length: Count = 2000
 
@@ -77,7 +73,7 @@ class Classify(Application):
     def load(self) -> Self:
         notes: list[str] = []
         paths = [find_data(name) for name in (self.path, self.test_path) if name]
-        files = [self._read(path, notes, labelled=True) for path in paths]
+        files = [self._read(path, notes, with_labels=True) for path in paths]
         if len({(file.steps.shape[1:], file.steps.dtype == object) for file in files}) > 1:
             raise ValueError(f"the steps in {paths[0]} and {paths[1]} are not of one shape")
         names = [label for file in files for label in file.labels or ()]
@@ -86,32 +82,23 @@ class Classify(Application):
             names = [spellings[folded(name)] for name in names]
         lengths = np.concatenate([file.lengths for file in files])
         every = Sequences(np.concatenate([file.steps for file in files]), lengths, names)
-        rows = self._splits(names, len(files[0].lengths))
-        task = dataclasses.replace(self, fitted=self.fitted or self._fit(every, rows["training"]))
-        classes = pd.Index(task.fitted["classes"]).get_indexer(pd.Index(names)).astype(np.int32)
+        own = len(files[0].lengths)
+        rows = self._splits(names, own)
+        fitted = self.fitted or labelled.fit(every, rows["training"], self.tokens)
+        classes = pd.Index(fitted["classes"]).get_indexer(pd.Index(names)).astype(np.int32)
         if classes.min() < 0:
             raise ValueError(f"the label {names[classes.argmin()]!r} is not in the training split")
-        data = task._arrays(every) | {"classes": classes, "rows": rows}
-        return dataclasses.replace(task, data=data, source=len(files[0].lengths), notes=notes)
-
-    def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
-        rows = jnp.asarray(self.data["rows"]["training"])
-        return _batch(self.data, jax.random.choice(key, rows, (batch_size,)))
-
-    def held_out(self, split: Split) -> HeldOut:
-        rows = jnp.asarray(self.data["rows"][split])
-        return in_batches(len(rows), _rows(self.data), lambda items: _batch(self.data, rows[items]))
+        data = labelled.arrays(every, fitted, self.max_length)
+        data |= {"classes": classes, "splits": rows}
+        return dataclasses.replace(self, fitted=fitted, data=data, source=own, notes=notes)
 
     def score(self, predictions: Array, batch: Batch) -> Scores:
-        logits = _pooled(predictions, batch)
-        return {
-            "cross_entropy": cross_entropy(logits, batch.targets, batch.scored),
-            "accuracy": accuracy(logits, batch.targets, batch.scored),
-        }
+        return label_scores(_pooled(predictions, batch), batch.targets, batch.scored)
 
     def baseline(self) -> dict[str, float]:
         """The classes' frequencies in the training split."""
-        training, test = (self.data["classes"][self.data["rows"][s]] for s in ("training", "test"))
+        classes, splits = self.data["classes"], self.data["splits"]
+        training, test = classes[splits["training"]], classes[splits["test"]]
         shares = np.bincount(training) / len(training)
         return {
             "cross_entropy": float(-np.log(shares[test]).mean()),
@@ -119,8 +106,8 @@ class Classify(Application):
         }
 
     def report(self, net: Net) -> Report:
-        rows, names = self.data["rows"]["test"], self.fitted["classes"]
-        chances, actual = _chances(net, self.data, rows), self.data["classes"][rows]
+        rows, names = self.data["splits"]["test"], self.fitted["classes"]
+        chances, actual = self._chances(net, self.data, rows), self.data["classes"][rows]
         counts = confusion(actual, chances.argmax(1), len(names))
         numbers = rows + 1 - self.source * bool(self.test_path)
         columns = [
@@ -141,12 +128,13 @@ class Classify(Application):
         """The likeliest label of each sequence in a file, which needs no labels."""
         notes: list[str] = []
         path = request.file or find_data(self.test_path or self.path)
-        sequences = self._read(path, notes, labelled=False)
+        sequences = self._read(path, notes, with_labels=False)
         rows = np.arange(len(sequences.lengths))
         columns = [("sequence", rows + 1)]
         if "tokens" in self.fitted and sequences.labels:
             columns.append((self.text, np.array(sequences.labels, object)))
-        verdicts = self._verdicts(_chances(net, self._arrays(sequences), rows))
+        data = labelled.arrays(sequences, self.fitted, self.max_length)
+        verdicts = self._verdicts(self._chances(net, data, rows))
         return Answer(side_by_side(columns + verdicts), None, notes)
 
     def service(self) -> Service:
@@ -167,28 +155,15 @@ class Classify(Application):
         legend |= {"tokens": [None, *fitted["tokens"]], "unit": self.tokens} if tokens else {}
         return Service({"xs": xs, "lengths": Input(("batch",), "int32")}, run, legend)
 
-    def _read(self, path: Path, notes: list[str], labelled: bool) -> Sequences:
-        """Texts that are not `labelled` are their own labels."""
+    def _read(self, path: Path, notes: list[str], with_labels: bool) -> Sequences:
         if (suffix := path.suffix.lower()) in (".ts", ".npz"):
             read = read_ts(path, self.read.encoding) if suffix == ".ts" else read_arrays(path)
-            read = (
-                read._replace(steps=read.steps.reshape(len(read.steps), -1))
-                if self.flatten
-                else read
-            )
+            if self.flatten:
+                read = read._replace(steps=read.steps.reshape(len(read.steps), -1))
         else:
-            table = read_table(path, [self.label] * labelled + [self.text], self.read)
-            texts = table.cells[self.text]
-            table.refuse(self.text, texts == "", "has nothing to classify")
-            # Spellings that look the same must be the same tokens.
-            plain = texts.str.normalize("NFC").str.replace("[\u00a0\u202f]", " ", regex=True)
-            pieces = (
-                _WORDS.findall(t.lower()) if self.tokens == "words" else list(t) for t in plain
-            )
-            names = labels(table, self.label) if labelled else texts
-            read = Sequences.of([np.array(piece, object) for piece in pieces], list(names))
-            notes += table.notes
-        if labelled and read.labels is None:
+            label = self.label if with_labels else None
+            read = labelled.read_texts(path, self.text, label, self.tokens, self.read, notes)
+        if with_labels and read.labels is None:
             raise ValueError(f"{path} has no labels; an .npz file holds them as y")
         if cut := np.count_nonzero(read.lengths > self.max_length):
             notes.append(
@@ -196,74 +171,34 @@ class Classify(Application):
             )
         return read
 
-    def _splits(self, names: list[str], own: int) -> dict[str, np.ndarray]:
-        """Each class gives the same shares, alike for every seed, and keeps one to train on."""
-        order = np.random.RandomState(0).permutation(own)  # This generator never changes.
-        groups = pd.Series(order).groupby([names[row] for row in order])
-        rank, size = groups.cumcount().to_numpy(), groups.transform("size").to_numpy()
-        place, test = (rank + 0.5) / size, 0 if self.test_path else self.test
-        held_out = (place < test + self.validation) & (rank < size - 1)
-        rows = {
-            "training": order[~held_out],
-            "validation": order[held_out & (place >= test)],
-            "test": np.arange(own, len(names))
-            if self.test_path
-            else order[held_out & (place < test)],
-        }
-        if not 2 <= groups.ngroups <= MAX_CLASSES:
-            raise ValueError(f"expected 2 to {MAX_CLASSES:,} labels; got {groups.ngroups:,}")
+    def _splits(self, names: list[str], own: int) -> Splits:
+        if not 2 <= (classes := len(set(names[:own]))) <= MAX_CLASSES:
+            raise ValueError(f"expected 2 to {MAX_CLASSES:,} labels; got {classes:,}")
+        rows = split_by_label(names[:own], self.validation, self.test, len(names))
         if not all(map(len, rows.values())):
-            raise ValueError(f"{own} sequences of {groups.ngroups} labels are too few to split")
-        return {split: np.sort(numbers).astype(np.int32) for split, numbers in rows.items()}
+            raise ValueError(f"{own} sequences of {classes} labels are too few to split")
+        return rows
 
-    def _fit(self, every: Sequences, training: np.ndarray) -> dict[str, Any]:
-        names = set(np.take(every.labels or [], training).tolist())
-        classes = sorted(names, key=lambda name: (name.isdigit() * len(name), name))
-        steps = every.steps[np.isin(np.arange(len(every.lengths)), training).repeat(every.lengths)]
-        if steps.dtype == object:
-            # Words seen only once stay unknown, so that training meets the unknown token.
-            fewest = 2 if self.tokens == "words" else 1
-            counts = Counter(steps).most_common(MAX_TOKENS)
-            return {
-                "classes": classes,
-                "tokens": sorted(t for t, count in counts if count >= fewest),
-            }
-        channels = pd.DataFrame(steps.reshape(-1, steps.shape[-1]))
-        deviation = channels.std(ddof=0).where(channels.max() > channels.min(), 1)
-        moments = {"mean": channels.mean().fillna(0).tolist(), "deviation": deviation.tolist()}
-        return {"classes": classes, "shape": list(steps.shape[1:]), **moments}
+    def _batch(self, data: dict[str, Any], rows: Array) -> Batch:
+        steps, starts, lengths = (jnp.asarray(data[n]) for n in ("steps", "starts", "lengths"))
+        inputs = steps.at[starts[rows, None] + data["places"]].get(mode="clip")
+        classes = jnp.asarray(data["classes"])[rows] if "classes" in data else None
+        return Batch(inputs, classes, jnp.ones(len(rows), bool), lengths[rows])
 
-    def _arrays(self, sequences: Sequences) -> dict[str, Any]:
-        steps, fitted = sequences.steps, self.fitted
-        if (steps.dtype == object) != ("tokens" in fitted):
-            raise ValueError("the run and the file are not both of text, or both of numbers")
-        if "tokens" in fitted:
-            steps = pd.Index(fitted["tokens"]).get_indexer(pd.Index(steps)).astype(np.int32) + 1
-        elif list(steps.shape[1:]) != fitted["shape"]:
-            raise ValueError(
-                f"expected steps of shape {fitted['shape']}; got {list(steps.shape[1:])}"
-            )
-        else:
-            steps = np.nan_to_num((steps - fitted["mean"]) / fitted["deviation"]).astype(np.float32)
-        lengths = np.minimum(sequences.lengths, self.max_length)
-        places = np.arange(lengths.max(), dtype=np.int32)
-        return {"steps": steps, "starts": sequences.starts, "lengths": lengths, "places": places}
+    def _batch_rows(self, data: dict[str, Any]) -> int:
+        values = len(data["places"]) * max(data["steps"].size // len(data["steps"]), 16)
+        return min(max(_VALUES_PER_BATCH // values, 1), 256)
+
+    def _chances(self, net: Net, data: dict[str, Any], rows: np.ndarray) -> np.ndarray:
+        def chances(data: dict[str, Any], rows: Array) -> Array:
+            batch = self._batch(data, rows)
+            return jax.nn.softmax(_pooled(net(batch.inputs, None, batch.lengths)[1], batch))
+
+        return finite(mapped(chances, data, rows, self._batch_rows(data)))
 
     def _verdicts(self, chances: np.ndarray) -> list[tuple[str, Any]]:
         best = np.take(self.fitted["classes"], chances.argmax(1))
         return [(self.label, best), ("probability", chances.max(1).astype(float).round(4))]
-
-
-def _batch(data: dict[str, Any], rows: Array) -> Batch:
-    steps, starts, lengths = (jnp.asarray(data[name]) for name in ("steps", "starts", "lengths"))
-    inputs = steps.at[starts[rows, None] + data["places"]].get(mode="clip")
-    classes = jnp.asarray(data["classes"])[rows] if "classes" in data else None
-    return Batch(inputs, classes, jnp.ones(len(rows), bool), lengths[rows])
-
-
-def _rows(data: dict[str, Any]) -> int:
-    values = len(data["places"]) * max(data["steps"].size // len(data["steps"]), 16)
-    return min(max(_VALUES_PER_BATCH // values, 1), 256)
 
 
 def _pooled(logits: Array, batch: Batch) -> Array:
@@ -272,11 +207,3 @@ def _pooled(logits: Array, batch: Batch) -> Array:
     logits = logits.mean(tuple(range(2, logits.ndim - 1)))
     valid = jnp.arange(logits.shape[1]) < batch.lengths[:, None]
     return logits.mean(1, where=valid[..., None])
-
-
-def _chances(net: Net, data: dict[str, Any], rows: np.ndarray) -> np.ndarray:
-    def chances(data: dict[str, Any], rows: Array) -> Array:
-        batch = _batch(data, rows)
-        return jax.nn.softmax(_pooled(net(batch.inputs, None, batch.lengths)[1], batch))
-
-    return finite(mapped(chances, data, rows, _rows(data)))

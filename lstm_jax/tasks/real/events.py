@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
 from lstm_jax.core.types import Count
 from lstm_jax.data.events import Log, care_pathways, read_log
@@ -17,33 +17,31 @@ from lstm_jax.data.table.labels import coded
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.tasks.application import (
     Answer,
-    Application,
     Net,
     Report,
     Request,
     Share,
     confusion,
     finite,
-    in_batches,
-    mapped,
-    mean_scores,
     side_by_side,
-    split_in_order,
 )
+from lstm_jax.tasks.batching import mapped, mean_scores
 from lstm_jax.tasks.exhibits import Confusion
-from lstm_jax.tasks.scores import accuracy, cross_entropy, mean_over
-from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split
+from lstm_jax.tasks.indexed import Indexed
+from lstm_jax.tasks.scores import label_scores, mean_over
+from lstm_jax.tasks.splits import split_in_order
+from lstm_jax.tasks.task import TASKS, Batch, Scores
 
 MAX_EVENTS = 1000
 _GENERATED_CASES = 4000
 _OUTCOMES = ["(other)", "(end)"]
-_ROWS = 128
+_BATCH_ROWS = 128
 # Of the logarithm of a wait: a million usual gaps.
 _LONGEST_WAIT = 14
 
 
 @TASKS.register("events")
-class Events(Application):
+class Events(Indexed):
     """After each event of a case, predict the next one and the wait for it, or the case's end.
 
     Cases are split in the order in which they began. A wait is scored as log(1 + wait / unit),
@@ -77,31 +75,20 @@ class Events(Application):
         cases = split_in_order(len(starts), self.validation, self.test, "cases")
         fitted = self.fitted or _fit(log, ends[cases["training"][-1]])
         task = dataclasses.replace(self, fitted=fitted)
-        data = task._arrays(log) | {"cases": cases}
+        data = task._arrays(log) | {"splits": cases}
         return dataclasses.replace(task, data=data, source=log, notes=log.notes)
-
-    def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
-        cases = jnp.asarray(self.data["cases"]["training"])
-        return self._batch(self.data, jax.random.choice(key, cases, (batch_size,)))
-
-    def held_out(self, split: Split) -> HeldOut:
-        cases = jnp.asarray(self.data["cases"][split])
-        return in_batches(len(cases), _ROWS, lambda items: self._batch(self.data, cases[items]))
 
     def score(self, predictions: Array, batch: Batch) -> Scores:
         logits, (_, following, wait) = predictions[..., :-1], batch.targets
         goes_on = following < logits.shape[-1] - 1
-        scores = {
-            "cross_entropy": cross_entropy(logits, following, batch.scored),
-            "accuracy": accuracy(logits, following, batch.scored),
-            "wait_error": mean_over(abs(predictions[..., -1] - wait) * goes_on, batch.scored),
-        }
+        scores = label_scores(logits, following, batch.scored)
+        scores["wait_error"] = mean_over(abs(predictions[..., -1] - wait) * goes_on, batch.scored)
         return {"loss": scores["cross_entropy"] + scores["wait_error"], **scores}
 
     def baseline(self) -> dict[str, float]:
         """What followed each event in training, with one added to every count, and how soon."""
         data, classes = self.data, self.output_size - 1
-        training = slice(data["starts"][data["cases"]["validation"][0]])
+        training = slice(data["starts"][data["splits"]["validation"][0]])
         events, following, waits = (data[n][training] for n in ("events", "following", "waits"))
         logits = np.log(confusion(events, following, classes) + 1)
         known = pd.Series(waits).where(following < classes - 1)
@@ -112,7 +99,7 @@ class Events(Application):
     def report(self, net: Net) -> Report:
         names = self.fitted["events"] + _OUTCOMES
         rows, predicted, columns = self._predict(
-            net, self.source, self.data, self.data["cases"]["test"]
+            net, self.source, self.data, self.data["splits"]["test"]
         )
         actual = self.data["following"][rows]
         then = pd.Series(self.source.times).shift(-1).to_numpy()[rows]
@@ -172,6 +159,9 @@ class Events(Application):
         inputs = jnp.concatenate([events[..., None] == data["kinds"], gaps[..., None]], axis=-1)
         return Batch(inputs, (events, following, waits), data["places"] < lengths[:, None], lengths)
 
+    def _batch_rows(self, data: dict[str, Any]) -> int:
+        return _BATCH_ROWS
+
     def _predict(
         self, net: Net, log: Log, data: dict[str, Any], cases: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, list[tuple[str, Any]]]:
@@ -185,7 +175,7 @@ class Events(Application):
 
         valid = data["places"] < data["lengths"][cases, None]
         rows = (data["starts"][cases, None] + data["places"])[valid]
-        best, chance, wait = (finite(a[valid]) for a in mapped(predict, data, cases, _ROWS))
+        best, chance, wait = (finite(a[valid]) for a in mapped(predict, data, cases, _BATCH_ROWS))
         names, times = self.fitted["events"] + _OUTCOMES, log.times[rows]
         wait = self.fitted["unit"] * np.expm1(wait.astype(float).clip(0, _LONGEST_WAIT))
         then = times + (wait.round().astype("timedelta64[s]") if self.fitted["dated"] else wait)

@@ -5,39 +5,29 @@ import io
 from pathlib import Path
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
 from lstm_jax.core.types import Count
 from lstm_jax.data.films import moving_digits, read_clips
 from lstm_jax.data.location import find_data
-from lstm_jax.tasks.application import (
-    Answer,
-    Application,
-    Net,
-    Report,
-    Request,
-    Share,
-    finite,
-    in_batches,
-    mapped,
-    mean_scores,
-    split_in_order,
-)
+from lstm_jax.tasks.application import Answer, Net, Report, Request, Share, finite
+from lstm_jax.tasks.batching import mapped, mean_scores
 from lstm_jax.tasks.exhibits import Film
+from lstm_jax.tasks.indexed import Indexed
 from lstm_jax.tasks.scores import mean_over
-from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split
+from lstm_jax.tasks.splits import split_in_order
+from lstm_jax.tasks.task import TASKS, Batch, Scores
 
 MAX_GENERATED_FRAMES = 100
 _GENERATED_CLIPS = 3000
 _MOST_WINDOWS = {"validation": 256, "test": 2048}
-_ROWS = 16
+_BATCH_ROWS = 16
 
 
 @TASKS.register("frames")
-class Frames(Application):
+class Frames(Indexed):
     """Predict `horizon` frames from `context` frames, with `conv_lstm`.
 
     Clips are split in their order, and a single film by time. Errors are in units of the largest
@@ -86,16 +76,8 @@ class Frames(Application):
         scale = max(float(np.nanmax(training)), -float(np.nanmin(training))) or 1.0
         mean = float(np.nanmean(training, dtype=float))
         fitted = self.fitted or {"scale": scale, "mean": mean, "channels": clips.shape[-1]}
-        data = _arrays(clips, fitted) | {"starts": starts}
+        data = _arrays(clips, fitted) | {"splits": starts}
         return dataclasses.replace(self, data=data, fitted=fitted)
-
-    def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
-        starts = jnp.asarray(self.data["starts"]["training"])
-        return self._batch(self.data, jax.random.choice(key, starts, (batch_size,)))
-
-    def held_out(self, split: Split) -> HeldOut:
-        starts = jnp.asarray(self.data["starts"][split])
-        return in_batches(len(starts), _ROWS, lambda items: self._batch(self.data, starts[items]))
 
     def score(self, predictions: Array, batch: Batch) -> Scores:
         return _scores(self._frames(predictions, batch), batch)
@@ -109,7 +91,7 @@ class Frames(Application):
         return persistence | {f"{n}.{k}": v for n, own in both.items() for k, v in own.items()}
 
     def report(self, net: Net) -> Report:
-        start = self.data["starts"]["test"][:1]
+        start = self.data["splits"]["test"][:1]
         actual = self.data["frames"][start[0] :][: self.context + self.horizon]
         given, predicted = actual[: self.context], self._predict(net, self.data, start)[0]
         persistence = given[-1:].repeat(self.horizon, axis=0)
@@ -150,6 +132,9 @@ class Frames(Application):
         inputs = jnp.pad(shown, ((0, 0), (0, self.horizon), (0, 0), (0, 0), (0, 0)))
         return Batch(inputs, (given, jnp.nan_to_num(future)), ~jnp.isnan(future))
 
+    def _batch_rows(self, data: dict[str, Any]) -> int:
+        return _BATCH_ROWS
+
     def _frames(self, outputs: Array, batch: Batch) -> Array:
         rows, time, height, width, channels = batch.targets[1].shape
         down, across, side = *outputs.shape[2:4], self.patch
@@ -162,7 +147,7 @@ class Frames(Application):
             batch = self._batch(data, starts)
             return self._frames(net(batch.inputs)[1], batch) * data["scale"]
 
-        return finite(mapped(predict, data, starts, _ROWS))
+        return finite(mapped(predict, data, starts, _BATCH_ROWS))
 
     def _film(self, given: np.ndarray, futures: dict[str, np.ndarray]) -> Film:
         screens = {name: np.concatenate([given, f]).mean(axis=-1) for name, f in futures.items()}

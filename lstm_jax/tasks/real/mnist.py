@@ -1,7 +1,6 @@
 """Handwritten digits, read one pixel at a time."""
 
 import dataclasses
-import math
 from typing import Self
 
 import jax
@@ -10,7 +9,9 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.data.mnist import read_mnist
-from lstm_jax.tasks.scores import accuracy, cross_entropy
+from lstm_jax.tasks.batching import in_batches
+from lstm_jax.tasks.scores import label_scores
+from lstm_jax.tasks.splits import fixed_order
 from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Scores, Split, Task
 
 _VALIDATION_PARTS = 12
@@ -47,9 +48,8 @@ class MNIST(Task):
                 f"{self.path} must hold at least {_VALIDATION_PARTS} training images and a test "
                 f"image, all of one size; got {train.images.shape} and {test.images.shape}"
             )
-        order = np.arange(train.images[0].size)
-        if self.permuted:  # Unlike NumPy's newer generators, this one never changes.
-            order = np.random.RandomState(0).permutation(order)
+        pixels = train.images[0].size
+        order = fixed_order(pixels) if self.permuted else np.arange(pixels)
 
         def sequences(images: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
             return {"pixels": images.reshape(len(images), -1)[:, order], "labels": labels}
@@ -67,19 +67,10 @@ class MNIST(Task):
 
     def held_out(self, split: Split) -> HeldOut:
         count = len(self.data[split]["labels"])
-        size = min(count, _HELD_OUT_ROWS)
-
-        def batch(index: Array) -> Batch:
-            rows = index * size + jnp.arange(size)
-            return self._batch(split, rows % count)._replace(scored=rows < count)
-
-        return HeldOut(math.ceil(count / size), batch)
+        return in_batches(count, _HELD_OUT_ROWS, lambda rows: self._batch(split, rows))
 
     def score(self, predictions: Array, batch: Batch) -> Scores:
-        return {
-            "cross_entropy": cross_entropy(predictions, batch.targets, batch.scored),
-            "accuracy": accuracy(predictions, batch.targets, batch.scored),
-        }
+        return label_scores(predictions, batch.targets, batch.scored)
 
     def baseline(self) -> dict[str, float]:
         """The digits' frequencies in the training split, with one added to every count."""

@@ -16,20 +16,11 @@ from lstm_jax.data import music
 from lstm_jax.data.location import find_data
 from lstm_jax.data.music import KEYS, Roll
 from lstm_jax.data.sequences import Sequences
-from lstm_jax.tasks.application import (
-    Answer,
-    Application,
-    Net,
-    Report,
-    Request,
-    Share,
-    finite,
-    in_batches,
-    mean_scores,
-    split_in_order,
-)
+from lstm_jax.tasks.application import Answer, Application, Net, Report, Request, Share, finite
+from lstm_jax.tasks.batching import in_batches, mean_scores
 from lstm_jax.tasks.exhibits import Notes
 from lstm_jax.tasks.scores import logits_of, mean_over
+from lstm_jax.tasks.splits import fixed_order, split_in_order
 from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split
 
 _FRAMES_PER_BATCH = 4096
@@ -64,7 +55,7 @@ class PianoRoll(Application):
     def load(self) -> Self:
         splits = self._read(find_data(self.path, folder=True))
         if isinstance(pieces := splits, list):
-            order = np.random.RandomState(0).permutation(len(pieces))
+            order = fixed_order(len(pieces))
             numbers = split_in_order(len(pieces), self.validation, self.test, "pieces")
             splits = {name: [pieces[i] for i in order[part]] for name, part in numbers.items()}
         assert isinstance(splits, dict)

@@ -12,7 +12,8 @@ from lstm_jax.core.types import Rate
 from lstm_jax.data.ink import Ink, read_ink
 from lstm_jax.tasks.exhibits import Alignment, Mark
 from lstm_jax.tasks.seq2seq.ragged import Gathered
-from lstm_jax.tasks.seq2seq.transcribe import Recording, Transcribe
+from lstm_jax.tasks.seq2seq.recordings import Recording
+from lstm_jax.tasks.seq2seq.transcribe import Transcribe
 from lstm_jax.tasks.task import TASKS
 
 MAX_POINTS = 12_000

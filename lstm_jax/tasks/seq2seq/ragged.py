@@ -32,6 +32,10 @@ class Ragged(NamedTuple):
         steps = np.concatenate([*arrays, np.zeros((1, *arrays[0].shape[1:]), dtype)])
         return cls(steps, np.cumsum(lengths, dtype=np.int32) - lengths, lengths)
 
+    def steps_of(self, numbers: np.ndarray) -> np.ndarray:
+        """Those of the sequences that are among the `numbers`, each once."""
+        return self.steps[:-1][np.isin(np.arange(len(self.lengths)), numbers).repeat(self.lengths)]
+
     def gather(self, numbers: Array, width: int) -> Gathered:
         """Row i has the sequences `numbers[i]`, one after the other."""
         steps, starts, lengths = map(jnp.asarray, self)

@@ -16,7 +16,8 @@ from lstm_jax.data.spoken_digits import spoken_digits
 from lstm_jax.data.table import labels, read_table
 from lstm_jax.tasks.exhibits import Alignment, Mark
 from lstm_jax.tasks.seq2seq.ragged import Gathered
-from lstm_jax.tasks.seq2seq.transcribe import Recording, Transcribe
+from lstm_jax.tasks.seq2seq.recordings import Recording
+from lstm_jax.tasks.seq2seq.transcribe import Transcribe
 from lstm_jax.tasks.task import TASKS
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq")

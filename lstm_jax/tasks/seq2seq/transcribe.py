@@ -4,7 +4,7 @@ import abc
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,40 +14,24 @@ from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax import ctc
+from lstm_jax.core.types import Hypotheses
 from lstm_jax.ctc.likelihood import frames_needed
 from lstm_jax.data import tokens
 from lstm_jax.data.location import find_data
 from lstm_jax.data.tokens import Unit
-from lstm_jax.tasks.application import (
-    Answer,
-    Beam,
-    Net,
-    Report,
-    Request,
-    Share,
-    finite,
-    mapped,
-    split_at_random,
-)
-from lstm_jax.tasks.buckets import Bucket, Bucketed, bucketed
+from lstm_jax.tasks.application import Answer, Beam, Net, Report, Request, Share, finite
+from lstm_jax.tasks.buckets import Bucket, Bucketed, bucketed, decoded
 from lstm_jax.tasks.exhibits import Alignment, Mark
 from lstm_jax.tasks.scores import mean_over
 from lstm_jax.tasks.seq2seq import measures
 from lstm_jax.tasks.seq2seq.joining import joined
-from lstm_jax.tasks.seq2seq.ragged import Gathered, Ragged
+from lstm_jax.tasks.seq2seq.ragged import Gathered
+from lstm_jax.tasks.seq2seq.recordings import Recording, arrays, impossible, numbered
+from lstm_jax.tasks.splits import split_at_random
 from lstm_jax.tasks.task import Batch, Scores
 
 MAX_BYTES = 3 * 2**30
 MAX_LABELS = 4000
-
-
-class Recording(NamedTuple):
-    """`place` names it in a message. Only those of one `speaker` are joined."""
-
-    place: str
-    frames: np.ndarray
-    text: str
-    speaker: str = ""
 
 
 class Transcribe(Bucketed):
@@ -102,14 +86,14 @@ class Transcribe(Bucketed):
         if self.join_up_to > 1 and any(" " in text for text in texts):
             texts = [[*text, " "] for text in texts]  # Or joining would glue two words together.
         fitted = self.fitted or {"labels": tokens.vocabulary(texts[i] for i in rows["training"])}
-        labels = _numbered(texts, fitted["labels"])
-        notes += self._impossible(recordings, labels, rows)
+        labels = numbered(texts, fitted["labels"])
+        notes += impossible(recordings, labels, rows, self.stack)
         if shared := len(set(keys[count:]) & set(keys[:count])):
             notes.append(f"{shared} recordings of the test split are also in {self.path}")
 
         speakers = pd.factorize(np.array([recording.speaker for recording in recordings]))[0]
         examples, numbers = joined(rows, speakers, self.join_up_to)
-        data = _arrays(recordings, labels, examples)
+        data = arrays(recordings, labels, examples)
         buckets = {split: self._bucketed(data, own, split) for split, own in numbers.items()}
         source = texts, [recording.place for recording in recordings]
         data |= {"buckets": buckets}
@@ -141,8 +125,7 @@ class Transcribe(Bucketed):
         """At every step, each label's frequency per step of training."""
         labels, buckets = self.data["labels"], self.data["buckets"]["training"]
         rows = np.unique(self.data["examples"][np.concatenate([b.examples for b in buckets])])
-        trained = np.isin(np.arange(len(labels.lengths)), rows).repeat(labels.lengths)
-        counts = np.bincount(labels.steps[:-1][trained].clip(0), minlength=self.output_size)
+        counts = np.bincount(labels.steps_of(rows).clip(0), minlength=self.output_size)
         counts[0] = max(self._steps(self.data["frames"].lengths[rows]).sum() - counts.sum(), 0)
         return self._constant_scores(np.log1p(counts), lambda batch: batch.inputs)
 
@@ -157,7 +140,7 @@ class Transcribe(Bucketed):
         files: dict[str, Any] = {"predictions": table}
         shown = sorted(found, key=lambda example: len(found[example]))[len(found) * 3 // 4]
         true = [t for i in self.data["examples"][shown] if i >= 0 for t in texts[i]]
-        if picture := self._aligned(net, shown, _numbered([true], self.fitted["labels"])[0]):
+        if picture := self._aligned(net, shown, numbered([true], self.fitted["labels"])[0]):
             files["test"] = picture
         ours, silence = (
             measures.errors(own, [[text] for text in actual], self.tokens)
@@ -172,7 +155,7 @@ class Transcribe(Bucketed):
         notes: list[str] = []
         recordings = self._read(request.file, False, notes)
         examples = np.arange(len(recordings), dtype=np.int32)
-        data = _arrays(recordings, [[]] * len(recordings), examples[:, None])
+        data = arrays(recordings, [[]] * len(recordings), examples[:, None])
         task = dataclasses.replace(self, data=data)
         if request.align is not None:
             return task._forced(net, request.align, notes)
@@ -206,47 +189,20 @@ class Transcribe(Bucketed):
         frames, labels = (data[n].lengths[data["examples"]].sum(1) for n in ("frames", "labels"))
         return bucketed(examples, self._steps(frames), labels, self.buckets, split)
 
-    def _impossible(
-        self, recordings: list[Recording], labels: list[list[int]], rows: dict[str, np.ndarray]
-    ) -> list[str]:
-        needed = [len(own) + np.count_nonzero(np.diff(own) == 0) for own in labels]
-        short = np.array([self._steps(len(r.frames)) for r in recordings]) < needed
-        unknown = np.array([-1 in own for own in labels])
-        reasons = {
-            "more labels than steps, which a lower task.stack would help": short,
-            "a label that training never sees": unknown,
-        }
-        for split, own in rows.items():
-            if (short | unknown)[own].all():
-                causes = " or ".join(why for why, flags in reasons.items() if flags[own].any())
-                raise ValueError(f"every transcript of the {split} split has {causes}")
-        return [
-            f"{flags.sum()} of {len(flags)} transcripts are left out of the loss, for {reason}; "
-            f"the first is at {recordings[flags.argmax()].place}"
-            for reason, flags in reasons.items()
-            if flags.any()
-        ]
-
     def _text(self, labels: Sequence[int]) -> str:
         return tokens.join([self.fitted["labels"][label - 1] for label in labels], self.tokens)
 
     def _decoded(self, net: Net, buckets: list[Bucket], beam: int | None) -> dict[int, list[int]]:
         """The labels of each example in the `buckets`, in the order of their numbers."""
-        found = {}
-        for bucket in buckets:
 
-            def decode(task: Self, examples: Array, bucket: Bucket = bucket) -> Any:
-                batch = task.batch(bucket, examples)
-                logits = net(batch.inputs, None, batch.lengths)[1]
-                if beam is None:
-                    return ctc.greedy(logits, batch.lengths)
-                return jax.tree.map(lambda a: a[:, 0], ctc.beam_search(logits, batch.lengths, beam))
+        def decode(bucket: Bucket, task: Self, examples: Array) -> Hypotheses:
+            batch = task.batch(bucket, examples)
+            logits = net(batch.inputs, None, batch.lengths)[1]
+            if beam is None:
+                return ctc.greedy(logits, batch.lengths)
+            return jax.tree.map(lambda a: a[:, 0], ctc.beam_search(logits, batch.lengths, beam))
 
-            best = mapped(decode, self, bucket.examples, bucket.rows)
-            finite(best.scores)
-            for example, labels, count in zip(bucket.examples, *best[:2], strict=True):
-                found[int(example)] = labels[:count].tolist()
-        return dict(sorted(found.items()))
+        return decoded(decode, self, buckets)
 
     def _aligned(self, net: Net, example: int, labels: list[int]) -> Alignment | None:
         """None if no path spells the labels."""
@@ -272,21 +228,10 @@ class Transcribe(Bucketed):
         if (count := len(self.data["examples"])) > 1:
             raise ValueError(f"--align takes one recording; the file has {count}")
         split = tokens.split(tokens.plain(text), self.tokens)
-        (labels,) = _numbered([split], self.fitted["labels"])
+        (labels,) = numbered([split], self.fitted["labels"])
         if -1 in labels:
             raise ValueError(f"--align: the model does not know {split[labels.index(-1)]!r}")
         if not 0 < len(labels) <= MAX_LABELS or not (picture := self._aligned(net, 0, labels)):
             raise ValueError(f"--align: the recording cannot hold {len(labels)} labels")
         lines = (f"{mark.start:g}\t{mark.end:g}\t{mark.label}\n" for mark in picture.marks)
         return Answer("".join(lines), picture, notes)
-
-
-def _numbered(texts: list[list[str]], known: list[str]) -> list[list[int]]:
-    """From 1, since 0 is the blank. An unknown label is −1, which `ctc.loss` finds impossible."""
-    numbers = {label: number for number, label in enumerate(known, 1)}
-    return [[numbers.get(label, -1) for label in text] for text in texts]
-
-
-def _arrays(recordings: list[Recording], labels: Any, examples: np.ndarray) -> dict[str, Any]:
-    frames = Ragged.of([recording.frames for recording in recordings], np.float32)
-    return {"frames": frames, "labels": Ragged.of(labels, np.int32), "examples": examples}

@@ -1,8 +1,6 @@
 """From one line of text to another, with an encoder and a decoder."""
 
 import dataclasses
-import reprlib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -13,32 +11,23 @@ import pandas as pd
 from annotated_types import Ge, Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.types import Hypotheses
 from lstm_jax.data import tokens
 from lstm_jax.data.location import find_data
 from lstm_jax.data.pairs import Pair, read_pairs
 from lstm_jax.data.table.labels import folded
 from lstm_jax.data.text import read_text
 from lstm_jax.data.tokens import Unit
-from lstm_jax.tasks.application import (
-    Answer,
-    Beam,
-    Report,
-    Request,
-    Share,
-    finite,
-    mapped,
-    split_at_random,
-)
-from lstm_jax.tasks.buckets import Bucket, Bucketed, bucketed
+from lstm_jax.tasks.application import Answer, Beam, Report, Request, Share
+from lstm_jax.tasks.buckets import Bucket, Bucketed, bucketed, decoded
 from lstm_jax.tasks.exhibits import Attended, Attentions
-from lstm_jax.tasks.scores import accuracy, cross_entropy
-from lstm_jax.tasks.seq2seq import measures
+from lstm_jax.tasks.scores import label_scores
+from lstm_jax.tasks.seq2seq import measures, vocabularies
 from lstm_jax.tasks.seq2seq.ragged import Ragged
+from lstm_jax.tasks.splits import split_at_random
 from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores
 
 MAX_LENGTH = 2000
-# The first two tokens of either side.
-_END, _UNKNOWN = "", "\ufffd"
 _PICTURED = 4
 
 
@@ -86,9 +75,9 @@ class Translate(Bucketed):
         rows = split_at_random(keys, self.validation, self.test, len(pairs), "different sources")
         sources = [tokens.split(pair.source, self.tokens) for pair in pairs]
         targets = [tokens.split(pair.target, self._target_unit) for pair in pairs]
-        fitted = self.fitted or self._fit(sources, targets, rows["training"])
-        inputs = Ragged.of(_numbered(sources, fitted["source"]), np.int32)
-        outputs = Ragged.of(_numbered(targets, fitted["target"]), np.int32)
+        fitted = self.fitted or vocabularies.fit(sources, targets, rows["training"], self.tokens)
+        inputs = vocabularies.encoded(sources, fitted["source"])
+        outputs = vocabularies.encoded(targets, fitted["target"])
         lengths = inputs.lengths, outputs.lengths + 1
         buckets = {split: bucketed(rows[split], *lengths, self.buckets, split) for split in rows}
         data = {"sources": inputs, "targets": outputs, "buckets": buckets}
@@ -104,17 +93,13 @@ class Translate(Bucketed):
         return Batch(sources.steps, targets.steps, with_end, sources.lengths)
 
     def score(self, predictions: Array, batch: Batch) -> Scores:
-        return {
-            "cross_entropy": cross_entropy(predictions, batch.targets, batch.scored),
-            "accuracy": accuracy(predictions, batch.targets, batch.scored),
-        }
+        return label_scores(predictions, batch.targets, batch.scored)
 
     def baseline(self) -> dict[str, float]:
         """The frequencies of the target tokens in training, each counted once more."""
         targets, buckets = self.data["targets"], self.data["buckets"]["training"]
         rows = np.concatenate([bucket.examples for bucket in buckets])
-        trained = np.isin(np.arange(len(targets.lengths)), rows).repeat(targets.lengths)
-        counts = np.bincount(targets.steps[:-1][trained], minlength=self.output_size)
+        counts = np.bincount(targets.steps_of(rows), minlength=self.output_size)
         counts[0] = len(rows)
         return self._constant_scores(np.log1p(counts), lambda batch: batch.targets)
 
@@ -153,7 +138,7 @@ class Translate(Bucketed):
         picture = self._attention(net, *shown) if request.pictured else None
         texts = (tokens.join(target, self._target_unit) for target in written)
         content = "".join(f"{next(texts) if source else ''}\n" for source in split)
-        return Answer(content, picture, _unknown(split, self.fitted["source"], name))
+        return Answer(content, picture, vocabularies.unknown(split, self.fitted["source"], name))
 
     @property
     def _target_unit(self) -> Unit:
@@ -175,43 +160,29 @@ class Translate(Bucketed):
             )
         return split
 
-    def _fit(self, sources: list[list[str]], targets: list[list[str]], rows: Any) -> dict[str, Any]:
-        # Source words seen only once stay unknown, so that training meets the unknown token.
-        source = tokens.vocabulary((sources[row] for row in rows), 1 + (self.tokens == "words"))
-        target = tokens.vocabulary(targets[row] for row in rows)
-        growth = max(len(targets[row]) / len(sources[row]) for row in rows)
-        marks = [_END, _UNKNOWN]
-        return {"source": marks + source, "target": marks + target, "growth": growth}
-
     def _written(self, net: Any, sources: list[list[str]], request: Request) -> list[list[str]]:
-        inputs = Ragged.of(_numbered(sources, self.fitted["source"]), np.int32)
-        written: list[list[str]] = [[] for _ in sources]
+        inputs = vocabularies.encoded(sources, self.fitted["source"])
         lengths = inputs.lengths, inputs.lengths
-        for bucket in bucketed(np.arange(len(sources)), *lengths, self.buckets):
+        buckets = bucketed(np.arange(len(sources)), *lengths, self.buckets)
 
-            def write(inputs: Ragged, rows: Array, width: int = len(bucket.inputs)) -> Any:
-                read = inputs.gather(rows[:, None], width)[:2]
-                limit = min(int(width * self.fitted["growth"]) + 10, self.max_length + 1)
-                if request.sample:
-                    key = jax.random.fold_in(jax.random.key(request.seed), rows[0])
-                    return net.sample(
-                        *read, max_length=limit, key=key, temperature=request.temperature
-                    )
-                search = {"width": request.beam or self.beam, "length_penalty": self.length_penalty}
-                beam = net.beam_search(*read, max_length=limit, **search)
-                return jax.tree.map(lambda part: part[:, 0], beam)
+        def write(bucket: Bucket, inputs: Ragged, rows: Array) -> Hypotheses:
+            read = inputs.gather(rows[:, None], len(bucket.inputs))[:2]
+            limit = min(int(len(bucket.inputs) * self.fitted["growth"]) + 10, self.max_length + 1)
+            if request.sample:
+                key = jax.random.fold_in(jax.random.key(request.seed), rows[0])
+                return net.sample(*read, max_length=limit, key=key, temperature=request.temperature)
+            search = {"width": request.beam or self.beam, "length_penalty": self.length_penalty}
+            beam = net.beam_search(*read, max_length=limit, **search)
+            return jax.tree.map(lambda part: part[:, 0], beam)
 
-            found = mapped(write, inputs, bucket.examples, -(-bucket.rows // 4))
-            finite(found.scores)
-            for row, target, length in zip(bucket.examples, *found[:2], strict=True):
-                written[row] = [self.fitted["target"][token] for token in target[:length]]
-        return written
+        found = decoded(write, inputs, buckets, cost=4)
+        return [[self.fitted["target"][token] for token in target] for target in found.values()]
 
     def _attention(
         self, net: Any, sources: list[list[str]], targets: list[list[str]]
     ) -> Attentions | None:
         def padded(texts: list[list[str]], side: str) -> Any:
-            ragged = Ragged.of(_numbered(texts, self.fitted[side]), np.int32)
+            ragged = vocabularies.encoded(texts, self.fitted[side])
             return ragged.gather(jnp.arange(len(texts))[:, None], max(map(len, texts)) + 1)
 
         def weights() -> Array | None:
@@ -222,22 +193,3 @@ class Translate(Bucketed):
             return None
         panels = zip(found, sources, targets, strict=True)
         return Attentions([Attended(w[: len(t) + 1, : len(s)], s, t) for w, s, t in panels])
-
-
-def _numbered(texts: Sequence[Sequence[str]], known: Sequence[str]) -> list[list[int]]:
-    """A token that is unknown as it is spelt may be known in lower case."""
-    numbers = {token: number for number, token in enumerate(known)}
-    unknown = numbers[_UNKNOWN]
-    return [[numbers.get(t) or numbers.get(t.lower(), unknown) for t in text] for text in texts]
-
-
-def _unknown(texts: list[list[str]], known: Sequence[str], file: object) -> list[str]:
-    """A note on the tokens that the model cannot read, each with the first line it is on."""
-    lines: dict[str, int] = {}
-    for line, (text, numbers) in enumerate(zip(texts, _numbered(texts, known), strict=True), 1):
-        for token, number in zip(text, numbers, strict=True):
-            if known[number] == _UNKNOWN:
-                lines.setdefault(token, line)
-    named = [f"{reprlib.repr(token)} (line {line})" for token, line in list(lines.items())[:10]]
-    more = f" and {len(lines) - len(named)} more" * (len(lines) > len(named))
-    return [f"{file}: the model does not know {', '.join(named)}{more}"] if lines else []

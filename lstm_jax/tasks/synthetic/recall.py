@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Count
-from lstm_jax.tasks.scores import accuracy, cross_entropy
+from lstm_jax.tasks.scores import label_scores
 from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores, Task
 
 _POWER = 0.01
@@ -67,10 +67,7 @@ class AssociativeRecall(Task):
         return jax.vmap(row)(jax.random.split(key, batch_size))
 
     def score(self, predictions: Array, batch: Batch) -> Scores:
-        return {
-            "cross_entropy": cross_entropy(predictions, batch.targets),
-            "accuracy": accuracy(predictions, batch.targets),
-        }
+        return label_scores(predictions, batch.targets)
 
     def baseline(self) -> dict[str, float]:
         """Any one of the values that were shown."""

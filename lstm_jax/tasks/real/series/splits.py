@@ -13,7 +13,7 @@ PARTS = {"training": 0, "validation": 1, "test": 2}
 UNUSED = 3
 
 
-def parts_of(times: Times, ends: Mapping[str, float | str]) -> NDArray[np.int8]:
+def split_by_time(times: Times, ends: Mapping[str, float | str]) -> NDArray[np.int8]:
     """One of `PARTS` for each time, or `UNUSED`. `ends` are the three settings, by name."""
     distinct = np.unique(times)
     counts = [_count(distinct, name, end) for name, end in ends.items()]

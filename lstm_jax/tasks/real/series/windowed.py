@@ -14,20 +14,17 @@ from lstm_jax.core.types import Count
 from lstm_jax.data import series as tables
 from lstm_jax.data.series import Series
 from lstm_jax.data.step import Step
-from lstm_jax.tasks.application import Net, Share, finite, in_batches, mapped, mean_scores
+from lstm_jax.tasks.application import Net, Share, finite
+from lstm_jax.tasks.batching import in_batches, mapped, mean_scores
 from lstm_jax.tasks.real.series import features
 from lstm_jax.tasks.real.series.serving import Served
-from lstm_jax.tasks.real.series.splits import PARTS, UNUSED, parts_of
+from lstm_jax.tasks.real.series.splits import PARTS, UNUSED, split_by_time
 from lstm_jax.tasks.real.series.tabular import Tabular
-from lstm_jax.tasks.real.series.windows import Targets, Windows
-from lstm_jax.tasks.scores import mean_over
+from lstm_jax.tasks.real.series.windows import Windows, spaced
 from lstm_jax.tasks.task import Batch, HeldOut, Scores, Split
 
 MAX_WINDOW = 100_000
-# Beyond these, a split is scored on evenly spaced windows.
-_MOST_ORIGINS = {"validation": 3000, "test": 20_000}
 _RESIDUAL_WINDOWS = 2000
-_ROWS_PER_BATCH = 50_000
 
 
 class Estimates(NamedTuple):
@@ -101,13 +98,13 @@ class Windowed(Tabular):
             read = self._read(path)
             steps.append(self._step(read) if self.fitted else read.step())
             files.append(self._filled(read, steps[-1], path))
-            splits.append(parts_of(files[-1].times, ends))
+            splits.append(split_by_time(files[-1].times, ends))
         series, parts = tables.stacked(files), np.concatenate(splits)
         training = parts == PARTS["training"]
         task = dataclasses.replace(self, fitted=self.fitted or self._fit(series, training, steps))
         series.notes.extend(self._absences(series, parts))
         data = task._arrays(series, steps, parts)
-        data["origins"] = {split: task._origins(data, split) for split in PARTS}
+        data["origins"] = {split: self.windows.origins(data, split) for split in PARTS}
         return dataclasses.replace(task, data=data, source=series, notes=series.notes)
 
     def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
@@ -125,10 +122,11 @@ class Windowed(Tabular):
                 self.data, origins[items // self._groups], items % self._groups
             )
 
-        return in_batches(len(origins) * self._groups, self._batch_rows, batch)
+        return in_batches(len(origins) * self._groups, self.windows.batch_rows, batch)
 
     def score(self, predictions: Array, batch: Batch) -> Scores:
-        return self._scores(self.windows.decode(predictions, batch.targets), batch)
+        predicted = self.windows.decode(predictions, batch.targets)
+        return self.windows.scores(predicted, batch, self.quantiles)
 
     def baseline(self) -> dict[str, float]:
         """A baseline's quantiles are its guess, plus those of its errors in training."""
@@ -143,7 +141,8 @@ class Windowed(Tabular):
                 return batch._replace(scored=batch.scored & ~jnp.isnan(batch.targets.guesses[name]))
 
             def score(batch: Batch, name: str = name) -> Scores:
-                return self._scores(batch.targets.guesses[name][..., None] + offsets, batch)
+                guess = batch.targets.guesses[name][..., None] + offsets
+                return self.windows.scores(guess, batch, self.quantiles)
 
             own = mean_scores([HeldOut(test.batches, lambda i: scored(test.batch(i)))], score)
             scores |= own if name == self.trivial else {}
@@ -154,31 +153,9 @@ class Windowed(Tabular):
         quantiles = len(self.quantiles)
         return Served(self.windows, self.roles, self.fitted, self.uneven, quantiles).service()
 
-    def _scores(self, predicted: Array, batch: Batch) -> Scores:
-        targets: Targets = batch.targets
-        errors = jnp.nan_to_num(targets.values)[..., None] - predicted
-        point, levels = errors[..., 0], jnp.array(self.quantiles)
-        scores = {
-            "mse": mean_over(point**2, batch.scored),
-            "mae": mean_over(abs(point), batch.scored),
-        }
-        if not self.windows.shows_targets:
-            scores["nse"] = 1 - mean_over(point**2 / targets.variance, batch.scored)
-        if self.quantiles:
-            pinball = jnp.maximum(levels * errors[..., 1:], (levels - 1) * errors[..., 1:])
-            covered = (errors[..., -1] <= 0) & ((errors[..., 1] >= 0) | (len(levels) == 1))
-            scores["pinball"] = mean_over(pinball, batch.scored)
-            scores["coverage"] = mean_over(covered.astype(point.dtype), batch.scored)
-            scores["loss"] = scores["mse"] + scores["pinball"]
-        return scores
-
     @property
     def _groups(self) -> int:
         return len(self.roles.targets) // self.windows.group
-
-    @property
-    def _batch_rows(self) -> int:
-        return min(max(_ROWS_PER_BATCH // (self.context + self.horizon), 1), 512)
 
     def _season(self, step: Step) -> int:
         return 1
@@ -213,28 +190,6 @@ class Windowed(Tabular):
         seasons = np.resize(np.array(list(map(self._season, steps)), np.int32), len(series.names))
         return super()._arrays(series, steps, parts) | {"seasons": seasons}
 
-    def _origins(self, data: dict[str, Any], split: str) -> np.ndarray:
-        """The first row of each horizon. A forecast's lies in one split, and has a past."""
-        owners, inside = data["owners"], data["parts"] == PARTS[split]
-        rows = np.flatnonzero(inside)
-        first, end = (
-            np.searchsorted(owners[rows], owners[rows], side) for side in ("left", "right")
-        )
-        seen = np.append(0, np.cumsum(~np.isnan(data["targets"]).all(axis=1)))
-        usable = seen[np.minimum(rows + self.horizon, rows[end - 1] + 1)] > seen[rows]
-        if self.windows.shows_targets:
-            since = np.maximum(rows - self.context, np.searchsorted(owners, owners[rows]))
-            usable &= (np.arange(len(rows)) + self.horizon <= end) & (seen[rows] > seen[since])
-        elif split != "training":
-            usable &= (np.arange(len(rows)) - first) % self.horizon == 0
-        if not usable.any():
-            raise ValueError(
-                f"the {split} split has no window of {self.horizon} rows with a target; its "
-                f"longest series has {(end - first).max()} rows. Shorten the horizon, or move "
-                "train_until and validate_until"
-            )
-        return _spaced(rows[usable], _MOST_ORIGINS.get(split, len(rows))).astype(np.int32)
-
     def _error_quantiles(self) -> np.ndarray:
         """Of the trivial baseline at each step of the horizon, after a zero for the point."""
         if not self.quantiles:
@@ -246,8 +201,8 @@ class Windowed(Tabular):
             assert batch.scored is not None
             return jnp.where(batch.scored, missed, jnp.nan)
 
-        origins = _spaced(self.data["origins"]["training"], _RESIDUAL_WINDOWS)
-        sample = mapped(errors, self.data, origins, self._batch_rows)
+        origins = spaced(self.data["origins"]["training"], _RESIDUAL_WINDOWS)
+        sample = mapped(errors, self.data, origins, self.windows.batch_rows)
         sample[0] = np.where(np.isnan(sample).all(axis=0), 0, sample[0])
         quantiles = np.nanquantile(sample, self.quantiles, axis=(0, 2)).T
         return np.pad(quantiles, ((0, 0), (1, 0)))[:, None].astype(np.float32)
@@ -268,7 +223,10 @@ class Windowed(Tabular):
             )
             return jax.tree.map(lambda a: a.reshape(len(origins), groups, *a.shape[1:]), results)
 
-        origins, per_batch = rows[ahead == 0].astype(np.int32), -(-self._batch_rows // groups)
+        origins, per_batch = (
+            rows[ahead == 0].astype(np.int32),
+            -(-self.windows.batch_rows // groups),
+        )
         predicted, guesses = mapped(predict, data, origins, per_batch)
         mean, deviation = (scaler[owners] for scaler in self._scalers(series))
 
@@ -286,7 +244,3 @@ class Windowed(Tabular):
     def _estimate_new(self, net: Net, series: Series, step: Step, rows: np.ndarray) -> Estimates:
         data = self._arrays(series, [step], np.full(len(series.times), UNUSED, np.int8))
         return self._estimate(net, series, data, rows)
-
-
-def _spaced(items: np.ndarray, most: int) -> np.ndarray:
-    return items[np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]

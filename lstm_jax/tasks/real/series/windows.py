@@ -1,16 +1,22 @@
-"""A window of a table, gathered on the device from where it starts. No window is ever stored."""
+"""The windows of a table: where they start, and how one is gathered and scored. None is stored."""
 
 from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
-from lstm_jax.tasks.task import Batch
+from lstm_jax.tasks.real.series.splits import PARTS
+from lstm_jax.tasks.scores import mean_over
+from lstm_jax.tasks.task import Batch, Scores
 
 Normalize = Literal["mean", "last", "none"]
 
 # In standardised units. Without it, a flat context would magnify its noise without bound.
 VARIANCE_FLOOR = 1e-3
+# Beyond these, a split is scored on evenly spaced windows.
+_MOST_ORIGINS = {"validation": 3000, "test": 20_000}
+_ROWS_PER_BATCH = 50_000
 
 
 class Targets(NamedTuple):
@@ -39,6 +45,33 @@ class Windows(NamedTuple):
     group: int
     normalize: Normalize
     shows_targets: bool
+
+    @property
+    def batch_rows(self) -> int:
+        """How many windows to score or predict at once."""
+        return min(max(_ROWS_PER_BATCH // (self.context + self.horizon), 1), 512)
+
+    def origins(self, data: dict[str, Any], split: str) -> np.ndarray:
+        """The first row of each horizon. A forecast's lies in one split, and has a past."""
+        owners, inside = data["owners"], data["parts"] == PARTS[split]
+        rows = np.flatnonzero(inside)
+        first, end = (
+            np.searchsorted(owners[rows], owners[rows], side) for side in ("left", "right")
+        )
+        seen = np.append(0, np.cumsum(~np.isnan(data["targets"]).all(axis=1)))
+        usable = seen[np.minimum(rows + self.horizon, rows[end - 1] + 1)] > seen[rows]
+        if self.shows_targets:
+            since = np.maximum(rows - self.context, np.searchsorted(owners, owners[rows]))
+            usable &= (np.arange(len(rows)) + self.horizon <= end) & (seen[rows] > seen[since])
+        elif split != "training":
+            usable &= (np.arange(len(rows)) - first) % self.horizon == 0
+        if not usable.any():
+            raise ValueError(
+                f"the {split} split has no window of {self.horizon} rows with a target; its "
+                f"longest series has {(end - first).max()} rows. Shorten the horizon, or move "
+                "train_until and validate_until"
+            )
+        return spaced(rows[usable], _MOST_ORIGINS.get(split, len(rows))).astype(np.int32)
 
     def gather(self, data: dict[str, Any], origins: Array, groups: Array) -> Batch:
         """The windows whose horizons start at the rows `origins`, for those groups of targets."""
@@ -90,6 +123,25 @@ class Windows(NamedTuple):
         outputs = jnp.concatenate([outputs[..., :1], jnp.sort(outputs[..., 1:])], axis=-1)
         return targets.centre[..., None] + targets.spread[..., None] * outputs
 
+    def scores(self, predicted: Array, batch: Batch, quantiles: tuple[float, ...]) -> Scores:
+        """Of what `decode` gives, in standardised units."""
+        targets: Targets = batch.targets
+        errors = jnp.nan_to_num(targets.values)[..., None] - predicted
+        point, levels = errors[..., 0], jnp.array(quantiles)
+        scores = {
+            "mse": mean_over(point**2, batch.scored),
+            "mae": mean_over(abs(point), batch.scored),
+        }
+        if not self.shows_targets:
+            scores["nse"] = 1 - mean_over(point**2 / targets.variance, batch.scored)
+        if quantiles:
+            pinball = jnp.maximum(levels * errors[..., 1:], (levels - 1) * errors[..., 1:])
+            covered = (errors[..., -1] <= 0) & ((errors[..., 1] >= 0) | (len(levels) == 1))
+            scores["pinball"] = mean_over(pinball, batch.scored)
+            scores["coverage"] = mean_over(covered.astype(point.dtype), batch.scored)
+            scores["loss"] = scores["mse"] + scores["pinball"]
+        return scores
+
     def _normalizers(self, history: Array) -> tuple[Array, Array]:
         ones = jnp.ones_like(history[:, :1])
         if self.normalize == "mean":
@@ -97,6 +149,11 @@ class Windows(NamedTuple):
             variance = _or_else(jnp.nanvar(history, axis=1, keepdims=True), ones)
             return centre, jnp.sqrt(variance + VARIANCE_FLOOR)
         return _last(history) if self.normalize == "last" else 0 * ones, ones
+
+
+def spaced(items: np.ndarray, most: int) -> np.ndarray:
+    """At `most` so many of the items, evenly spaced."""
+    return items[np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
 def _last(history: Array) -> Array:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.tasks.scores import accuracy, cross_entropy
+from lstm_jax.tasks.scores import label_scores
 from lstm_jax.tasks.task import Batch, Goal, HeldOut, Scores, Split, Task, held_out_key
 
 Length = Annotated[int, Gt(0), Le(10_000)]
@@ -79,10 +79,7 @@ class Transduction(Task):
 
     def score(self, predictions: Array, batch: Batch) -> Scores:
         scored = batch.targets != UNSCORED
-        return {
-            "cross_entropy": cross_entropy(predictions, batch.targets, scored),
-            "accuracy": accuracy(predictions, batch.targets, scored),
-        }
+        return label_scores(predictions, batch.targets, scored)
 
     def baseline(self) -> dict[str, float]:
         """A uniform guess."""

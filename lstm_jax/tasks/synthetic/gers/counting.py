@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.tasks.scores import half_squared_error
 from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Scores, Split, Task
 
-Count = Annotated[int, Gt(0), Le(2000)]
+Repeats = Annotated[int, Gt(0), Le(2000)]
 
 
 @TASKS.register("anbn")
@@ -29,8 +29,8 @@ class AnBn(Task):
         test_count: The test has every n from 1 to this.
     """
 
-    count: Count = 10
-    test_count: Count = 1000
+    count: Repeats = 10
+    test_count: Repeats = 1000
 
     objective = "squared_error"
     goal = Goal("accepted", maximize=True, solved=1)
@@ -80,6 +80,6 @@ class AnBn(Task):
 class AnBnCn(AnBn):
     """Mark the legal next symbols of aⁿbⁿcⁿ (Gers and Schmidhuber 2001)."""
 
-    test_count: Count = 500
+    test_count: Repeats = 500
 
     letters = 3
