@@ -30,7 +30,7 @@ class FullPeephole(Cell):
         features: The width of `c` and `h`.
         forget_bias: The forget gate's initial bias.
         chrono_horizon: If set, replaces `forget_bias` by memory times up to this many steps.
-        output_activation: φ.
+        output_activation: φ, which is applied to `c` on its way out.
     """
 
     features: Count

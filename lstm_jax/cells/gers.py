@@ -35,7 +35,9 @@ class Gers(Cell):
         decay: If set, a constant in place of the forget gate. With 1, nothing is forgotten.
         gradient: "truncated" is the papers', in which only c' = f c carries error back in time.
         biases: Whether g has a bias as well as the gates.
-        input_gate_bias: One initial bias per block. Likewise the other two.
+        input_gate_bias: The input gate's initial bias, one per block.
+        forget_gate_bias: The forget gate's, which a cell with `decay` does not have.
+        output_gate_bias: The output gate's.
         init_range: Every other parameter starts uniform within ± this.
     """
 

@@ -13,10 +13,15 @@ from lstm_jax.core.types import Count, Params, Shape
 
 @CELLS.register("graph")
 class Graph(Cell):
-    """Elementwise equations for c and then h, after Bayer, Wierstra, Togelius and Schmidhuber 2009.
+    """A cell written as equations, after Bayer, Wierstra, Togelius and Schmidhuber (2009).
 
     Each of a1 to a9 is a learned map W x + R h + b. The second equation reads the new c. The
     output is h, and the default is the LSTM.
+
+    Attributes:
+        features: The width of `c` and `h`.
+        equations: Elementwise, as `c = ...; h = ...`. They may use c, h, a1 to a9, positive
+            numbers, `+`, `-`, `*`, `sigmoid`, `tanh` and `relu`.
     """
 
     features: Count

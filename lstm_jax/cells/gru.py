@@ -25,7 +25,8 @@ class GRU(Cell):
 
     Attributes:
         features: The width of `h`, which is both the state and the output.
-        reset_after: Which form. The first has the extra parameter `recurrent_bias`, b_hn.
+        reset_after: Whether r acts after the recurrent product. That form has the extra parameter
+            `recurrent_bias`, b_hn.
         chrono_horizon: If set, z starts with memory times spread up to this many steps.
         gate_activation: σ, which in a model from Keras may be piecewise linear.
     """

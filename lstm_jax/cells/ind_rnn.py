@@ -24,7 +24,7 @@ class IndRNN(Cell):
 
     Attributes:
         features: The width of `h`, which is both the state and the output.
-        activation: φ.
+        activation: φ, the nonlinearity.
         recurrent_limit: Each step clips u to ± this, so that T steps amplify by at most its T-th
             power. A weight beyond the limit gets no gradient.
         chrono_horizon: If set, u starts with memory times spread up to this many steps.

@@ -34,7 +34,7 @@ class LayerNormLSTM(Cell):
         chrono_horizon: If set, replaces `forget_bias` by memory times up to this many steps.
         normalize_inputs: Turn it off where the size of an input matters: N(W x) keeps only its
             direction, which for a single feature is its sign.
-        epsilon: ε.
+        epsilon: ε, which is added to each variance.
     """
 
     features: Annotated[int, Ge(2)]

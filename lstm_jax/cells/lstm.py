@@ -35,7 +35,7 @@ class LSTM(Cell):
         forget_bias: The forget gate's initial bias. It is stored in `bias`, not added at run time.
         chrono_horizon: If set, replaces `forget_bias` by memory times spread up to this many
             steps. Use it for dependencies longer than about a hundred steps.
-        output_activation: φ.
+        output_activation: φ, which is applied to `c` on its way out.
         gate_activation: σ, which in a model from Keras may be piecewise linear.
     """
 

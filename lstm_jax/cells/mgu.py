@@ -28,7 +28,7 @@ class MGU(Cell):
 
     Attributes:
         features: The width of `h`, which is both the state and the output.
-        form: Which form. Flax's has the extra parameter `recurrent_bias`, b_hg.
+        form: Whose equation for g. Flax's has the extra parameter `recurrent_bias`, b_hg.
         forget_bias: The initial b_f.
         chrono_horizon: If set, replaces `forget_bias` by memory times up to this many steps.
     """

@@ -46,7 +46,7 @@ class Odyssey(Cell):
 
     Attributes:
         features: The width of `c` and `h`.
-        variant: One of the above.
+        variant: The paper's name for the one thing that differs from `Peephole`.
         forget_bias: The forget gate's initial bias. CIFG negates it for i, and NFG ignores it.
         chrono_horizon: If set, replaces `forget_bias` by memory times up to this many steps.
     """

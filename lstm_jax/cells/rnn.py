@@ -19,7 +19,7 @@ class RNN(Cell):
 
     Attributes:
         features: The width of `h`, which is both the state and the output.
-        activation: φ.
+        activation: φ, the nonlinearity.
     """
 
     features: Count

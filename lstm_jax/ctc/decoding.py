@@ -14,7 +14,12 @@ from lstm_jax.ctc.frames import BLANK, read_frames
 
 
 def greedy(logits: ArrayLike, lengths: ArrayLike | None = None) -> Hypotheses:
-    """The labels of the likeliest path, scored by that path. Other labels may be likelier."""
+    """The labels of the likeliest path, scored by that path. Other labels may be likelier.
+
+    Args:
+        logits: `(batch, time, classes)`, with the blank as class 0.
+        lengths: The number of valid frames in each row; all by default.
+    """
     log_p, valid = read_frames(logits, lengths)
     path = log_p.argmax(2)
     previous = jnp.pad(path[:, :-1], ((0, 0), (1, 0)), constant_values=BLANK)
@@ -27,6 +32,8 @@ def beam_search(logits: ArrayLike, lengths: ArrayLike | None = None, width: int 
     """The `width` best label sequences by prefix search, each scored by the sum over its paths.
 
     The sum leaves out paths through a prefix that was pruned (Hannun, Maas, Jurafsky and Ng 2014).
+
+    The arguments are those of `greedy`, and the results have an axis of `width` after the batch's.
     """
     check_count("width", width)
     return jax.vmap(functools.partial(_search, width))(*read_frames(logits, lengths))

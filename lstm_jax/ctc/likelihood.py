@@ -21,6 +21,12 @@ def loss(
 
     None can if the frames are fewer than the labels plus their adjacent repeats, or if a label is
     the blank or no class. Such a row has a loss of zero and no gradient, so leave it out of a mean.
+
+    Args:
+        logits: `(batch, time, classes)`, with the blank as class 0.
+        labels: Classes from 1, `(batch, count)`.
+        lengths: The number of valid frames in each row; all by default.
+        label_lengths: The number of valid labels in each row; all by default.
     """
     log_p, valid = read_frames(logits, lengths)
     labels, present, possible = _read_labels(labels, label_lengths, log_p, valid)
@@ -44,6 +50,8 @@ def align(
 
     The path gives each frame its label's place in `labels`, or −1 for a blank or padding. Where
     there is no path, every frame has −1 and the log-probability is −∞.
+
+    The arguments are those of `loss`.
     """
     log_p, valid = read_frames(logits, lengths)
     labels, present, possible = _read_labels(labels, label_lengths, log_p, valid)

@@ -37,7 +37,11 @@ class GradientFlow(NamedTuple):
 
 
 def gradient_flow(cell: Cell, params: Params, xs: Any) -> GradientFlow:
-    """Follows the gradient back through one sequence, `(time, *features)`."""
+    """Follows the gradient back through one sequence `xs`, of shape `(time, *features)`.
+
+    A cell's memory is the first array of its state. Of more than 128 units, so many evenly spaced
+    ones stand for all.
+    """
     step, states, memory_size = _walk(cell, params, xs)
     units, last = _spaced(memory_size), jax.tree.map(lambda leaf: leaf[-1], (states, xs))
     output, pull_back = jax.vjp(lambda state: step(state, last[1])[1], last[0])
@@ -56,7 +60,8 @@ def gradient_flow(cell: Cell, params: Params, xs: Any) -> GradientFlow:
 def memory_times(cell: Cell, params: Params, xs: Any) -> np.ndarray:
     """For each unit, the steps in which its direct path shrinks by e, over one sequence.
 
-    In an LSTM that is -1 / mean(ln f). It is infinite for a unit that loses nothing.
+    In an LSTM that is -1 / mean(ln f). It is infinite for a unit that loses nothing. The arguments
+    and the units are those of `gradient_flow`.
     """
     step, states, memory_size = _walk(cell, params, xs)
     with np.errstate(divide="ignore"):

@@ -17,7 +17,12 @@ class Saturation(NamedTuple):
 
 
 def saturation(gate: ArrayLike, margin: float = 0.1) -> Saturation:
-    """Of a recorded gate, `(..., units)`: within `margin` of 0 and of 1 (Karpathy et al. 2015)."""
+    """How often each unit of a gate is nearly shut, and nearly open (Karpathy et al. 2015).
+
+    Args:
+        gate: Its recorded values, `(..., units)`.
+        margin: How near to 0, or to 1, a value must be.
+    """
     values = np.asarray(gate)
     steps = tuple(range(values.ndim - 1))
     return Saturation((values < margin).mean(steps), (values > 1 - margin).mean(steps))

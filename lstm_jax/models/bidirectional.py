@@ -23,7 +23,7 @@ class Bidirectional(Model):
 
     Attributes:
         layer: A cell or a model, for the forward direction.
-        backward: The same for the backward direction; by default `layer`, with its own weights.
+        backward: The one for the backward direction; by default `layer`, with its own weights.
         merge: How the outputs of the two are joined.
     """
 

@@ -21,6 +21,9 @@ class Connection(Model):
 
     The parameters are under `layer` and, if the layer changes the width, `projection`: a `Dense`
     that brings the input to the new one.
+
+    Attributes:
+        layer: The cell or model that the path goes around.
     """
 
     layer: Cell | Model
@@ -70,7 +73,13 @@ class Connection(Model):
 
 @MODELS.register("residual")
 class Residual(Connection):
-    """`x + layer(x)` (He et al. 2016)."""
+    """A layer with its input added to its output (He et al. 2016).
+
+        y = x + layer(x)
+
+    The state is the layer's own. The parameters are under `layer` and, if that changes the width,
+    `projection`: a `Dense` that brings `x` to the new one.
+    """
 
     def join(self, params: Params, x: Array, carried: Array, y: Array) -> Array:
         return carried + y
@@ -82,6 +91,8 @@ class Highway(Connection):
 
         t = σ(W x + b)
         y = t ⊙ layer(x) + (1 - t) ⊙ x
+
+    The state, and the parameters other than `gate`, are as for `Residual`.
 
     Attributes:
         gate_bias: The initial b, under `gate`. Below zero, most of `x` is carried at first.
@@ -104,7 +115,7 @@ class Highway(Connection):
 
 @MODELS.register("shortcut")
 class Shortcut(Connection):
-    """`layer(x)` and `x` side by side, so that the next layer reads both (Gers et al. 2000)."""
+    """A layer's output and input side by side, so that the next reads both (Gers et al. 2000)."""
 
     def output_shape(self, feature_shape: Shape) -> Shape:
         *space, channels = super().output_shape(feature_shape)

@@ -37,11 +37,14 @@ class FeedForward(Model):
 
 @MODELS.register("dense")
 class Dense(FeedForward):
-    """`x @ kernel + bias`: the usual head, giving logits or regression outputs.
+    """An affine map of each step: the usual head, giving logits or regression outputs.
+
+        y = x @ kernel + bias
 
     Of a feature shape with several axes it maps the last, the channels.
 
     Attributes:
+        features: The width of the output.
         init_range: If set, the parameters start uniform within ± this, as in the early papers.
     """
 
@@ -70,6 +73,10 @@ class Embedding(FeedForward):
 
     A token outside `0..vocabulary - 1` raises, or gives NaN where it is traced and so cannot.
     Masked steps may hold any token.
+
+    Attributes:
+        vocabulary: The number of distinct tokens.
+        features: The width of each vector.
     """
 
     vocabulary: Count

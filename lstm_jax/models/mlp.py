@@ -21,7 +21,9 @@ MAX_DEPTH = 10_000
 
 @MODELS.register("mlp")
 class MLP(FeedForward):
-    """A `Dense` to `features`, and then `depth` layers of that width, each with h = φ(W x + b).
+    """A deep feed-forward network: plain, residual or Highway.
+
+    A `Dense` to `features` comes first, and then `depth` layers, each with h = φ(W x + b):
 
         none        y = h
         residual    y = x + h
@@ -32,6 +34,12 @@ class MLP(FeedForward):
     W starts orthogonal, times √2 for relu, which keeps the scale of the activations. So that the
     additive forms keep it too, a residual W starts `depth` times smaller, and b_t at -ln(depth).
     The layers' parameters are stacked under `layers`, and compile once whatever the depth.
+
+    Attributes:
+        features: The width of every layer, and of the output.
+        depth: The number of layers after the first `Dense`.
+        connection: The path around each layer, if any.
+        activation: φ, the nonlinearity of each layer.
     """
 
     features: Count

@@ -18,9 +18,10 @@ from lstm_jax.models.recurrent import as_model
 
 @MODELS.register("stack")
 class Stack(Model):
-    """Each layer reads the outputs of the one before. The state is the tuple of their states.
+    """Layers in sequence, each of which reads the outputs of the one before.
 
-    The parameters are under `embedding`, `layer_0`, `layer_1`, ..., `head` and `initial_state`.
+    The state is the tuple of their states. The parameters are under `embedding`, `layer_0`,
+    `layer_1`, ..., `head` and `initial_state`.
 
     Attributes:
         layers: Cells or models, lowest first.

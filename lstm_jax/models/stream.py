@@ -20,8 +20,11 @@ class Stream:
     `step` and `feed` each compile once, whatever the lengths. The first call fixes the batch shape.
 
     Args:
+        model: It must be causal.
+        params: Its weights.
         state: Where to start. By default, the model's initial state.
         block: `feed` works in pieces of this many steps, and pads the last.
+        backend: As for `unroll`.
 
     Attributes:
         state: The state so far, or None before the first input.

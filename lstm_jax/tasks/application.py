@@ -70,9 +70,12 @@ class Illustrated(Task):
 
 
 class Application(Task):
-    """Of the attributes below, only `read` is there in traced code.
+    """A task on a user's file, which also reports its results and applies to new files.
+
+    Of the attributes below, only `read` is there in traced code.
 
     Attributes:
+        read: What a file cannot say about itself, such as its encoding.
         fitted: Scalers and vocabularies, as JSON. A run saves them, and `load` keeps any it has.
         source: What `load` read, in the file's own terms.
         notes: What the user should know of how it was read.

@@ -46,7 +46,7 @@ class Bucketed(Application):
     `sample` and `held_out` give the longest. Training uses them all, through the functions below.
 
     Attributes:
-        buckets: The most buckets in a split. Each is compiled once.
+        buckets: The most groups of similar length in a split. Each is compiled once.
     """
 
     buckets: Annotated[int, Gt(0), Le(MAX_BUCKETS)] = dataclasses.field(default=4, kw_only=True)

@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     inputs: Array
     """`(batch, time, *features)`, or integer tokens `(batch, time)`."""
     targets: Any
+    """Whatever the task's `score` compares the predictions with."""
     scored: Array | None = None
     """Which targets count; all by default."""
     lengths: Array | None = None
@@ -39,7 +40,13 @@ class Batch(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """The score by which weights are selected, and the value at which the task is solved."""
+    """The score by which weights are selected, and the value at which the task is solved.
+
+    Attributes:
+        metric: One of the names that `Task.score` returns.
+        maximize: Whether higher is better.
+        solved: If set, a score this good or better solves the task.
+    """
 
     metric: str
     maximize: bool = False

@@ -29,7 +29,9 @@ class _Memory(NamedTuple):
 
 
 class EncoderDecoder(Settings):
-    """Predicts each target token y from those before it and from the encoder's outputs e.
+    """One model reads a sequence, and another writes one token by token.
+
+    Each target token y is predicted from those before it and from the encoder's outputs e:
 
         s = decoder([embedding(previous y), summary])
         context = Σ α e,  with α = attention(s, e)
@@ -41,9 +43,13 @@ class EncoderDecoder(Settings):
     Token 0 ends a target, and stands before its first token.
 
     Attributes:
-        encoder: For tokens, a `Stack` with an embedding.
+        encoder: Reads the source. For tokens, a `Stack` with an embedding.
+        decoder: Reads the target so far. It must be causal.
         vocabulary: The number of target tokens, with the end.
-        embedding: Their width.
+        embedding: The width into which target tokens are embedded.
+        attention: How s is matched with e: "additive" (Bahdanau, Cho and Bengio 2015),
+            "multiplicative" (Luong, Pham and Manning 2015), or None for no context.
+        upper: Any further layers of the decoder, which read the context too.
         reverse_source: Reads the source from its end (Sutskever, Vinyals and Le 2014).
         dropout: The rate on the embedding, on e, and before `upper` and the head.
     """

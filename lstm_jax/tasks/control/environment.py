@@ -16,7 +16,7 @@ MAX_TIME_LIMIT = 1_000_000
 
 
 class Environment(Task):
-    """One episode as pure functions, with no batch axis.
+    """A task that is played: one episode as pure functions, with no batch axis.
 
     Subclass it with annotated fields, and write `actions`, `reset`, `observe` and `step`.
 

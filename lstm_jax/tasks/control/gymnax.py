@@ -16,10 +16,13 @@ from lstm_jax.tasks.task import TASKS
 
 @TASKS.register("gymnax")
 class Gymnax(Environment):
-    """One of gymnax's by `name`. Observations are flattened, and continuous actions rescaled.
+    """Play one of gymnax's environments.
+
+    Observations are flattened, and continuous actions rescaled.
 
     Attributes:
-        time_limit: The environment's own applies, if that is lower.
+        name: As `gymnax.make` takes it, such as `CartPole-v1`.
+        time_limit: The steps after which an episode is cut off, or the environment's own if lower.
     """
 
     name: str

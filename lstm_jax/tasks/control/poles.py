@@ -23,7 +23,7 @@ class Pole(Environment):
     track or a pole falls. To last until the time limit is a success.
 
     Attributes:
-        velocities: Shows them too, so that a policy needs no memory.
+        velocities: Shows the velocities too, so that a policy needs no memory.
     """
 
     velocities: bool = False
@@ -74,7 +74,10 @@ class Pole(Environment):
 
 @TASKS.register("double-pole")
 class DoublePole(Pole):
-    """Poles of 1 m and 0.1 m side by side (Wieland 1991). The long one starts within ±4.5°."""
+    """Balance poles of 1 m and 0.1 m side by side on one cart (Wieland 1991).
+
+    The long one starts within ±4.5°. The rest is as for `Pole`.
+    """
 
     masses = 0.1, 0.01
     half_lengths = 0.5, 0.05

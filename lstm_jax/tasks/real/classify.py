@@ -45,6 +45,10 @@ class Classify(Indexed):
     Attributes:
         path: A `.ts` file, an `.npz` file, or a table with the columns `text` and `label`.
         test_path: A file of the same kind. Without one, the share `test` of `path` is held out.
+        validation: The share of the sequences of each label held out for validation.
+        test: The share held out for the test, unless there is a `test_path`.
+        text: A table's column of texts.
+        label: A table's column of labels.
         tokens: What one step of a text is. Words are in lower case.
         flatten: Whether each step's array becomes a vector. For `conv_lstm` it must not.
         max_length: A longer sequence is cut to its start.

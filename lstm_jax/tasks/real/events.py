@@ -49,8 +49,13 @@ class Events(Indexed):
 
     Attributes:
         path: A table. Without one, the log is of generated hospital stays.
+        case: The column that says which case an event belongs to.
+        event: The column that names the event.
+        time: The column of times, or several such as a date and an hour.
         gaps: How the last input gives the time since the event before: as that logarithm, in
             that unit, or not at all.
+        validation: The share of the cases held out for validation.
+        test: The share held out for the test.
         max_length: Only the last so many events of a case are read.
     """
 

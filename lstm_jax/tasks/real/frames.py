@@ -35,7 +35,11 @@ class Frames(Indexed):
 
     Attributes:
         path: An `.npz` file. Without one, the clips are of generated moving digits.
+        context: The frames that the model reads.
+        horizon: The frames after those, which it predicts.
         patch: Each square of so many pixels a side becomes one place with more channels.
+        validation: The share of the clips, or of a single film, held out for validation.
+        test: The share held out for the test.
     """
 
     path: str | None = None

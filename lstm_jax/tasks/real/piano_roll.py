@@ -37,7 +37,8 @@ class PianoRoll(Application):
         path: A JSON file of pieces, or a folder of MIDI files.
         window: The frames in a training sequence.
         frames_per_beat: The grid on which MIDI files are read and written.
-        validation, test: Shares of the pieces, unless the file has its own splits.
+        validation: The share of the pieces held out for validation.
+        test: The share held out for the test. A file's own splits override both.
     """
 
     path: str

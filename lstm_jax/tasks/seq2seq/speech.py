@@ -32,7 +32,9 @@ class Speech(Transcribe):
 
     Attributes:
         audio: The column of paths, which start from the table's folder.
-        speaker: A column. Only the recordings of one speaker are then joined.
+        speaker: The column of speakers. Only the recordings of one speaker are then joined.
+        sample_rate: In hertz. Every recording is resampled to it.
+        mels: The number of mel bands in a frame.
         time_masking: The share of stretches of 50 ms that training silences (Park et al. 2019).
         band_masking: Training hides two ranges of bands, each of up to this share of them.
     """
@@ -92,7 +94,11 @@ class Speech(Transcribe):
 
 @TASKS.register("spoken-digits")
 class SpokenDigits(Speech):
-    """`speech` on the Free Spoken Digit Dataset (Jackson et al. 2016), with its own test split."""
+    """`speech` on the Free Spoken Digit Dataset (Jackson et al. 2016), with its own test split.
+
+    Attributes:
+        path: The folder of the dataset's recordings.
+    """
 
     path: str = "fsdd/recordings"
     sample_rate: Annotated[int, Ge(4000), Le(48_000)] = 8000

@@ -35,11 +35,15 @@ MAX_LABELS = 4000
 
 
 class Transcribe(Bucketed):
-    """An example is one recording, or several of them end to end.
+    """Write the text of an example, which is one recording or several of them end to end.
 
     Attributes:
+        path: The file of recordings and their transcripts.
         test_path: A file of the same kind. Without one, the share `test` of `path` is held out.
+        validation: The share of the recordings held out for validation.
+        test: The share held out for the test, unless there is a `test_path`.
         text: The column of transcripts.
+        tokens: What one label of a transcript is.
         join_up_to: The most recordings in an example. They are drawn from its own split.
         stack: How many frames the model takes in one step.
         beam: The width of the prefix search, or None for greedy decoding.

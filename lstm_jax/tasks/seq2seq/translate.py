@@ -36,10 +36,15 @@ class Translate(Bucketed):
     """Turn one line of text into another, learnt from tab-separated pairs.
 
     Attributes:
+        path: A file with a source and its target on each line.
         test_path: More pairs. Without it, the share `test` of the sources is held out.
-        target_tokens: By default, `tokens`.
+        validation: The share of the different sources held out for validation.
+        test: The share held out for the test, unless there is a `test_path`.
+        tokens: What one step of a source is.
+        target_tokens: What one step of a target is. By default, `tokens`.
         max_length: The most tokens on either side. A longer line is refused.
-        beam, length_penalty: Those of the search.
+        beam: The width of the search.
+        length_penalty: The search divides a log-probability by the length to this power.
     """
 
     path: str

@@ -17,6 +17,9 @@ class Adding(Task):
 
     Channel 0 is uniform in [0, 1). Channel 1 marks one step in each half. The sum of the marked
     values is due at the last step. Always answering 1 scores a mean squared error of 1/6.
+
+    Attributes:
+        length: The number of steps in a sequence.
     """
 
     length: Annotated[int, Ge(2)] = 1000

@@ -19,6 +19,10 @@ class Bouncing(Task):
 
     Frames are `(size, size, 1)`. One frame does not show the direction, so the first prediction
     is not scored. The baseline repeats the frame that it was given.
+
+    Attributes:
+        size: The pixels along each side of a frame.
+        length: The number of frames in a sequence.
     """
 
     size: Annotated[int, Ge(4)] = 12

@@ -79,6 +79,9 @@ class VariableCopy(Copy):
     """Repeat a string whenever the signal comes (Henaff, Szlam and LeCun 2016).
 
     The delay is uniform from 1 to `delay`, so counting steps does not help.
+
+    Attributes:
+        delay: The most steps from the last item to the signal.
     """
 
     def _delays(self, key: PRNGKeyArray, batch_size: int) -> Array:

@@ -19,6 +19,9 @@ class Fading(Task):
     Channel 0 is a standard normal value. Channel 1 is the time since the event before, which is
     exponential with mean 10. A gap Δ multiplies the sum by exp(-Δ / 10). The baseline is the best
     that can be done without reading the gaps, which is to halve the sum at every event.
+
+    Attributes:
+        length: The number of events in a sequence.
     """
 
     length: Count = 20

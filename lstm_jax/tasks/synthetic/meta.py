@@ -26,6 +26,10 @@ class Meta(Illustrated):
 
         quadratic     0.5 + 0.05 (a x₁² + b x₂² + c x₁ x₂ + d x₁ + e x₂ + f), so within 0.2 to 0.8
         semi-linear   (1 + tanh(a x₁ + b x₂ + c)) / 2
+
+    Attributes:
+        family: The kind of function that F is.
+        length: The number of examples of each function.
     """
 
     family: Literal["quadratic", "semi-linear"] = "quadratic"

@@ -17,10 +17,9 @@ _SHOWN = 730
 class Regress(Windowed):
     """Predict columns of a table from the inputs so far, and never from their own past.
 
-    `context` rows warm the state up, and the `horizon` rows after them are scored.
-
     Attributes:
         inputs: The driving columns.
+        horizon: The rows that are scored, after `context` rows have warmed the state up.
     """
 
     inputs: Names = ()

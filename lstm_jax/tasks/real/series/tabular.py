@@ -24,7 +24,13 @@ Names = str | tuple[str, ...]
 
 
 class Join(Settings):
-    """A second file, which has some of the columns. Its rows are matched by time, and by `id`."""
+    """A second file, which has some of the columns. Its rows are matched by time, and by `id`.
+
+    Attributes:
+        path: The file.
+        time: Its column of times, or several.
+        columns: Those to take from it. Another setting must give each its role.
+    """
 
     path: str
     time: Names
@@ -46,10 +52,12 @@ class Tabular(Application):
 
     Attributes:
         path: A file, or several, each of which is then one series.
-        time: Its column, or several such as a date and an hour.
+        time: The column of times, or several such as a date and an hour.
+        target: The column to predict, or several.
         id: The column that tells the series in a file apart.
         static: Columns that describe a series. The first value of each counts.
         reference: For each target, a column of some other model's predictions, to score as well.
+        join: A second file, which has some of the columns.
         calendar: Whether the model is told the time of day, week and year.
         uneven: Takes the rows as they come, with the gap as the last input.
     """

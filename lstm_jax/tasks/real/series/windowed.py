@@ -46,10 +46,14 @@ class Windowed(Tabular):
     """Predicts `horizon` rows after reading `context` rows.
 
     Attributes:
+        context: The rows that the model reads first.
+        horizon: The rows after those, which it predicts.
         patch: How many rows the model takes in one step.
         quantiles: Those to predict, besides the mean.
-        train_until, validate_until, test_until: The end of each split, as a share of the times,
-            or as the last day, month or year in it.
+        train_until: The end of the training split, as a share of the times, or as the last day,
+            month or year in it.
+        validate_until: The end of the validation split, in the same terms.
+        test_until: The end of the test split, in the same terms. Later rows are not used.
         trivial: The baseline whose scores have the model's own names.
         without: What follows for a series that has no row in a split.
     """

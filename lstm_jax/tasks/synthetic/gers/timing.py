@@ -23,6 +23,7 @@ class Spikes(Stream):
     A training stream has about 100 of them, and a held-out one at least 1,000.
 
     Attributes:
+        interval: The least number of steps from one spike to the next.
         delays: Each delay is uniform from 0 to one less than this.
     """
 
@@ -88,6 +89,10 @@ class Rhythm(Stream):
 
     The output unit is linear. A training stream has 100 periods, and a held-out one 1,000. Nothing
     is random, so validation and test are the same.
+
+    Attributes:
+        wave: The shape of the wave.
+        period: The number of steps in one cycle.
     """
 
     wave: Literal["cosine", "triangle", "square"] = "cosine"
