@@ -3,9 +3,12 @@
 import functools
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lstm_jax.data.checks import LARGEST
 
 MAX_SECONDS = 120
 MAX_SAMPLE_RATE = 384_000
@@ -13,6 +16,7 @@ MAX_CHANNELS = 32
 WINDOW_SECONDS, HOP_SECONDS = 0.025, 0.01
 # An MP3's length may be an estimate, and a WAV written to a pipe states the largest that it can.
 _LEAST_SHARE, _UNKNOWN_SIZE = 0.9, 0x7FFF_0000
+_BLOCK_SAMPLES = 2**24
 _LEAST_POWER = 1e-10
 # Slaney's mel scale is linear up to 1 kHz, which is 15 mels, and logarithmic above.
 _KNEE_HERTZ, _KNEE_MELS, _MELS_PER_NAT = 1000, 15, 27 / np.log(6.4)
@@ -33,18 +37,27 @@ def read_audio(path: Path, sample_rate: int) -> NDArray[np.float32]:
                 )
             if (seconds := file.frames / file.samplerate) > MAX_SECONDS:
                 raise ValueError(f"{path} lasts {seconds:.0f} s; the limit is {MAX_SECONDS} s")
-            samples, rate = file.read(dtype="float32", always_2d=True), file.samplerate
+            samples, rate = _mono(file, path), file.samplerate
             if len(samples) < _LEAST_SHARE * file.frames or _lacks_bytes(file.extra_info):
                 raise ValueError(f"{path} is cut off: it has less sound than its header states")
     except soundfile.LibsndfileError as error:
         raise ValueError(
             f"{path} is damaged, or is not WAV, FLAC, Ogg or MP3: {error.error_string}"
         ) from error
-    if not np.isfinite(samples).all():
-        raise ValueError(f"{path} has samples that are not finite")
     if len(samples) < WINDOW_SECONDS * rate or not samples.any():
         raise ValueError(f"{path} is empty: it is silent, or shorter than {WINDOW_SECONDS} s")
-    return resample_poly(samples.mean(1), sample_rate, rate)
+    return resample_poly(samples, sample_rate, rate)
+
+
+def _mono(file: Any, path: Path) -> NDArray[np.float32]:
+    """Block by block, since all channels at once can take 6 GB within the limits."""
+    means, frames = [np.zeros(0, np.float32)], _BLOCK_SAMPLES // file.channels
+    for _ in range(0, file.frames, frames):
+        block = file.read(frames, "float32", always_2d=True)
+        if not (np.isfinite(block).all() and np.abs(block).max(initial=0) <= LARGEST):
+            raise ValueError(f"{path} has samples that are not finite, or beyond {LARGEST:g}")
+        means.append(block.mean(1))
+    return np.concatenate(means)
 
 
 def _lacks_bytes(log: str) -> bool:

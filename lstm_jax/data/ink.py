@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from lstm_jax.data.checks import LARGEST, check_size
 from lstm_jax.data.table import Reading, labels, numbers, read_table
-from lstm_jax.data.text import MAX_TEXT_BYTES, read_text
+from lstm_jax.data.text import MAX_TEXT_BYTES, read_stream, read_text
 from lstm_jax.data.tokens import plain
 
 _UNIPEN_SUFFIXES = (".z", ".dat", ".unipen")
-_SEGMENT = re.compile(r'\s*\S+\s+(\d+)(?:-(\d+))?(?:\s+[^\s"]+)?(?:\s+"(.*)")?\s*')
+_SEGMENT = re.compile(r'\s*\S+\s+(\d{1,9})(?:-(\d{1,9}))?(?:\s+[^\s"]+)?(?:\s+"(.*)")?\s*')
 
 
 class Ink(NamedTuple):
@@ -29,9 +31,7 @@ def read_ink(path: Path, reading: Reading, text: str | None, notes: list[str]) -
     """`text` names a table's column of transcripts. Without it, none are needed."""
     if path.suffix.lower() not in _UNIPEN_SUFFIXES:
         return list(_from_table(path, reading, text, notes))
-    content = (
-        _uncompressed(path) if path.suffix.lower() == ".z" else read_text(path, reading.encoding)
-    )
+    content = (_uncompressed if path.suffix.lower() == ".z" else read_text)(path, reading.encoding)
     if not (inks := list(_from_unipen(path, content))):
         raise ValueError(f"{path} is not a UNIPEN file: it has no .SEGMENT")
     return inks
@@ -65,7 +65,8 @@ def _from_unipen(path: Path, content: str) -> Iterator[Ink]:
             if keyword == ".COORD":
                 columns = [body.split().index(axis) for axis in "XY"]
             elif keyword == ".PEN_DOWN" and body:
-                components.append(np.loadtxt(body.splitlines(), usecols=columns, ndmin=2))
+                with warnings.catch_warnings(action="ignore"):  # Of a block of comments alone.
+                    components.append(np.loadtxt(body.splitlines(), usecols=columns, ndmin=2))
             elif keyword == ".PEN_UP" and body:
                 components.append(None)
             elif keyword == ".SEGMENT":
@@ -78,7 +79,8 @@ def _from_unipen(path: Path, content: str) -> Iterator[Ink]:
             raise ValueError(f'{place}: expected a segment such as .SEGMENT WORD 3-5 OK "text"')
         first, last = int(segment[1]), int(segment[2] or segment[1])
         strokes = [stroke for stroke in components[first : last + 1] if stroke is not None]
-        if last >= len(components) or not strokes or not np.isfinite(np.vstack(strokes)).all():
+        sound = all(stroke.size and np.abs(stroke).max() <= LARGEST for stroke in strokes)
+        if last >= len(components) or not strokes or not sound:
             raise ValueError(f"{place}: the segment's strokes are missing or damaged")
         if not used.isdisjoint(range(first, last + 1)):
             raise ValueError(
@@ -91,17 +93,17 @@ def _from_unipen(path: Path, content: str) -> Iterator[Ink]:
 
 class _Limited(io.BytesIO):
     def write(self, piece: Any) -> int:
-        if self.tell() > MAX_TEXT_BYTES:
-            raise ValueError(f"it holds more than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
+        check_size("it", self.tell(), MAX_TEXT_BYTES, "holds more")
         return super().write(piece)
 
 
-def _uncompressed(path: Path) -> str:
+def _uncompressed(path: Path, encoding: str) -> str:
     import ncompress  # type: ignore[import-untyped]
 
-    try:
-        with path.open("rb") as file, _Limited() as content:
+    with path.open("rb") as file, _Limited() as content:
+        try:
             ncompress.decompress(file, content)
-            return content.getvalue().decode()
-    except ValueError as error:
-        raise ValueError(f"cannot uncompress {path}: {error}") from error
+        except ValueError as error:
+            raise ValueError(f"cannot uncompress {path}: {error}") from error
+        content.seek(0)
+        return read_stream(content, str(path), encoding)

@@ -10,10 +10,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lstm_jax.data.checks import check_size
 from lstm_jax.data.location import find_data
 
 MAX_IDX_BYTES = 2**30
 _UNSIGNED_BYTES = b"\0\0\x08"
+_MOST_AXES = 64
 _PREFIXES = {"train": "train", "test": "t10k"}
 
 
@@ -42,11 +44,10 @@ def read_idx(path: Path) -> NDArray[np.uint8]:
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             magic = file.read(4)
-            if magic[:-1] != _UNSIGNED_BYTES:
+            if magic[:-1] != _UNSIGNED_BYTES or magic[-1] > _MOST_AXES:
                 raise ValueError(f"{path} is not an IDX file of unsigned bytes")
             shape = struct.unpack(f">{magic[-1]}I", file.read(4 * magic[-1]))
-            if math.prod(shape) > MAX_IDX_BYTES:
-                raise ValueError(f"{path} is larger than the limit of {MAX_IDX_BYTES // 2**20} MiB")
+            check_size(path, math.prod(shape), MAX_IDX_BYTES)
             content = file.read(math.prod(shape) + 1)
     except (gzip.BadGzipFile, EOFError, struct.error, zlib.error) as error:
         raise ValueError(f"{path} is damaged: {error}") from error

@@ -1,7 +1,10 @@
 """Piano rolls, `(time, 88)`, from JSON and MIDI files, and back to MIDI."""
 
+import heapq
 import io
+import itertools
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +12,7 @@ import mido  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import NDArray
 
+from lstm_jax.data.checks import check_size, parsing
 from lstm_jax.data.text import read_text
 
 Roll = NDArray[np.bool_]
@@ -18,14 +22,18 @@ MAX_FRAMES = 100_000
 MAX_MIDI_BYTES = 16 * 2**20
 MIDI_SUFFIXES = (".mid", ".midi")
 _DRUMS = 9
+_LAST_TICK = 2**53
+# Such bytes each say that a number goes on, and mido takes quadratic time to follow them.
+_ENDLESS_NUMBER = re.compile(rb"(?<![\x80-\xff])[\x80-\xff]{4096}")
 _SPLIT_NAMES = {"train": "training", "valid": "validation"}
 
 
 def read_pieces(path: Path) -> dict[str, list[Roll]] | list[Roll]:
     """A JSON list of pieces, or one for each split. A piece lists each frame's MIDI notes."""
+    text = read_text(path)
     try:
-        content = json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not JSON: {error}") from error
     if not isinstance(content, dict):
         return _rolls(content, str(path))
@@ -38,19 +46,20 @@ def read_pieces(path: Path) -> dict[str, list[Roll]] | list[Roll]:
 
 def read_midi(path: Path, frames_per_beat: int) -> Roll:
     """Every note but the drums. One beyond the piano moves by octaves until it is on it."""
-    if path.stat().st_size > MAX_MIDI_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MAX_MIDI_BYTES // 2**20} MiB")
-    try:
-        file = mido.MidiFile(path, clip=True)
-    except (OSError, EOFError, ValueError, LookupError, mido.KeySignatureError) as error:
-        raise ValueError(f"{path} is damaged, or is no MIDI file: {error}") from error
+    check_size(path, path.stat().st_size, MAX_MIDI_BYTES)
+    content = path.read_bytes()
+    with parsing(path, "MIDI file"):
+        if _ENDLESS_NUMBER.search(content):
+            raise ValueError("a number in it has no end")
+        file = mido.MidiFile(file=io.BytesIO(content), clip=True)
     if file.ticks_per_beat <= 0:
         raise ValueError(f"{path} is timed in film frames, not in beats")
+    # mido's own merge_tracks copies and checks every message three times.
+    timed = (zip(itertools.accumulate(m.time for m in t), t, strict=True) for t in file.tracks)
     sounding: dict[tuple[int, int], int] = {}
-    tick, frame, notes = 0, 0, []
-    for message in mido.merge_tracks(file.tracks):
-        tick += message.time
-        frame = int(tick * frames_per_beat / file.ticks_per_beat + 0.5)
+    frame, notes = 0, []
+    for tick, message in heapq.merge(*timed, key=lambda pair: pair[0]):
+        frame = int(min(tick, _LAST_TICK) * frames_per_beat / file.ticks_per_beat + 0.5)
         if message.type in ("note_on", "note_off") and message.channel != _DRUMS:
             voice = message.channel, message.note
             if voice in sounding:

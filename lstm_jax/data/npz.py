@@ -1,29 +1,32 @@
 """Arrays from `.npz` files. Nothing is unpickled."""
 
-import zipfile
-import zlib
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+
+from lstm_jax.data.checks import LARGEST, check_zip, parsing
 
 MAX_BYTES = 2**32
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:
     """Every array, by its name in lower case."""
+    check_zip(path, ".npz file", MAX_BYTES)
     try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size <= MAX_BYTES:
-            with np.load(path, allow_pickle=False) as file:
-                return {name.lower(): np.asarray(file[name]) for name in file.files}
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-        if "pickle" in str(error):
+        with (
+            parsing(path, ".npz file"),
+            warnings.catch_warnings(action="ignore"),  # Of a header's old spelling.
+            path.open("rb") as stream,
+            np.lib.npyio.NpzFile(stream, allow_pickle=False) as file,
+        ):
+            return {name.lower(): np.asarray(file[name]) for name in file.files}
+    except ValueError as error:
+        if "Object arrays" in str(error):
             problem = "holds Python objects; save plain arrays, padded to one length"
             raise ValueError(f"{path} {problem}") from error
-        raise ValueError(f"{path} is damaged, or is no .npz file: {error}") from error
-    raise ValueError(f"{path} unpacks to more than the limit of {MAX_BYTES // 2**30} GiB")
+        raise
 
 
 def numbers_in(arrays: dict[str, np.ndarray], names: Sequence[str], path: Path) -> np.ndarray:
@@ -31,7 +34,7 @@ def numbers_in(arrays: dict[str, np.ndarray], names: Sequence[str], path: Path) 
     array = next(iter(arrays.values())) if len(arrays) == 1 else named(arrays, names, path)
     if array.dtype.kind not in "biuf" or not array.size:
         raise ValueError(f"{path}: expected numbers; got {array.dtype} of shape {array.shape}")
-    if array.dtype.kind == "f" and (huge := np.abs(array) > np.float64(1e30)).any():
+    if array.dtype.kind == "f" and (huge := np.abs(array) > LARGEST).any():
         place = tuple(map(int, np.unravel_index(huge.argmax(), array.shape)))
         raise ValueError(f"{path} holds {array[place]} at {place}; write NaN for a missing value")
     return array

@@ -11,7 +11,7 @@ from lstm_jax.data.text import read_text
 from lstm_jax.data.tokens import plain
 
 _HEADERS = [("source", "target"), ("src", "tgt"), ("src", "trg"), ("input", "output")]
-_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _ENTRY = re.compile(r"(\S+?)(?:\(\d+\))?\s+(.*?)(?:\s#.*)?")
 _MOST_ABOVE = 100
 _Lines = list[tuple[int, str]]

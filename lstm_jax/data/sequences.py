@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lstm_jax.data.checks import LARGEST, parsing
 from lstm_jax.data.npz import named, numbers_in, read_npz
 from lstm_jax.data.text import read_text
 
@@ -69,20 +70,22 @@ def read_arrays(path: Path) -> Sequences:
     if x.ndim < 2:
         raise ValueError(f"{path}: expected x of shape (sequence, time, ...); got {x.shape}")
     x = x[..., None] if x.ndim == 2 else x
-    lengths = arrays.get("lengths", _unpadded_lengths(x))
-    if lengths.shape != x.shape[:1] or not np.isin(lengths, np.arange(x.shape[1]) + 1).all():
+    lengths = arrays["lengths"] if "lengths" in arrays else _unpadded_lengths(x)
+    counts = lengths.dtype.kind in "iuf" and lengths.shape == x.shape[:1]
+    if not counts or not np.isin(lengths, np.arange(x.shape[1]) + 1).all():
         raise ValueError(
             f"{path}: each of its {len(x)} sequences needs a length of 1 to {x.shape[1]}"
         )
     labels = None
     if arrays.keys() & {"y", "labels"}:
         y = named(arrays, ("y", "labels"), path)
-        if y.shape not in ((len(x),), (len(x), 1)) or (y != y).any():
+        if y.shape not in ((len(x),), (len(x), 1)) or y.dtype.kind == "V" or (y != y).any():
             raise ValueError(
                 f"{path}: y needs one label, and no NaN, for each of {len(x)} sequences"
             )
-        whole = y.dtype.kind == "f" and (y == y.round()).all()
-        labels = (y.astype(int) if whole else y).astype(str).ravel().tolist()
+        whole = y.dtype.kind == "f" and (np.abs(y) < np.float64(2**63)).all() and (y % 1 == 0).all()
+        with parsing(path, ".npz file with labels of text or numbers"):
+            labels = (y.astype(int) if whole else y).astype(str).ravel().tolist()
     return Sequences(x[np.arange(x.shape[1]) < lengths[:, None]], lengths.astype(np.int32), labels)
 
 
@@ -90,12 +93,12 @@ def _channels(channels: list[str]) -> NDArray[np.float64]:
     values = [np.array(channel.replace("?", "nan").split(","), float) for channel in channels]
     if len({len(channel) for channel in values}) > 1:
         raise ValueError("its channels differ in length")
-    if np.isinf(values).any():
-        raise ValueError("it holds infinity; write ? for a missing value")
+    if (np.abs(values) > LARGEST).any():
+        raise ValueError(f"it holds a number beyond {LARGEST:g}; write ? for a missing value")
     return np.stack(values, axis=1)
 
 
 def _unpadded_lengths(x: np.ndarray) -> NDArray[np.int64]:
     """Steps at the end that are all NaN are padding."""
     present = (x == x).reshape(*x.shape[:2], -1).any(axis=2)
-    return (present * np.arange(1, x.shape[1] + 1)).max(axis=1)
+    return (x.shape[1] - present[:, ::-1].argmax(axis=1)) * present.any(axis=1)

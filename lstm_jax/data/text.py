@@ -8,6 +8,8 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from lstm_jax.data.checks import check_size
+
 MAX_TEXT_BYTES = 128 * 2**20
 
 
@@ -19,8 +21,8 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
 
 def read_stream(stream: BinaryIO, name: str, encoding: str) -> str:
     """As `read_text`, with a `name` for messages."""
-    if len(content := stream.read(MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
-        raise ValueError(f"{name} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
+    content = stream.read(MAX_TEXT_BYTES + 1)
+    check_size(name, len(content), MAX_TEXT_BYTES)
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
     except LookupError as error:

@@ -8,18 +8,19 @@ import io
 import itertools
 import re
 import warnings
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lstm_jax.data.checks import check_zip, parsing
 from lstm_jax.data.table.table import Reading, option
 
 HEAD_ROWS = 100
 MAX_BYTES = 2**31
-_HEAD_CHARACTERS = 2**22
+MAX_LINE = 2**22
+_SHEET_ROWS = 2**20
+_WORKBOOK = ".xlsx workbook"
 # Spaces come last, since they also divide the words of a title.
 _SEPARATORS = ",;\t| "
 NO_SEPARATOR = "\x1f"
@@ -40,7 +41,7 @@ def text_grids(path: Path, reading: Reading) -> Iterator[Iterable[Grid]]:
     advice = f"{path} is not {reading.encoding} text; set {option('encoding')}, such as to cp1252"
     try:
         with _opened(path, reading) as file:
-            start = file.read(_HEAD_CHARACTERS)
+            start = file.read(MAX_LINE)
         if "\0" in start:
             raise UnicodeError
         if not start.strip():
@@ -58,7 +59,7 @@ def delimited_rows(path: Path, separator: str, reading: Reading) -> Iterator[lis
     with _opened(path, reading) as file:
         done = 0
         try:
-            for row in _split(file, separator, reading, strict=True):
+            for row in _split(_lines(file, path), separator, reading, strict=True):
                 done += 1
                 yield row
         except csv.Error as error:
@@ -73,22 +74,18 @@ def sheet_grids(path: Path, reading: Reading) -> Iterator[Iterable[Grid]]:
     """A grid for each sheet. A formula gives the value that was saved with it."""
     import openpyxl  # Slow to import.
 
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise ValueError(f"{path} unpacks to more than the limit of 2 GiB")
-        with warnings.catch_warnings(action="ignore"):  # Of styles, which are not read.
-            book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-            wanted = reading.sheet and reading.sheet.casefold()
-            sheets = [s for s in book.worksheets if wanted in (None, s.title.casefold())]
-            with contextlib.closing(book):
-                if not sheets:
-                    known = ", ".join(book.sheetnames)
-                    raise ValueError(f"{path} has no sheet {reading.sheet!r}; it has {known}")
-                readers = (partial(_sheet_rows, sheet) for sheet in sheets)
-                yield (Grid(None, list(itertools.islice(r(), HEAD_ROWS)), r) for r in readers)
-    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:
-        raise ValueError(f"{path} is damaged, or is no .xlsx workbook: {error}") from error
+    check_zip(path, _WORKBOOK, MAX_BYTES)
+    # The warnings are of styles, which are not read.
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        with parsing(path, _WORKBOOK):
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        wanted = reading.sheet and reading.sheet.casefold()
+        sheets = [s for s in book.worksheets if wanted in (None, s.title.casefold())]
+        if wanted is not None and not sheets:
+            known = ", ".join(book.sheetnames)
+            raise ValueError(f"{path} has no sheet {reading.sheet!r}; it has {known}")
+        readers = (partial(_sheet_rows, path, sheet) for sheet in sheets)
+        yield (Grid(None, list(itertools.islice(r(), HEAD_ROWS)), r) for r in readers)
 
 
 def _opened(path: Path, reading: Reading) -> Any:
@@ -97,6 +94,13 @@ def _opened(path: Path, reading: Reading) -> Any:
         return path.open(encoding="utf-8-sig" if marked else reading.encoding)
     except LookupError as error:
         raise ValueError(f"unknown text encoding {reading.encoding!r}") from error
+
+
+def _lines(file: Any, path: Path) -> Iterator[str]:
+    while line := file.readline(MAX_LINE + 1):
+        if len(line) > MAX_LINE:
+            raise ValueError(f"{path} has a line of more than the limit of {MAX_LINE:,} characters")
+        yield line
 
 
 def _split(lines: Iterable[str], separator: str, reading: Reading, strict: bool) -> Any:
@@ -116,10 +120,13 @@ def _head(start: str, separator: str, reading: Reading) -> list[list[str]]:
     return head
 
 
-def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
+def _sheet_rows(path: Path, sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # Some programs write wrong ones.
-    for row in sheet.iter_rows(values_only=True):
-        yield [_as_text(cell) for cell in row]
+    with parsing(path, _WORKBOOK):
+        for index, row in enumerate(sheet.iter_rows(values_only=True)):
+            if index == _SHEET_ROWS:  # openpyxl makes up every row before a number that it meets.
+                raise ValueError(f"a sheet cannot have more than {_SHEET_ROWS:,} rows")
+            yield [_as_text(cell) for cell in row]
 
 
 def _as_text(cell: object) -> str:

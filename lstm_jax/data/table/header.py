@@ -48,7 +48,9 @@ def places(
         if matches and (name in names or matches[0] not in found.values()):
             found[name] = matches[0]
     if len(set(found.values())) < len(found):
-        raise ValueError(f"a column is named twice, in different spellings: {', '.join(found)}")
+        raise ValueError(
+            f"a column of {path} is named twice, in different spellings: {', '.join(found)}"
+        )
     return found
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lstm_jax.data.checks import LARGEST
 from lstm_jax.data.table.table import Decimal, Table, as_tuple, option
 
-LARGEST = 1e30
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
 _TIDY = r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?"
 _UNITS = "$€£¥₹%"
@@ -62,7 +62,8 @@ def _fits(cells: pd.Series, decimal: Decimal) -> NDArray[np.bool_]:
     thousands = rf"[1-9]\d{{0,2}}(({grouping}|[ '])\d{{3}})+"
     lakhs = r"[1-9]\d?(,\d\d)+,\d{3}|" * (decimal == "point")
     pattern = rf"[-+]?(({lakhs}{thousands}|\d+)({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?"
-    return cells.str.fullmatch(pattern).to_numpy(bool)
+    # Python's \d also takes the digits of other scripts, which Arrow cannot convert.
+    return cells.str.fullmatch(pattern.replace(r"\d", "[0-9]")).to_numpy(bool)
 
 
 def _shown_mark(cells: pd.Series) -> Decimal | None:

@@ -5,11 +5,13 @@ import itertools
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa  # type: ignore[import-untyped]
 
+from lstm_jax.data.checks import check_size, parsing
 from lstm_jax.data.table import formats
 from lstm_jax.data.table.formats import MAX_BYTES, Grid
 from lstm_jax.data.table.header import find_header, places
@@ -39,8 +41,7 @@ def read_table(
     suffix = path.suffix.lower()
     if suffix in _UNREAD:
         raise ValueError(f"{path} is a {suffix} file; save it as CSV, .xlsx or Parquet")
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is larger than the limit of 2 GiB")
+    check_size(path, path.stat().st_size, MAX_BYTES)
     if suffix in (".parquet", ".pq"):
         table = _parquet(path, names, optional, reading)
     else:
@@ -78,45 +79,68 @@ def _rows(
 def _chunks(path: Path, grid: Grid, index: int, columns: dict[str, int]) -> Iterator[pd.DataFrame]:
     header = grid.head[index]
     named = max(place for place, cell in enumerate(header, 1) if cell.strip())
-    rows = itertools.islice(enumerate(grid.rows(), 1), index + 1, None)
-    filled = ((number, row) for number, row in rows if "".join(row).strip())
+    rows, size = itertools.islice(enumerate(grid.rows(), 1), index + 1, None), 0
     for count in itertools.count(0, _CHUNK_ROWS):
-        chunk = list(itertools.islice(filled, _CHUNK_ROWS))
-        _check_rows(path, count + len(chunk))
-        cells = pd.DataFrame(
-            {
-                name: [row[place].strip() if place < len(row) else "" for _, row in chunk]
-                for name, place in columns.items()
-            },
-            np.array([number for number, _ in chunk], np.int64),
-            dtype="str",
-        )
+        texts: dict[str, list[str]] = {name: [] for name in columns}
+        numbers, ragged, seen = [], [], 0
+        for number, row in itertools.islice(rows, _CHUNK_ROWS):
+            seen += 1
+            if any(map(str.strip, row)):
+                numbers.append(number)
+                ragged.append(len(row) < named or any(map(str.strip, row[len(header) :])))
+                for name, place in columns.items():
+                    texts[name].append(row[place].strip() if place < len(row) else "")
+        _check_rows(path, count + seen)
+        # A workbook stores a text once, however many cells show it.
+        size += sum(sum(map(len, column)) for column in texts.values())
+        check_size(path, size, MAX_BYTES, "unpacks to more")
+        cells = pd.DataFrame(texts, np.array(numbers, np.int64), dtype="str")
         if grid.separator is not None:
-            cells[_RAGGED] = np.array(
-                [len(row) < named or any(map(str.strip, row[len(header) :])) for _, row in chunk],
-                bool,
-            )
+            cells[_RAGGED] = np.array(ragged, bool)
         yield cells
-        if len(chunk) < _CHUNK_ROWS:
+        if seen < _CHUNK_ROWS:
             return
 
 
 def _parquet(path: Path, names: Sequence[str], optional: Sequence[str], reading: Reading) -> Table:
     from pyarrow import parquet
 
-    try:
-        with parquet.ParquetFile(path) as file:
-            _check_rows(path, file.metadata.num_rows)
-            header = file.schema_arrow.names
-            texts = {
-                name: file.read([header[place]]).column(0).cast(pa.large_string()).fill_null("")
-                for name, place in places(path, header, names, optional).items()
-            }
-    except pa.ArrowException as error:
-        raise ValueError(f"{path} is damaged, or is no Parquet table of values: {error}") from error
-    cells = pd.DataFrame({name: pd.Series(t, dtype="str").str.strip() for name, t in texts.items()})
+    parsed = functools.partial(parsing, path, "Parquet table of values")
+    with path.open("rb") as stream:
+        with parsed():
+            about = parquet.read_metadata(stream)
+            header = about.schema.to_arrow_schema().names
+        columns = places(path, header, names, optional)
+        wanted = [header[place] for place in columns.values()]
+        with parsed():
+            groups = [about.row_group(index) for index in range(about.num_row_groups)]
+            parts = (group.column(i) for group in groups for i in range(group.num_columns))
+            size = sum(p.total_uncompressed_size for p in parts if p.path_in_schema in wanted)
+            # Texts stay in their dictionaries until it is known how much they would take.
+            file = parquet.ParquetFile(stream, read_dictionary=wanted)
+        _check_rows(path, max(about.num_rows, sum(group.num_rows for group in groups)))
+        check_size(path, size, MAX_BYTES, "unpacks to more")
+        with parsed():
+            stored = file.read(wanted).select(wanted)
+            stored.validate(full=True)
+            size = sum(_text_bytes(chunk) for column in stored for chunk in column.chunks)
+    check_size(path, size, MAX_BYTES, "unpacks to more")
+    with parsed():
+        texts = (column.cast(pa.large_string()).fill_null("") for column in stored)
+        cells = pd.DataFrame(
+            {n: pd.Series(t, dtype="str").str.strip() for n, t in zip(columns, texts, strict=True)}
+        )
     cells.index += 1
     return Table(path, cells[(cells != "").any(axis=1)], reading, None, pd.Series(dtype="str"), [])
+
+
+def _text_bytes(chunk: Any) -> int:
+    from pyarrow import compute
+
+    if not pa.types.is_dictionary(chunk.type):
+        return chunk.nbytes
+    lengths = compute.binary_length(chunk.dictionary.cast(pa.large_string()))
+    return lengths.take(chunk.indices).sum().as_py() or 0
 
 
 def _check_rows(path: Path, rows: int) -> None:
