@@ -2,8 +2,8 @@
 
 import contextlib
 import os
+import warnings
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -36,15 +36,17 @@ def read_arrays(path: Path, wanted: Callable[[str], bool]) -> dict[str, Any]:
     import safetensors
 
     if path.suffix.lower() == ".safetensors":
-        with (
-            unreadable(path, safetensors.SafetensorError),
-            safetensors.safe_open(path, "np") as file,
-        ):
+        with unreadable(path), safetensors.safe_open(path, "np") as file:
             names = file.keys()
             return {name: file.get_tensor(name) if wanted(name) else None for name in names}
     if path.suffix.lower() != ".npz":
         raise ValueError(f"expected a .safetensors or .npz file; got {path}")
-    with unreadable(path), zipfile.ZipFile(path) as archive:
+    # The warnings are of a header's old spelling.
+    with (
+        unreadable(path),
+        zipfile.ZipFile(path) as archive,
+        warnings.catch_warnings(action="ignore"),
+    ):
         entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
         check_size(sum(entry.file_size for name, entry in entries.items() if wanted(name)))
         return {
@@ -60,11 +62,24 @@ def check_size(size: int) -> None:
 
 
 @contextlib.contextmanager
-def unreadable(path: Path, *own: type[Exception]) -> Iterator[None]:
-    """Names the file in whatever its reader raises."""
-    failures: tuple[type[Exception], ...]
-    failures = (*own, ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error)
+def unreadable(path: Path) -> Iterator[None]:
+    """Around another library's parser, from which a damaged file can draw any exception."""
     try:
         yield
-    except failures as error:
-        raise ValueError(f"cannot read {path}, which may be cut short: {error}") from error
+    except Exception as error:
+        cause = str(error) or type(error).__name__
+        raise ValueError(f"cannot read {path}, which may be cut short: {cause}") from error
+
+
+@contextlib.contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Around a whole import. If it is of a file, any failure is a `ValueError` that names it."""
+    path = as_path(source)
+    try:
+        yield
+    except Exception as error:
+        if path is None or isinstance(error, Warning) or str(path) in str(error):
+            raise
+        # A config or a graph that parses may still hold anything in any place.
+        cause = error if isinstance(error, ValueError) else f"it is malformed ({error!r})"
+        raise ValueError(f"{path}: {cause}") from error

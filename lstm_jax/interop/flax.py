@@ -16,6 +16,7 @@ from lstm_jax.cells import GRU, LSTM, RNN
 from lstm_jax.core.cell import Cell
 from lstm_jax.core.ops import ACTIVATIONS, GATE_ACTIVATIONS
 from lstm_jax.core.types import Params
+from lstm_jax.interop.files import naming
 from lstm_jax.interop.layers import (
     GATES,
     Direction,
@@ -54,32 +55,37 @@ def from_flax(
         bidirectional: Whether each two cells are one layer, forward first. In a compact module,
             their names do not tell.
     """
-    variables, modules = _opened(source)
-    weights = Weights.read(variables, prefix, "/")
-    found = {match[1]: match[3] for name in weights.names if (match := _NAME.fullmatch(name))}
-    layers = []
-    for name in weights.in_order(_DIRECTION.sub("", path) for path in found):
-        paths = sorted((path for path in found if _DIRECTION.sub("", path) == name), reverse=True)
-        own = [_attributes(modules, path) for path in paths]
-        if len(paths) != 1 + (paths[0] != name) or (len(paths) == 1 and own[0].get("reverse")):
-            raise ValueError(f"{paths[0]!r} runs backwards, or has lost its other direction")
-        if modules and "activation_fn" not in own[0]:
-            unseen = f"the settings of {name!r} cannot be seen, and are taken to be Flax's defaults"
-            warnings.warn(unseen, stacklevel=2)
-        directions = [
-            _read(weights, path, found[path], attributes, activation, gate_activation)
-            for path, attributes in zip(paths, own, strict=True)
-        ]
-        layers.append(Layer(name, directions, _merge(name, own[0].get("merge_fn"))))
-    weights.require_all_taken()
-    for path, module in modules.items() if prefix is None or len(layers) > 1 else ():
-        if type(module).__name__ == "Sequential" and any(
-            map(inspect.isroutine, map(inspect.unwrap, module.layers))
-        ):
-            raise ValueError(
-                f"cannot import the functions in the Sequential {path!r}; take each layer alone"
+    with naming(source):
+        variables, modules = _opened(source)
+        weights = Weights.read(variables, prefix, "/")
+        found = {match[1]: match[3] for name in weights.names if (match := _NAME.fullmatch(name))}
+        layers = []
+        for name in weights.in_order(_DIRECTION.sub("", path) for path in found):
+            paths = sorted(
+                (path for path in found if _DIRECTION.sub("", path) == name), reverse=True
             )
-    return stacked(paired(layers, bidirectional), activation)
+            own = [_attributes(modules, path) for path in paths]
+            if len(paths) != 1 + (paths[0] != name) or (len(paths) == 1 and own[0].get("reverse")):
+                raise ValueError(f"{paths[0]!r} runs backwards, or has lost its other direction")
+            if modules and "activation_fn" not in own[0]:
+                unseen = (
+                    f"the settings of {name!r} cannot be seen, and are taken to be Flax's defaults"
+                )
+                warnings.warn(unseen, stacklevel=2)
+            directions = [
+                _read(weights, path, found[path], attributes, activation, gate_activation)
+                for path, attributes in zip(paths, own, strict=True)
+            ]
+            layers.append(Layer(name, directions, _merge(name, own[0].get("merge_fn"))))
+        weights.require_all_taken()
+        for path, module in modules.items() if prefix is None or len(layers) > 1 else ():
+            if type(module).__name__ == "Sequential" and any(
+                map(inspect.isroutine, map(inspect.unwrap, module.layers))
+            ):
+                raise ValueError(
+                    f"cannot import the functions in the Sequential {path!r}; take each layer alone"
+                )
+        return stacked(paired(layers, bidirectional), activation)
 
 
 def to_flax(model: Cell | Model, params: Params) -> tuple[Any, Params]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from lstm_jax.cells import GRU, LSTM, RNN
 from lstm_jax.core.types import Params
+from lstm_jax.interop.files import naming
 from lstm_jax.interop.layers import Direction, Layer, direction, paired, stacked
 from lstm_jax.interop.weights import Prefix, Weights
 from lstm_jax.models import Stack
@@ -25,19 +26,22 @@ def from_haiku(
             RNN that was renamed looks like any linear layer, so give its whole name here.
         bidirectional: Whether each two cores are one layer, forward first.
     """
-    weights = Weights.read(source, prefix, "/")
+    with naming(source):
+        weights = Weights.read(source, prefix, "/")
 
-    def is_core(path: str) -> bool:
-        named = re.fullmatch(r"(lstm|gru|vanilla_rnn)(_\d+)?", path.split("/")[-2])
-        return (
-            bool(named) or f"{path}w_h" in weights or bool({path, path[:-1]} & {*weights.prefixes})
-        )
+        def is_core(path: str) -> bool:
+            named = re.fullmatch(r"(lstm|gru|vanilla_rnn)(_\d+)?", path.split("/")[-2])
+            return (
+                bool(named)
+                or f"{path}w_h" in weights
+                or bool({path, path[:-1]} & {*weights.prefixes})
+            )
 
-    found = (match[1] for name in weights.names if (match := _NAME.fullmatch(name)))
-    paths = weights.in_order(filter(is_core, found))
-    layers = [Layer(path, [_read(weights, path)]) for path in paths]
-    weights.require_all_taken()
-    return stacked(paired(layers, bidirectional))
+        found = (match[1] for name in weights.names if (match := _NAME.fullmatch(name)))
+        paths = weights.in_order(filter(is_core, found))
+        layers = [Layer(path, [_read(weights, path)]) for path in paths]
+        weights.require_all_taken()
+        return stacked(paired(layers, bidirectional))
 
 
 def _read(weights: Weights, path: str) -> Direction:

@@ -9,6 +9,7 @@ import numpy as np
 from lstm_jax.cells import GRU, LSTM, RNN
 from lstm_jax.core.cell import Cell
 from lstm_jax.core.types import Params
+from lstm_jax.interop.files import naming
 from lstm_jax.interop.keras_graph import Config, check_chain, graph_of, located, regularizers
 from lstm_jax.interop.keras_sources import Source, read_source
 from lstm_jax.interop.layers import GATES, Direction, Layer, direction, kind_of, stacked, unstacked
@@ -42,37 +43,40 @@ def from_keras(
         gate_activation: Likewise "sigmoid", "hard_sigmoid", or Keras 2's "steep_hard_sigmoid".
         reset_after: Likewise for a GRU that has no bias.
     """
-    read = read_source(source, prefix)
-    given = {
-        "activation": activation,
-        "gate_activation": gate_activation,
-        "reset_after": reset_after,
-    }
-    found = [match for name in read.weights.names if (match := _NAME.fullmatch(name))]
-    graph, layers, chain = graph_of(read.config), [], []
-    ordered = bool(graph) and all(node.reads is not None for node in graph.values())
-    for path in read.weights.in_order((match[2] for match in found), ordered):
-        layer: Config = {}
-        if place := located(graph, path):
-            chain.append(place)
-            layer = graph[place].layer
-        elif read.config:
-            unseen = f"the file has no config for {path!r}, so it is taken to have Keras's defaults"
-            warnings.warn(unseen, stacklevel=2)
-        own = sorted(
-            (match for match in found if match[2] == path), key=lambda m: m[3] != "forward"
-        )
-        if len(own) != (2 if own[0][3] else 1):
-            raise ValueError(f"expected one cell in {path!r}, or one for each direction")
-        directions = [_read(read, match, _cell_config(layer, match), given) for match in own]
-        if (merge := layer.get("config", {}).get("merge_mode", "concat")) not in _MERGES:
-            raise ValueError(f"cannot import merge_mode={merge!r}, which {path!r} has")
-        layers.append(Layer(path, directions, _MERGES[merge]))
-    read.weights.require_all_taken()
-    check_chain(graph, chain, whole=prefix is None)
-    for name in regularizers(read.config):
-        warnings.warn(f"the dropout or noise of {name!r} does not carry over", stacklevel=2)
-    return stacked(layers, activation)
+    with naming(source):
+        read = read_source(source, prefix)
+        given = {
+            "activation": activation,
+            "gate_activation": gate_activation,
+            "reset_after": reset_after,
+        }
+        found = [match for name in read.weights.names if (match := _NAME.fullmatch(name))]
+        graph, layers, chain = graph_of(read.config), [], []
+        ordered = bool(graph) and all(node.reads is not None for node in graph.values())
+        for path in read.weights.in_order((match[2] for match in found), ordered):
+            layer: Config = {}
+            if place := located(graph, path):
+                chain.append(place)
+                layer = graph[place].layer
+            elif read.config:
+                unseen = (
+                    f"the file has no config for {path!r}, so it is taken to have Keras's defaults"
+                )
+                warnings.warn(unseen, stacklevel=2)
+            own = sorted(
+                (match for match in found if match[2] == path), key=lambda m: m[3] != "forward"
+            )
+            if len(own) != (2 if own[0][3] else 1):
+                raise ValueError(f"expected one cell in {path!r}, or one for each direction")
+            directions = [_read(read, match, _cell_config(layer, match), given) for match in own]
+            if (merge := layer.get("config", {}).get("merge_mode", "concat")) not in _MERGES:
+                raise ValueError(f"cannot import merge_mode={merge!r}, which {path!r} has")
+            layers.append(Layer(path, directions, _MERGES[merge]))
+        read.weights.require_all_taken()
+        check_chain(graph, chain, whole=prefix is None)
+        for name in regularizers(read.config):
+            warnings.warn(f"the dropout or noise of {name!r} does not carry over", stacklevel=2)
+        return stacked(layers, activation)
 
 
 def to_keras(model: Cell | Model, params: Params) -> Any:

@@ -2,7 +2,9 @@
 
 import io
 import json
+import mmap
 import re
+import struct
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +16,7 @@ from lstm_jax.interop.keras_graph import Config, layers_of
 from lstm_jax.interop.weights import Prefix, Weights, prefixes
 
 _CELL_WEIGHTS = {"0": "kernel", "1": "recurrent_kernel", "2": "bias"}
+_HEAP, _ENTRY = b"GCOL\1", struct.Struct("<H6xQ")
 
 
 class Source(NamedTuple):
@@ -38,7 +41,7 @@ def read_source(source: Any, prefix: Prefix) -> Source:
     path = as_path(source)
     if path is None or path.suffix.lower() not in (".keras", ".h5", ".hdf5"):
         return Source(Weights.read(source, prefix, "/"))
-    with unreadable(path, KeyError, RuntimeError):
+    with unreadable(path):
         arrays, *rest = _read_file(path, prefixes(prefix))
     return Source(Weights(arrays, prefix), *rest)
 
@@ -76,13 +79,18 @@ def _live_weights(layers: list[Any], start: str = "") -> Iterator[tuple[str, Any
 def _read_file(path: Path, starts: tuple[str, ...]) -> tuple[Any, ...]:
     import h5py  # type: ignore[import-untyped]
 
-    config, content, version = None, path, "3"
+    content: Path | io.BytesIO = path
+    config, version = None, "3"
     if path.suffix.lower() == ".keras":
         with zipfile.ZipFile(path) as archive:
             check_size(sum(entry.file_size for entry in archive.infolist()))
             config = json.loads(archive.read("config.json"))
             version = json.loads(archive.read("metadata.json"))["keras_version"]
-            content = io.BytesIO(archive.read("model.weights.h5"))  # type: ignore[assignment]
+            content = io.BytesIO(archive.read("model.weights.h5"))
+        _check_heaps(content.getvalue())
+    else:
+        with path.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as view:
+            _check_heaps(view)
     with h5py.File(content, "r") as file:
         root, datasets = file.get("model_weights", file), {}
         root.visititems(
@@ -100,6 +108,19 @@ def _read_file(path: Path, starts: tuple[str, ...]) -> tuple[Any, ...]:
         version = _text(root.attrs.get("keras_version", version))
     numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
     return arrays, config, numbers
+
+
+def _check_heaps(content: bytes | mmap.mmap) -> None:
+    """HDF5 keeps texts in heaps, and loops for ever in one where an entry takes no room."""
+    start = -1
+    while (start := content.find(_HEAP, start + 1)) >= 0:
+        place, end = start + _ENTRY.size, start + _ENTRY.unpack_from(content, start)[1]
+        while place + _ENTRY.size <= end:
+            index, size = _ENTRY.unpack_from(content, place)
+            room = _ENTRY.size + size + -size % 8 if index else size  # Entry 0 is the free space.
+            if not 0 < room <= end - place:
+                raise ValueError("a heap of texts in it is damaged")
+            place += room
 
 
 def _legacy_names(root: Any) -> dict[str, str]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from lstm_jax.cells import GRU, LSTM, RNN, Odyssey, Peephole
 from lstm_jax.core.types import Params
+from lstm_jax.interop.files import naming
 from lstm_jax.interop.layers import GATES, Direction, Layer, direction, reordered, stacked
 from lstm_jax.interop.onnx_graph import Graph, settings_of
 from lstm_jax.interop.weights import Prefix, Weights, prefixes, require_matches
@@ -27,26 +28,29 @@ def from_onnx(source: Any, prefix: Prefix = None) -> tuple[Stack, Params]:
         prefix: The start of the nodes' names, or several of them. With "", it takes every recurrent
             node of a larger graph.
     """
-    graph = Graph(source)
-    recurrent = [node for node in graph.nodes if node.op_type in GATES]
-    if prefix is None:
-        graph.require_nothing_else()
-    elif recurrent:
-        require_matches([node.name for node in recurrent], prefixes(prefix), "recurrent node")
-    picked = [node for node in recurrent if node.name.startswith(prefixes(prefix))]
-    layers = []
-    for below, node in zip([None, *picked], picked, strict=False):
-        name = node.name or node.output[0] or node.op_type
-        if below is not None and not graph.reads(node, below):
-            raise ValueError(f"{name!r} does not read {below.name!r} directly; import them apart")
-        for role, state in zip(("initial_h", "initial_c"), node.input[5:7], strict=False):
-            if state and not graph.zero_or_given(state, by_a_layer=below is None):
-                raise ValueError(f"cannot import the {role} of {name!r}, which the graph sets")
-        directions = list(_directions(graph, node, name))
-        layers.append(
-            Layer(name, directions, "sum" if graph.sums_directions(node) else "concatenate")
-        )
-    return stacked(layers)
+    with naming(source):
+        graph = Graph(source)
+        recurrent = [node for node in graph.nodes if node.op_type in GATES]
+        if prefix is None:
+            graph.require_nothing_else()
+        elif recurrent:
+            require_matches([node.name for node in recurrent], prefixes(prefix), "recurrent node")
+        picked = [node for node in recurrent if node.name.startswith(prefixes(prefix))]
+        layers = []
+        for below, node in zip([None, *picked], picked, strict=False):
+            name = node.name or node.output[0] or node.op_type
+            if below is not None and not graph.reads(node, below):
+                raise ValueError(
+                    f"{name!r} does not read {below.name!r} directly; import them apart"
+                )
+            for role, state in zip(("initial_h", "initial_c"), node.input[5:7], strict=False):
+                if state and not graph.zero_or_given(state, by_a_layer=below is None):
+                    raise ValueError(f"cannot import the {role} of {name!r}, which the graph sets")
+            directions = list(_directions(graph, node, name))
+            layers.append(
+                Layer(name, directions, "sum" if graph.sums_directions(node) else "concatenate")
+            )
+        return stacked(layers)
 
 
 def _directions(graph: Graph, node: Any, name: str) -> Iterator[Direction]:

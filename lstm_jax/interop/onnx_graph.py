@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lstm_jax.interop.files import as_path, unreadable
+from lstm_jax.interop.files import as_path, check_size, unreadable
 from lstm_jax.interop.layers import GATES
 
 _RESHAPING = {"Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
@@ -18,10 +18,11 @@ class Graph:
 
     def __init__(self, source: Any) -> None:
         import onnx
-        from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
 
         if path := as_path(source):
-            with unreadable(path, DecodeError, onnx.checker.ValidationError):
+            with unreadable(path):
+                if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
+                    raise ValueError("it is larger than ONNX's limit of 2 GiB")
                 source = onnx.load(path, "protobuf")
                 if not (source.graph.node and source.opset_import):
                     raise ValueError("it holds no whole graph")
@@ -32,6 +33,8 @@ class Graph:
         self.nodes = list(source.graph.node)
         self._opsets = {opset.domain: opset.version for opset in source.opset_import}
         self._stored = {tensor.name: tensor for tensor in source.graph.initializer}
+        self._constants: dict[str, np.ndarray | None] = {}
+        self._moved_bytes = 0
         # A node may read only earlier ones, so following these never goes round in a circle.
         self._makers: dict[str, Any] = {}
         known = {"", *self._stored, *(value.name for value in source.graph.input)}
@@ -43,6 +46,11 @@ class Graph:
 
     def constant(self, name: str) -> np.ndarray | None:
         """The value of a tensor, or None if it is computed."""
+        if name not in self._constants:
+            self._constants[name] = self._evaluated(name)
+        return self._constants[name]
+
+    def _evaluated(self, name: str) -> np.ndarray | None:
         import onnx.reference
 
         if name in self._stored:
@@ -50,9 +58,12 @@ class Graph:
         node = self._makers.get(name)
         if node is None or node.op_type not in _MOVING:
             return None
-        inputs = {own: self.constant(own) for own in node.input if own}
+        inputs: dict[str, Any] = {own: self.constant(own) for own in node.input if own}
         if any(value is None for value in inputs.values()):
             return None
+        if node.op_type == "Concat":  # Each in a chain of them can double the size.
+            self._moved_bytes += sum(inputs[own].nbytes for own in node.input)
+            check_size(self._moved_bytes)
         evaluator: Any = onnx.reference.ReferenceEvaluator(node, opsets=self._opsets)
         return np.asarray(evaluator.run([name], inputs)[0])
 
@@ -69,7 +80,7 @@ class Graph:
         if node.op_type not in _MOVING | _SPREADING:
             return by_a_layer and node.op_type in GATES
         parts = node.input if node.op_type == "Concat" else node.input[:1]
-        return all(self.zero_or_given(part, by_a_layer) for part in parts)
+        return all(self.zero_or_given(part, by_a_layer) for part in set(parts))
 
     def sums_directions(self, node: Any) -> bool:
         """Whether its two directions are added, where they would otherwise lie side by side."""

@@ -11,6 +11,7 @@ import numpy as np
 from lstm_jax.cells import GRU, LSTM, LSTMP, RNN
 from lstm_jax.core.cell import Cell
 from lstm_jax.core.types import Params
+from lstm_jax.interop.files import naming
 from lstm_jax.interop.layers import Direction, Layer, direction, kind_of, stacked, unstacked
 from lstm_jax.interop.weights import Prefix, Weights, settled
 from lstm_jax.models import Model, Stack
@@ -28,33 +29,34 @@ def from_torch(
         prefix: The start of the names to import, or several of them, lowest layer first.
         activation: "tanh" or "relu", for a plain RNN that is not given as a module.
     """
-    live = hasattr(source, "state_dict")
-    modules = dict(source.named_modules()) if live else {}
-    weights = Weights.read(source.state_dict() if live else source, prefix, ".")
-    found = [match for name in weights.names if (match := _NAME.fullmatch(name))]
-    layers, paths, module = [], weights.in_order(match[1] for match in found), None
-    for path in paths:
-        own = [match for match in found if match[1] == path]
-        module = modules.get(path.removesuffix("."))
-        count = max(int(match[2] or 0) for match in own) + 1
-        ends = ["", "_reverse"] if any(match[3] for match in own) else [""]
-        for number in [f"_l{index}" for index in range(count)] if own[0][2] else [""]:
-            directions = [
-                _read(weights, path, number + end, own, activation, module) for end in ends
-            ]
-            layers.append(Layer(f"{path}weight_ih{number}", directions))
-    weights.require_all_taken()
-    rate = float(getattr(module, "dropout", 0)) * (len(paths) == 1)
-    for name, part in modules.items():
-        kind = getattr(part, "original_name", type(part).__name__)
-        picked = f"{name}." in paths or name in paths
-        if (picked and getattr(part, "dropout", False) and not rate) or (
-            prefix is None and "Dropout" in kind
-        ):
-            warnings.warn(f"the dropout of {name!r} does not carry over", stacklevel=2)
-        elif prefix is None and not (picked or kind == "Identity" or list(part.children())):
-            raise ValueError(f"cannot import {name!r}, which is a {kind}; pass a prefix")
-    return stacked(layers, activation, rate)
+    with naming(source):
+        live = hasattr(source, "state_dict")
+        modules = dict(source.named_modules()) if live else {}
+        weights = Weights.read(source.state_dict() if live else source, prefix, ".")
+        found = [match for name in weights.names if (match := _NAME.fullmatch(name))]
+        layers, paths, module = [], weights.in_order(match[1] for match in found), None
+        for path in paths:
+            own = [match for match in found if match[1] == path]
+            module = modules.get(path.removesuffix("."))
+            count = max(int(match[2] or 0) for match in own) + 1
+            ends = ["", "_reverse"] if any(match[3] for match in own) else [""]
+            for number in [f"_l{index}" for index in range(count)] if own[0][2] else [""]:
+                directions = [
+                    _read(weights, path, number + end, own, activation, module) for end in ends
+                ]
+                layers.append(Layer(f"{path}weight_ih{number}", directions))
+        weights.require_all_taken()
+        rate = float(getattr(module, "dropout", 0)) * (len(paths) == 1)
+        for name, part in modules.items():
+            kind = getattr(part, "original_name", type(part).__name__)
+            picked = f"{name}." in paths or name in paths
+            if (picked and getattr(part, "dropout", False) and not rate) or (
+                prefix is None and "Dropout" in kind
+            ):
+                warnings.warn(f"the dropout of {name!r} does not carry over", stacklevel=2)
+            elif prefix is None and not (picked or kind == "Identity" or list(part.children())):
+                raise ValueError(f"cannot import {name!r}, which is a {kind}; pass a prefix")
+        return stacked(layers, activation, rate)
 
 
 def to_torch(model: Cell | Model, params: Params) -> Any:

@@ -11,6 +11,7 @@ from lstm_jax.interop.files import as_path, read_arrays
 
 Prefix = str | Sequence[str] | None
 _SHOWN = 4
+_LARGEST = 1e30  # Two biases must add up in float32.
 
 
 class Weights:
@@ -62,8 +63,8 @@ class Weights:
         if not jnp.issubdtype(array.dtype, jnp.floating):
             raise ValueError(f"expected {name} to hold floats; got {array.dtype}")
         array = array.astype(np.float32) if array.dtype.itemsize < 4 else array
-        if not np.isfinite(array).all():
-            raise ValueError(f"the weight {name} is not finite")
+        if not (np.isfinite(array).all() and np.abs(array).max() <= _LARGEST):
+            raise ValueError(f"the weight {name} is not finite, or is beyond {_LARGEST:g}")
         return array
 
     def bias(self, name: str, size: int, expected: bool = False) -> np.ndarray:
