@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import jax
 import rivals
+import torch
 from rivals import Size
 from timing import interleaved, print_row
 
@@ -20,10 +21,10 @@ _OURS = {
 
 
 def table(sizes: Sequence[Size], quick: bool, seconds: float) -> None:
-    """PyTorch runs on a GPU, through cuDNN, where JAX does. Beside a TPU it is left out."""
+    """PyTorch runs on a GPU, through cuDNN, where JAX does. It is left out if it cannot."""
     ours = _OURS | ({"cudnn": {"backend": "cudnn"}} if has_cuda() else {})
     peers = {"Flax": rivals.flax}
-    if jax.default_backend() != "tpu":
+    if jax.default_backend() == "cpu" or torch.cuda.is_available():
         peers["PyTorch"] = rivals.pytorch
     times, ratios = (f"{n}, ms" for n in (*ours, *peers)), (f"hoisted vs {n}" for n in peers)
     print_row(["T, B, D, H", *times, *ratios], header=True)

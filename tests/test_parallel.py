@@ -108,7 +108,8 @@ def used(cell, steps, **options):
     return kernels.backends_used(lambda: lj.unroll(cell, params, xs, **options))
 
 
-def test_auto_takes_the_parallel_form_only_over_enough_steps():
+def test_auto_takes_the_parallel_form_only_over_enough_steps(monkeypatch):
+    monkeypatch.setattr(kernels.backend, "_platform", lambda: "cpu")
     cell = lj.cells.MLSTM(16)
     assert used(cell, 100) == used(cell, 1, backend="parallel") == {"parallel"}
     assert used(cell, 1) == used(cell, 100, chunk=2) == used(cell, 100, backend="scan") == {"scan"}
@@ -126,7 +127,7 @@ def test_a_changed_step_does_not_inherit_the_parallel_form():
         def step(self, params, state, x):
             return super().step(params, state, 2 * x)
 
-    assert used(Doubled(16), 100) == {"scan"}
+    assert "parallel" not in used(Doubled(16), 100)
     for cell in (Doubled(4), lj.cells.LSTM(4)):
         with pytest.raises(ValueError, match=f"{type(cell).__name__} has no `parallel` method"):
             used(cell, 100, backend="parallel")

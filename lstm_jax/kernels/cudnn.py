@@ -20,6 +20,8 @@ def obstacle(loop: Loop, operands: Operands) -> str | None:
     arrays = jax.tree.leaves((operands.weights, operands.state, operands.xs))
     if other := next((leaf.dtype for leaf in arrays if leaf.dtype != jnp.float32), None):
         return f"JAX calls cuDNN in float32 only, not in {other}"
+    if (precision := jax.default_matmul_precision.value) in ("default", "bfloat16"):
+        return f"JAX calls cuDNN with TF32 or float32 products, not at the precision {precision!r}"
     if operands.reset is not None or loop.chunk is not None:
         return "cuDNN takes neither reset nor chunk"
     # Its results carry no mark of varying between devices, so a gradient would be silently wrong.

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array
 
 from lstm_jax.core.jaxprs import Values, apply, read, variables
@@ -76,8 +77,7 @@ class _Steps:
         def looped(matrices: list[Array], others: Any) -> tuple[Carry, Any]:
             return self._scan(length, matrices, None, others)[0]
 
-        @looped.defjvp
-        def _(primals: Any, tangents: Any) -> Any:
+        def derivative(primals: Any, tangents: Any) -> Any:
             """A matrix's change moves each step's product by `factor @ change`, known beforehand.
 
             The transpose of that one product, which JAX derives, is the matrix's gradient.
@@ -86,11 +86,25 @@ class _Steps:
             like = jax.tree.leaves(others[2:])[0]  # For its type under `shard_map`.
             types = (equation.outvars[0].aval for equation in self._products)
             nudges = [jnp.zeros_like(like, own.dtype, (length, *own.shape)) for own in types]
-            scan = functools.partial(self._scan, length, matrices)
-            results, linear, factors = jax.linearize(scan, nudges, others, has_aux=True)
-            nudges = list(map(self._every_product, self._products, factors, changes))
-            return results, linear(nudges, others_changes)
+            # What does not change stays out, since its slope may be infinite, as √0's is.
+            leaves, structure = jax.tree.flatten(others)
+            given = enumerate(jax.tree.leaves(others_changes))
+            moved = {i: change for i, change in given if not isinstance(change, SymbolicZero)}
 
+            def scan(nudges: list[Array], own: dict[int, Array]) -> Any:
+                merged = (own.get(index, leaf) for index, leaf in enumerate(leaves))
+                return self._scan(length, matrices, nudges, jax.tree.unflatten(structure, merged))
+
+            moving = {index: leaves[index] for index in moved}
+            results, linear, factors = jax.linearize(scan, nudges, moving, has_aux=True)
+            changes = [
+                jnp.zeros_like(matrix) if isinstance(change, SymbolicZero) else change
+                for matrix, change in zip(matrices, changes, strict=True)
+            ]
+            nudges = list(map(self._every_product, self._products, factors, changes))
+            return results, linear(nudges, moved)
+
+        looped.defjvp(derivative, symbolic_zeros=True)
         return looped(matrices, others)
 
     def _project(self, x: Any) -> list[Array]:

@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
+
 from lstm_jax.core.jaxprs import is_product, variables
 
 _ONCE, _AHEAD, _IN_THE_LOOP = range(3)
@@ -34,7 +36,7 @@ def stages(jaxpr: Any, state: list[Any], x: list[Any]) -> Stages:
         )
         if equation.effects or grows:
             stage = _IN_THE_LOOP
-        if weighted and stage == _IN_THE_LOOP:
+        if weighted and stage == _IN_THE_LOOP and _has_gradients(equation):
             found.recurrent[equation.outvars[0]] = given.index(_ONCE)
         (found.once, found.ahead, found.in_the_loop)[stage].append(equation)
         stage_of.update(dict.fromkeys(equation.outvars, stage))
@@ -44,6 +46,10 @@ def stages(jaxpr: Any, state: list[Any], x: list[Any]) -> Stages:
 def size_ahead(found: Stages) -> int:
     """How many numbers the products that run ahead make for each step."""
     return sum(_size(equation.outvars) for equation in found.ahead if is_product(equation))
+
+
+def _has_gradients(equation: Any) -> bool:
+    return all(jnp.issubdtype(atom.aval.dtype, jnp.inexact) for atom in equation.invars)
 
 
 def _size(atoms: list[Any]) -> int:

@@ -3,14 +3,17 @@
 import contextlib
 import os
 import re
+import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 
 from lstm_jax.run.errors import RunError
 
 SECONDS_TO_JOIN = 300
 SECONDS_TO_NOTICE = 30
+_SECONDS_TO_PART = 10
 LOST = 3
 """The exit status of a process that has lost another."""
 
@@ -36,11 +39,24 @@ def joined(coordinator: str | None, processes: int | None, rank: int | None) -> 
         _join(coordinator, processes, rank, under_slurm)
         try:
             yield
-        except Exception as error:  # JAX reports a broken connection with several types.
-            if isinstance(error, RunError) or not re.search("Gloo|NCCL", str(error)):
-                raise
-            sys.stdout.flush()
-            os._exit(LOST)  # At a normal exit, JAX would wait for the lost process.
+        except BaseException as error:
+            # JAX reports a broken connection with several types.
+            if not isinstance(error, RunError) and re.search("Gloo|NCCL", str(error)):
+                print(str(error).partition("\n")[0], file=sys.stderr)
+                _exit(LOST)
+            # If the error is this process's alone, the others will not come to part with it.
+            own = 2 if isinstance(error, RunError | OSError) else 1
+            status = 130 if isinstance(error, KeyboardInterrupt) else own
+            timer = threading.Timer(_SECONDS_TO_PART, _exit, [status])
+            timer.daemon = True
+            timer.start()
+            raise
+
+
+def _exit(status: int) -> None:
+    """At a normal exit, JAX would wait for the other processes, and then abort."""
+    sys.stdout.flush()
+    os._exit(status)
 
 
 def _check(coordinator: str | None, processes: int | None, rank: int | None, slurm: bool) -> None:
@@ -64,6 +80,10 @@ def _join(coordinator: str | None, processes: int | None, rank: int | None, slur
     on_loopback = coordinator is not None and coordinator.startswith(
         ("127.", "localhost:", "[::1]")
     )
+    if (int(os.environ.get("SLURM_PROCID", 0)) if rank is None else rank) == 0:
+        print(f"waiting for all {processes} processes to join", flush=True)
+    # Python's handler could not run until the wait is over.
+    interrupt = signal.signal(signal.SIGINT, signal.SIG_DFL)
     jax.distributed.initialize(
         coordinator,
         processes,
@@ -74,6 +94,9 @@ def _join(coordinator: str | None, processes: int | None, rank: int | None, slur
         shutdown_timeout_seconds=SECONDS_TO_NOTICE,
         coordinator_bind_address=coordinator if on_loopback else None,
     )
+    signal.signal(signal.SIGINT, interrupt)
+    if len({len(jax.local_devices(index)) for index in range(jax.process_count())}) > 1:
+        raise RunError("every process of a job needs the same number of devices; hide the others")
     # The first exchange has a short deadline, so it comes while the processes are in step.
     cluster.gathered(None)
 

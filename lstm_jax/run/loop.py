@@ -45,6 +45,8 @@ class Loop(abc.ABC):
         self._started = started
         self._data = fingerprint(config.task.data)
         cluster.require_alike("the task's data", self._data.tobytes())
+        first_weights = fingerprint(config.start and config.start.weights)
+        cluster.require_alike("the weights in start.path", first_weights.tobytes())
         if cluster.on_first(self._resumes):
             self.state = cluster.arrays_of_first(lambda: self._restore(template), template)
         else:

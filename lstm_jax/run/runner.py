@@ -115,6 +115,7 @@ def _prepare(
         started = bool(cluster.on_first(resumed.checkpoints.steps))
     # A checkpoint has all the weights, so whatever they started from may be gone by now.
     gone = config.start is not None and not Path(config.start.path).expanduser().exists()
+    gone = any(cluster.gathered(gone))
     return cluster.on_each(partial(with_data if started and gone else prepared, config))
 
 

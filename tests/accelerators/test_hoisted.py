@@ -118,3 +118,30 @@ def test_where_an_accelerator_is_the_default_a_call_for_the_cpu_is_still_native(
     lowered = jax.jit(gradient).lower(*on_cpu)
     assert ("custom_call" in lowered.as_text()) == (lj.kernels.obstacle(CELL) is None)
     assert_close(lowered.compile()(*on_cpu), jax.grad(loss, 2)(CELL, "scan", PARAMS, XS), 1e-4)
+
+
+class Counting(lj.Cell):
+    """A matrix of integers has no gradient, and √t has an infinite slope at the first step."""
+
+    def init(self, key, feature_shape):
+        return {"kernel": jax.random.normal(key, (3, 3))}
+
+    def initial_state(self, batch_shape, feature_shape):
+        return jnp.ones((*batch_shape, 3)), jnp.zeros((*batch_shape, 1))
+
+    def step(self, params, state, x):
+        h, t = state
+        h = jnp.tanh(x + h @ np.eye(3, k=1, dtype=np.int32) + h @ params["kernel"] * jnp.sqrt(t))
+        return (h, t + 1), h
+
+
+def test_constants_in_a_step_get_no_derivative():
+    params, xs = random_params(Counting(), (3,)), normal(2, 5, 3)
+
+    def derivatives(backend):
+        def total(params):
+            return lj.unroll(Counting(), params, xs, backend=backend)[1].sum()
+
+        return jax.grad(total)(params), jax.jvp(total, (params,), (params,))
+
+    assert_close(*(jax.jit(derivatives, static_argnums=0)(own) for own in ("hoisted", "scan")))

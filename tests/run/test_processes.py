@@ -93,6 +93,13 @@ def test_a_mistake_on_one_process_ends_both_with_its_message(job):
     assert "error: in process 1: seed" in first and "error: seed" in second
 
 
+def test_starting_weights_that_differ_are_refused(job):
+    for rank in range(2):
+        lj.train(SMALL, {"seed": rank}, out=f"{rank}/base", quiet=True)
+    for printed in ended(job("train", "../small.yaml", "start.path=base"), status=2):
+        assert "differ in the weights in start.path" in printed
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

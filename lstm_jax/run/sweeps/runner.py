@@ -92,7 +92,8 @@ def sweep(
                     console.print("the search finds no setting that it has not tried")
                     break
                 if start or trials != first:
-                    cohorts = planner.cohorts(recruiter.members(trials, start))
+                    recruit = functools.partial(recruiter.members, trials, start)
+                    cohorts = planner.cohorts(cluster.on_each(recruit))
                 train_batch(cohorts, space.search.halving, folder, stop, console)
         results = cluster.on_first(
             lambda: report(folder, space, ranked(_outcomes(folder)), console)
