@@ -1,15 +1,27 @@
 """Orbax checkpoints, one folder per step."""
 
+import asyncio
+import contextlib
+import functools
+import hashlib
+import json
+import logging
+import os
+import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from lstm_jax.run.arrays import from_arrays, to_arrays
 from lstm_jax.run.errors import RunError
 
 _KEPT = 2
+# Orbax would read a flipped bit as another number.
+_CHECKSUMS = "checksums.json"
 
 
 class Checkpoints:
@@ -32,9 +44,12 @@ class Checkpoints:
             return
         folder = self._path / str(step)
         try:
-            _checkpointer().save(folder, to_arrays(tree), force=True)
+            with _quietly():
+                _checkpointer().save(folder, to_arrays(tree), force=True)
         except (OSError, ValueError) as error:
-            raise RunError(f"cannot write the checkpoint {folder}: {error}") from error
+            code = re.search(r"os_error_code='(\d+)'", str(error))  # TensorStore's, amid much else.
+            cause = os.strerror(int(code[1])) if code else error
+            raise RunError(f"cannot write the checkpoint {folder}: {cause}") from error
         old = [self._path / str(step) for step in self.steps()[:-_KEPT]]
         for stale in [*old, *self._path.glob("*.orbax-checkpoint-tmp*")]:
             shutil.rmtree(stale)
@@ -43,7 +58,9 @@ class Checkpoints:
         """The latest checkpoint as NumPy arrays, in the structure of `template` or else by name."""
         folder = self._path / str(self.steps()[-1])
         try:
-            arrays = _checkpointer().restore(folder)
+            _verify(folder)
+            with _quietly():
+                arrays = _checkpointer().restore(folder)
             return arrays if template is None else from_arrays(arrays, template)
         except Exception as error:  # Orbax reports damage with many types, even bare Exception.
             reason = str(error).partition("\n")[0][:200]
@@ -51,6 +68,17 @@ class Checkpoints:
                 f"cannot read the checkpoint {folder} ({reason}); "
                 "move it away to resume from the one before"
             ) from error
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Orbax logs the traceback of an error that it goes on to raise."""
+    logger = logging.getLogger("absl")
+    disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = disabled
 
 
 def _checkpointer() -> Any:
@@ -61,6 +89,43 @@ def _checkpointer() -> Any:
     rank = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=rank, active_processes={rank})
     # OCDBT finds its parts by a glob, which misses them under a folder named like `runs [old]`.
-    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, multiprocessing_options=alone)
-    handler.finalize = lambda directory: None  # It would only warn that it has no parts to merge.
+    handler = ocp.PyTreeCheckpointHandler(
+        use_ocdbt=False, multiprocessing_options=alone, type_handler_registry=_array_handlers()
+    )
+    # Called before the rename. Its own would only warn that it has no parts to merge.
+    handler.finalize = lambda directory: _seal(Path(directory))
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+@functools.cache
+def _array_handlers() -> Any:
+    from orbax.checkpoint import type_handlers
+
+    class Patient(type_handlers.NumpyHandler):
+        """Lets every write end. Those that outlive a failed one would each print a traceback."""
+
+        async def _background_serialize(self, *lists: Any) -> None:
+            write = super()._background_serialize
+            writes = (write(*([item] for item in own)) for own in zip(*lists, strict=True))
+            for failure in filter(None, await asyncio.gather(*writes, return_exceptions=True)):
+                raise failure
+
+    return type_handlers.create_type_handler_registry((np.ndarray, Patient()))
+
+
+def _seal(folder: Path) -> None:
+    files = sorted([*folder.glob("*/*"), folder / "_METADATA"])
+    checksums = {file.relative_to(folder).as_posix(): _checksum(file) for file in files}
+    (folder / _CHECKSUMS).write_text(json.dumps(checksums), "utf-8")
+
+
+def _verify(folder: Path) -> None:
+    if (folder / _CHECKSUMS).exists():
+        for name, checksum in json.loads((folder / _CHECKSUMS).read_bytes()).items():
+            if _checksum(folder / name) != checksum:
+                raise ValueError(f"{name} is damaged")
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()

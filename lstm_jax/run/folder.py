@@ -17,6 +17,9 @@ from lstm_jax.run.errors import RunError, blame
 Row = dict[str, Any]
 """One line of `metrics.jsonl`."""
 
+FORMAT = 1
+"""Of the folder and all in it. A folder with no `result.json` is of format 1."""
+
 _LOCK = ".lock"
 _PARTIAL = ".partial"
 
@@ -50,6 +53,16 @@ class RunFolder:
         """Raises `RunError` unless a run was started here."""
         if not self.config.is_file():
             raise RunError(f"{self.path} holds no run: it has no {self.config.name}")
+        self.require_known_format()
+
+    def require_known_format(self) -> None:
+        """Raises `RunError` if a later version wrote the folder, which this one might misread."""
+        try:
+            later = read_json(self.result)["format"] > FORMAT
+        except (RunError, KeyError, TypeError):  # Nothing else needs the result.
+            return
+        if later:
+            raise RunError(f"a later version of lstm-jax wrote {self.path}; upgrade to open it")
 
     def require_empty(self) -> None:
         """Raises `RunError` if a new run here would mix with anything."""
@@ -86,7 +99,7 @@ class RunFolder:
     def write(self, path: Path, content: str | bytes) -> None:
         """Replaces the file at once, so that a kill leaves the old content or the new."""
         partial = self.path / _PARTIAL
-        with partial.open("wb") as file:
+        with blame(f"cannot write {path}"), partial.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
@@ -98,7 +111,7 @@ class RunFolder:
 
     def append_rows(self, rows: Iterable[Row]) -> None:
         """Adds lines to the metrics."""
-        with self.metrics.open("a", encoding="utf-8") as file:
+        with blame(f"cannot write {self.metrics}"), self.metrics.open("a", -1, "utf-8") as file:
             file.write("".join(map(_line, rows)))
 
     def rows(self) -> list[Row]:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import io
+import json
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +31,11 @@ def save_params(folder: RunFolder, params: Params, feature_shape: Shape) -> None
     folder.write(folder.params, content.getvalue())
 
 
-def save_fitted(folder: RunFolder, task: Task) -> None:
+def save_fitted(folder: RunFolder, task: Task, **added: Any) -> None:
     """Writes the scalers and vocabularies of a loaded task, if it is one that has them."""
     if isinstance(task, Application):
-        folder.write_json(folder.fitted, task.fitted)
+        fitted = task.fitted | added
+        folder.write_json(folder.fitted, fitted | {"checksum": _checksum(fitted)})
 
 
 def read_fitted(config: Config, folder: RunFolder) -> dict[str, Any] | None:
@@ -41,7 +44,13 @@ def read_fitted(config: Config, folder: RunFolder) -> dict[str, Any] | None:
         return None
     if not isinstance(fitted := read_json(folder.fitted), dict) or not fitted:
         raise RunError(f"{folder.fitted} is damaged: expected the run's scalers and vocabularies")
+    if fitted.pop("checksum", None) not in (None, _checksum(fitted)):
+        raise RunError(f"{folder.fitted} is damaged: it does not match its checksum")
     return fitted
+
+
+def _checksum(fitted: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(fitted).encode())
 
 
 def with_fitted(config: Config, fitted: dict[str, Any] | None) -> Config:

@@ -11,6 +11,7 @@ from lstm_jax.models import EncoderDecoder
 from lstm_jax.run.config import Config
 from lstm_jax.run.errors import blame
 from lstm_jax.run.folder import RunFolder
+from lstm_jax.run.loading import save_fitted
 from lstm_jax.run.pictures import drawn
 from lstm_jax.run.playing import played
 from lstm_jax.run.result import Result
@@ -60,8 +61,7 @@ def reported(folder: RunFolder, config: Config, params: Params, result: Result) 
     if not has_report(config.task) or not result["metrics"]:
         return result
     report, names = write_report(folder, config, params)
-    if isinstance(config.task, Application):
-        folder.write_json(folder.fitted, {**config.task.fitted, **report.fitted})
+    save_fitted(folder, config.task, **report.fitted)
     result = result | {"files": names}
     for key, scores in {"metrics": report.metrics, "baseline": report.baseline}.items():
         result[key] = result[key] | {name: float(score) for name, score in scores.items()}

@@ -30,6 +30,21 @@ from lstm_jax.run.cli import main
 main()
 """
 
+# No file can grow past 1,000 bytes, from the moment that the checkpoint of step 60 begins.
+WITH_NO_ROOM = """
+import resource
+from lstm_jax.run.checkpoints import Checkpoints
+from lstm_jax.run.cli import main
+
+def save(self, step, tree, save=Checkpoints.save):
+    if step == 60:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+    save(self, step, tree)
+
+Checkpoints.save = save
+main()
+"""
+
 
 def outcome(path):
     """All that a run leaves, but for its timings."""
@@ -118,6 +133,21 @@ def test_resume_needs_a_sound_run(refused, text_config, text_run):
     assert "checkpoints/150" in refused("train", text_config, "--out", "run", "--resume")
 
 
+def test_no_damage_to_one_file_of_a_checkpoint_goes_unseen():
+    checkpoints, random = Checkpoints(Path("checkpoints")), np.random.default_rng(0)
+    checkpoints.save(1, {"weights": random.normal(size=50), "step": np.int32(1)})
+    files = [*Path("checkpoints/1").glob("*/*"), Path("checkpoints/1/_METADATA")]
+    assert len(files) == 5
+    for path, whole in ((path, path.read_bytes()) for path in files * 10):
+        flipped = bytearray(whole)
+        flipped[random.integers(len(whole))] ^= 1 << random.integers(8)
+        path.write_bytes(flipped)
+        with pytest.raises(ValueError, match=f"{path.name} is damaged"):
+            checkpoints.restore()
+        path.write_bytes(whole)
+    assert checkpoints.restore()["step"] == 1
+
+
 def test_a_run_without_its_checkpoints_is_not_started_again(refused, text_config, text_run):
     shutil.copytree(text_run, "run", ignore=shutil.ignore_patterns("checkpoints"))
     before = snapshot("run")
@@ -143,6 +173,16 @@ def test_a_failed_write_fails_the_run(refused, text_config, monkeypatch):
     monkeypatch.setattr(Program, "advance", with_a_file_in_the_way)
     assert "cannot write the checkpoint" in refused("train", text_config, "--out", "run")
     assert not Path("run/result.json").exists()
+
+
+def test_a_full_disk_gives_one_message_and_the_run_resumes(cli, text_config, text_run):
+    cli("train", text_config, "train.steps=30", "--out", "run")
+    command = [sys.executable, "-c", WITH_NO_ROOM, "train", text_config, "--out", "run", "--resume"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.returncode == 2 and ended.stderr.count("\n") == 1, ended.stderr
+    assert "cannot write the checkpoint" in ended.stderr and "too large" in ended.stderr
+    assert "from step 30" in cli("train", text_config, "--out", "run", "--resume").stdout
+    assert outcome("run") == outcome(text_run)
 
 
 def test_a_checkpoint_of_another_shape_is_refused():

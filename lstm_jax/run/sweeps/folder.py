@@ -26,6 +26,7 @@ class SweepFolder(RunFolder):
         """Raises `RunError` unless a sweep was started here."""
         if not self.space.is_file():
             raise RunError(f"{self.path} holds no sweep: it has no {self.space.name}")
+        self.require_known_format()
 
     def require_empty(self) -> None:
         if self.space.exists():
