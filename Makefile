@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 KERNEL_SOURCES := $(shell find lstm_jax/kernels/csrc -type f)
 
-.PHONY: demo test test-gpu test-peers test-sanitized lint install
+.PHONY: demo docs test test-gpu test-peers test-sanitized lint install
 
 # The adding problem, then a character model of the prose that ships with Python.
 demo: install
@@ -22,10 +22,11 @@ test: install
 # For a TPU, pass ACCELERATOR=tpu.
 ACCELERATOR ?= cuda
 test-gpu: install
-	$(INSTALL) --editable '.[$(ACCELERATOR)]' torch
+	$(INSTALL) --editable '.[$(ACCELERATOR)]'
 	JAX_PLATFORMS=$(ACCELERATOR),cpu $(BIN)/lstm-jax info
 	JAX_PLATFORMS=$(ACCELERATOR),cpu $(BIN)/python -m pytest tests/accelerators \
 		tests/test_conformance.py tests/test_parallel.py
+	$(INSTALL) torch
 	JAX_PLATFORMS=$(ACCELERATOR),cpu XLA_PYTHON_CLIENT_PREALLOCATE=false \
 		$(BIN)/python experiments/speed.py accelerator
 
@@ -58,6 +59,11 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, in build/site. A broken link fails the build.
+docs: install
+	$(INSTALL) --group docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 install: .venv/installed
 

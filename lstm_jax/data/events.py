@@ -1,5 +1,7 @@
 """Event logs: which event happened in which case, and when."""
 
+import bisect
+import itertools
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,10 +45,9 @@ def care_pathways(count: int) -> Log:
             if event == len(_PATHWAY) - 1:
                 break
             level += event == _PATHWAY.index("fever")
-            odds = np.array(
-                [0, 4 * (level < 0.6), 2, 4 * (level >= 0.6), 6 * (level > 1.3), level < 0.2]
-            )
-            event = random.choice(len(_PATHWAY), p=odds / odds.sum())
+            odds = [0, 4 * (level < 0.6), 2, 4 * (level >= 0.6), 6 * (level > 1.3), level < 0.2]
+            bounds = list(itertools.accumulate(odds))
+            event = bisect.bisect(bounds, random.random_sample() * bounds[-1])
             gap = random.lognormal(np.log(8 / (1 + level)), 1.3)
             hour, level = hour + gap, level * 0.5 ** (gap / _HALF_LIFE_HOURS)
     cases, events, hours = zip(*rows, strict=True)

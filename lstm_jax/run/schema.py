@@ -8,8 +8,8 @@ import os
 import reprlib
 import types
 import typing
-from collections.abc import Sequence
-from typing import Annotated, Any, Union
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, NamedTuple, Union
 
 import pydantic
 
@@ -23,7 +23,7 @@ from lstm_jax.tasks.task import TASKS, Task
 from lstm_jax.training.method import METHODS, MethodConfig
 
 # A field of one of these classes is a mapping whose `type` chooses the subclass.
-_REGISTRIES: dict[type, Registry[Any]] = {
+REGISTRIES: dict[type, Registry[Any]] = {
     Cell: CELLS,
     Model: MODELS,
     Task: TASKS,
@@ -38,7 +38,7 @@ _MAX_INTEGER = 2**31 - 1
 def from_tree(annotation: Any, tree: Any, key: str = "") -> Any:
     """Builds `Settings` of a class in `annotation` from `tree`, at the dotted `key` of a config."""
     bases = _settings_classes(annotation)
-    cls, typed = bases[0], issubclass(bases[0], tuple(_REGISTRIES))
+    cls, typed = bases[0], issubclass(bases[0], tuple(REGISTRIES))
     tree = {} if tree is None else tree
     if not isinstance(tree, dict):
         hint = f"; its name goes in {key}.type" if typed else ""
@@ -64,7 +64,7 @@ def from_tree(annotation: Any, tree: Any, key: str = "") -> Any:
 def to_tree(settings: Settings) -> Tree:
     """The inverse of `from_tree`, with every default spelt out that YAML can hold."""
     cls = type(settings)
-    base = next((base for base in _REGISTRIES if issubclass(cls, base)), None)
+    base = next((base for base in REGISTRIES if issubclass(cls, base)), None)
     tree = {} if base is None else {"type": _name(base, cls)}
     for name, field in _fields(cls).items():
         try:
@@ -80,9 +80,32 @@ def to_tree(settings: Settings) -> Tree:
 def setting_names(type_name: Any) -> set[str]:
     """The keys that a cell, model or task of this `type` takes. An unknown one takes none."""
     try:
-        return set(_fields(_chosen_class(tuple(_REGISTRIES), type_name)))
+        return set(_fields(_chosen_class(tuple(REGISTRIES), type_name)))
     except ValueError:
         return set()
+
+
+class Key(NamedTuple):
+    """A key of a config, and the class that declares it. A required one's default is `MISSING`."""
+
+    name: str
+    owner: type
+    annotation: Any
+    default: Any
+
+
+def keys_of(cls: type, prefix: str = "") -> Iterator[Key]:
+    """The dotted keys of `cls` and of its sections, but for those that a `type` decides."""
+    for name, field in _fields(cls).items():
+        annotation = _hints(cls)[name]
+        section = next(iter(_settings_classes(annotation)), None)
+        if section and not issubclass(section, tuple(REGISTRIES)):
+            yield from keys_of(section, f"{prefix}{name}.")
+        else:
+            make = field.default_factory
+            default = field.default if make is dataclasses.MISSING else make()
+            required = default is dataclasses.MISSING
+            yield Key(prefix + name, cls, annotation, default if required else _plain(default))
 
 
 def _fields(cls: Any) -> dict[str, dataclasses.Field[Any]]:
@@ -100,7 +123,7 @@ def _hints(cls: type) -> dict[str, Any]:
 def _chosen_class(bases: tuple[type, ...], name: Any) -> type:
     """The subclass of `bases` that a `type` names. From Python it may be the class itself."""
     choices: Registry[Any] = Registry(bases[0].__name__.lower(), object)
-    for registry in _REGISTRIES.values():
+    for registry in REGISTRIES.values():
         for known in registry.names():
             if issubclass(registry.get(known), bases) and known not in choices.names():
                 choices.register(known)(registry.get(known))
@@ -119,7 +142,7 @@ def _chosen_class(bases: tuple[type, ...], name: Any) -> type:
 
 def _name(base: type, cls: type) -> str:
     """A name that another process resolves too, which a user's registered name is not."""
-    registry = _REGISTRIES[base]
+    registry = REGISTRIES[base]
     shipped = [name for name in registry.names() if registry.get(name) is cls]
     if shipped and cls.__module__.startswith("lstm_jax."):
         return shipped[0]

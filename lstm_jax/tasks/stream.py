@@ -22,7 +22,7 @@ class Symbol(NamedTuple):
     reset: Array | None = None
 
 
-class Stream(Task):
+class StreamTask(Task):
     """A process that makes one step at a time, so that online learning can start it anew.
 
     The score `survived` is the share of its targets that a stream gets right before the first

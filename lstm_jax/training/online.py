@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Params, State
 from lstm_jax.models import Stack
-from lstm_jax.tasks.stream import Stream, Symbol
+from lstm_jax.tasks.stream import StreamTask, Symbol
 from lstm_jax.training import traces
 from lstm_jax.training.gradients import all_finite
 from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
@@ -44,7 +44,7 @@ class Online(Supervised, Method):
     rate_decay: Decay = 1.0
 
     def validate(self) -> None:
-        if not isinstance(self.task, Stream):
+        if not isinstance(self.task, StreamTask):
             raise ValueError(
                 f"online learning needs a stream, which {type(self.task).__name__} is not. For one "
                 "update after each sequence, use method.type=bptt with train.batch_size=1"
@@ -112,8 +112,8 @@ class Online(Supervised, Method):
         return Place(self._stream.start(), traces.begin(params, state), jnp.int32(0))
 
     @property
-    def _stream(self) -> Stream:
-        assert isinstance(self.task, Stream)
+    def _stream(self) -> StreamTask:
+        assert isinstance(self.task, StreamTask)
         return self.task
 
 

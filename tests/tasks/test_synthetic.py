@@ -56,7 +56,7 @@ def test_held_out_splits_share_no_sequence():
 
 
 def test_associative_recall_asks_once_for_each_keys_value():
-    batch = draw(AssociativeRecall(length=20, pairs=3, tokens=10), 2000)
+    batch = draw(AssociativeRecall(length=20, pairs=3, symbols=10), 2000)
     for inputs, targets, steps in zip(batch.inputs, batch.targets, batch.steps, strict=True):
         listed = dict(inputs[:6].reshape(3, 2).tolist())
         assert len(listed) == len({*listed.values()}) == 3

@@ -26,39 +26,39 @@ class AssociativeRecall(Task):
     Attributes:
         length: The number of steps, at least four for each pair.
         pairs: The number of keys.
-        tokens: The size of the vocabulary.
+        symbols: The size of the vocabulary.
     """
 
     length: Count = 64
     pairs: Count = 4
-    tokens: Count = 8192
+    symbols: Count = 8192
 
     objective = "cross_entropy"
     goal = Goal("accuracy", maximize=True, solved=0.99)
 
     def validate(self) -> None:
-        if self.length < 4 * self.pairs or self.tokens < 2 * self.pairs + 2:
+        if self.length < 4 * self.pairs or self.symbols < 2 * self.pairs + 2:
             raise ValueError(
                 f"{self.pairs} pairs need a length of at least {4 * self.pairs} and at least "
-                f"{2 * self.pairs + 2} tokens; got {self.length} and {self.tokens}"
+                f"{2 * self.pairs + 2} symbols; got {self.length} and {self.symbols}"
             )
 
     @property
     def vocabulary(self) -> int:
-        return self.tokens
+        return self.symbols
 
     @property
     def output_size(self) -> int:
-        return self.tokens
+        return self.symbols
 
     def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
-        half, listed = self.tokens // 2, 2 * self.pairs
+        half, listed = self.symbols // 2, 2 * self.pairs
         weights = jnp.arange(1, (self.length - listed) // 2 + 1) ** (_POWER - 1)
 
         def row(key: PRNGKeyArray) -> Batch:
             keys_key, values_key, gaps_key = jax.random.split(key, 3)
             keys = 1 + _distinct(keys_key, self.pairs, half - 1)
-            values = half + _distinct(values_key, self.pairs, self.tokens - half)
+            values = half + _distinct(values_key, self.pairs, self.symbols - half)
             gaps = jax.random.choice(gaps_key, len(weights), (self.pairs,), False, weights)
             inputs = jnp.pad(jnp.stack([keys, values], axis=1).ravel(), (0, self.length - listed))
             queries = listed + 2 * gaps

@@ -5,13 +5,13 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from lstm_jax.core.types import Count
-from lstm_jax.tasks.stream import Stream, Symbol
+from lstm_jax.tasks.stream import StreamTask, Symbol
 from lstm_jax.tasks.synthetic import reber_grammar as grammar
 from lstm_jax.tasks.task import TASKS
 
 
 @TASKS.register("continual-reber")
-class ContinualReber(Stream):
+class ContinualReber(StreamTask):
     """Mark the legal next symbols in endless embedded Reber strings (Gers et al. 2000).
 
     Attributes:

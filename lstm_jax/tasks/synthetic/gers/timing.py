@@ -7,7 +7,7 @@ from annotated_types import Ge, Le
 from jaxtyping import Array
 
 from lstm_jax.core.types import Count
-from lstm_jax.tasks.stream import Stream, Symbol
+from lstm_jax.tasks.stream import StreamTask, Symbol
 from lstm_jax.tasks.task import TASKS
 
 Interval = Annotated[int, Ge(2), Le(1000)]
@@ -17,7 +17,7 @@ Countdown = tuple[Array, Array]
 """The steps left until the next spike, and the delay in that interval."""
 
 
-class Spikes(Stream):
+class Spikes(StreamTask):
     """Spikes that are `interval` steps apart, plus a random delay.
 
     A training stream has about 100 of them, and a held-out one at least 1,000.
@@ -84,7 +84,7 @@ class GenerateSpikes(Spikes):
 
 
 @TASKS.register("rhythm")
-class Rhythm(Stream):
+class Rhythm(StreamTask):
     """Make a wave between 0 and 1, to within 0.3, from no input (Gers et al. 2002, PFG).
 
     The output unit is linear. A training stream has 100 periods, and a held-out one 1,000. Nothing

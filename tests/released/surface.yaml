@@ -1,0 +1,289 @@
+Cell carousel: [type, features, init_range=0.2]
+Cell conv_lstm: [type, features, 'kernel_size=[3, 3]', forget_bias=1.0, chrono_horizon=null, peepholes=true,
+  per_pixel_peepholes=false]
+Cell full_peephole: [type, features, forget_bias=1.0, chrono_horizon=null, output_activation="tanh"]
+Cell gers: [type, features, cells_per_block=1, peepholes=false, squashing=true, decay=null, gradient="full",
+  biases="all", input_gate_bias=null, forget_gate_bias=null, output_gate_bias=null, init_range=0.1]
+Cell graph: [type, features, equations="c = sigmoid(a1 + 1) * c + sigmoid(a2) * tanh(a3); h = sigmoid(a4)
+    * tanh(c)"]
+Cell gru: [type, features, reset_after=true, chrono_horizon=null, gate_activation="sigmoid"]
+Cell ind_rnn: [type, features, activation="relu", recurrent_limit=1.0, chrono_horizon=null]
+Cell irnn: [type, features, identity_scale=1.0, input_scale=0.001]
+Cell layer_norm_lstm: [type, features, forget_bias=1.0, chrono_horizon=null, normalize_inputs=true, epsilon=1e-05]
+Cell lstm: [type, features, forget_bias=1.0, chrono_horizon=null, output_activation="tanh", gate_activation="sigmoid"]
+Cell lstm1997: [type, features, cells_per_block=1, gradient="full", biases="all", input_gate_bias=null,
+  output_gate_bias=null, chrono_horizon=null, init_range=0.1]
+Cell lstmp: [type, features, projection=null, forget_bias=1.0, chrono_horizon=null, peepholes=false, cell_clip=null]
+Cell mgu: [type, features, form="paper", forget_bias=1.0, chrono_horizon=null]
+Cell min_gru: [type, features, chrono_horizon=null]
+Cell min_lstm: [type, features, forget_bias=1.0, chrono_horizon=null]
+Cell mlstm: [type, features, heads=1, chrono_horizon=null]
+Cell odyssey: [type, features, variant="vanilla", forget_bias=1.0, chrono_horizon=null]
+Cell peephole: [type, features, forget_bias=1.0, chrono_horizon=null]
+Cell rhn: [type, features, depth=3, coupled=true, forget_bias=2.0, chrono_horizon=null]
+Cell rnn: [type, features, activation="tanh"]
+Cell slstm: [type, features, heads=1, chrono_horizon=null]
+Cell t_lstm: [type, features, forget_bias=1.0, chrono_horizon=null]
+MethodConfig bptt: [type]
+MethodConfig evolution: [type, strategy="snes", population=32, deviation=0.1, 'only=[]', evolino=false]
+MethodConfig online: [type, rate_decay=1.0]
+MethodConfig ppo: [type, window=128, discount=0.98, entropy=0.01, deviation=0.5, trace=0.95, clip=0.2,
+  epochs=4, minibatches=2]
+MethodConfig reinforce: [type, window=128, discount=0.98, entropy=0.01, deviation=0.5]
+Model bidirectional: [type, layer, backward=null, merge="concatenate"]
+Model dense: [type, features, use_bias=true, init_range=null]
+Model highway: [type, layer, gate_bias=-1.0]
+Model mlp: [type, features, depth=1, connection=null, activation="relu"]
+Model regularized: [type, layer, input_noise=0.0, locked_dropout=0.0, recurrent_dropout=0.0, drop_connect=0.0,
+  zoneout=0.0, zoneout_c=null]
+Model residual: [type, layer]
+Model shortcut: [type, layer]
+Model stack: [type, layers, embedding=null, head=null, dropout=0.0, learn_initial_state=false, tied=false]
+Model xlstm: [type, features, pattern="ms", heads=4, kernel_size=4, chrono_horizon=null]
+Task adding: [type, length=1000]
+Task adding-1997: [type, length=100]
+Task anbn: [type, count=10, test_count=1000]
+Task anbncn: [type, count=10, test_count=500]
+Task anomalies: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
+  read.quotes=true, path, time, target, id=null, 'static=[]', 'reference=[]', join.path, join.time, join.columns,
+  calendar=true, uneven=false, context=96, horizon=1, patch=1, 'quantiles=[]', train_until=0.25, validate_until=0.4,
+  test_until=1.0, 'past=[]', 'future=[]', independent=false, normalize="none", season=null, smoothing=5,
+  margin=1.25, labels=null]
+Task associative-recall: [type, length=64, pairs=4, symbols=8192]
+Task binary-addition: [type, length=40, test_length=500]
+Task binary-multiplication: [type, length=40, test_length=500]
+Task bouncing: [type, size=12, length=8]
+Task bracketed-arithmetic: [type, length=40, test_length=500]
+Task bucket-sort: [type, length=40, test_length=500]
+Task classify: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
+  read.quotes=true, path, test_path=null, validation=0.15, test=0.15, text="text", label="label", tokens="characters",
+  flatten=true, max_length=2000]
+Task continual-reber: [type, window=1000, length=100000, resets=false]
+Task copy: [type, delay=100, items=10, symbols=8]
+Task cycle-navigation: [type, length=40, test_length=500]
+Task distractors: [type, lag=50, symbols=50]
+Task double-pole: [type, time_limit=1000, velocities=false]
+Task duplicate-string: [type, length=40, test_length=500]
+Task even-pairs: [type, length=40, test_length=500]
+Task events: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
+  read.quotes=true, path=null, case="case", event="event", time="time", gaps="log", validation=0.15, test=0.15,
+  max_length=500]
+Task fading: [type, length=20]
+Task forecast: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
+  read.quotes=true, path, time, target, id=null, 'static=[]', 'reference=[]', join.path, join.time, join.columns,
+  calendar=true, uneven=false, context=96, horizon=24, patch=1, 'quantiles=[]', train_until=0.7, validate_until=0.85,
+  test_until=1.0, 'past=[]', 'future=[]', independent=false, normalize="mean", season=null]
+Task frames: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
+  read.quotes=true, path=null, context=5, horizon=5, patch=1, validation=0.15, test=0.15]
+Task generate-spikes: [type, window=1000, interval=10, delays=1]
+Task gymnax: [type, time_limit=1000, name]
+Task handwriting: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]',
+  read.sheet=null, read.quotes=true, buckets=4, path, test_path=null, validation=0.1, test=0.1, text="text",
+  tokens="characters", join_up_to=1, stack=2, beam=8, distortion=0.15]
+Task long-lag: [type, lag=100, noisy=false]
+Task measure-spikes: [type, window=1000, interval=10, delays=2, continual=true]
+Task meta: [type, family="quadratic", length=64]
+Task missing-duplicate: [type, length=40, test_length=500]
+Task mnist: [type, path="mnist", permuted=false]
+Task modular-arithmetic: [type, length=40, test_length=500]
+Task multiplication: [type, length=100, allowed=139]
+Task odds-first: [type, length=40, test_length=500]
+Task parity: [type, length=40, test_length=500]
+Task piano-roll: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]',
+  read.sheet=null, read.quotes=true, path, window=64, frames_per_beat=1, validation=0.1, test=0.1]
+Task pole: [type, time_limit=1000, velocities=false]
+Task reber: [type, data_seed=0]
+Task regress: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
+  read.quotes=true, path, time, target, id=null, 'static=[]', 'reference=[]', join.path, join.time, join.columns,
+  calendar=true, uneven=false, context=96, horizon=96, patch=1, 'quantiles=[]', train_until=0.7, validate_until=0.85,
+  test_until=1.0, 'inputs=[]']
+Task reverse-string: [type, length=40, test_length=500]
+Task rhythm: [type, window=1000, wave="cosine", period=10]
+Task solve-equation: [type, length=40, test_length=500]
+Task speech: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
+  read.quotes=true, buckets=4, path, test_path=null, validation=0.1, test=0.1, text="text", tokens="characters",
+  join_up_to=1, stack=2, beam=8, audio="audio", speaker=null, sample_rate=16000, mels=40, time_masking=0.1,
+  band_masking=0.15]
+Task spoken-digits: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]',
+  read.sheet=null, read.quotes=true, buckets=4, path="fsdd/recordings", test_path=null, validation=0.1,
+  test=0.1, text="text", tokens="characters", join_up_to=1, stack=2, beam=8, audio="audio", speaker=null,
+  sample_rate=8000, mels=40, time_masking=0.1, band_masking=0.15]
+Task square-root: [type, length=40, test_length=500]
+Task stack-manipulation: [type, length=40, test_length=500]
+Task temporal-order: [type, relevant=2]
+Task text: [type, path, window=100, encoding="utf-8", alphabet=null]
+Task tmaze: [type, time_limit=500, corridor=50, noisy=false]
+Task translate: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
+  read.quotes=true, buckets=4, path, test_path=null, validation=0.05, test=0.1, tokens="words", target_tokens=null,
+  max_length=200, beam=4, length_penalty=1.0]
+Task two-sequences: [type, variant="a", length=100, signal=3]
+Task variable-copy: [type, delay=100, items=10, symbols=8]
+config: [task, model.cell, model.layers=1, model.embedding=null, model.dropout=0.0, model.learn_initial_state=false,
+  model.bidirectional=false, model.connection=null, model.input_noise=0.0, model.locked_dropout=0.0, model.recurrent_dropout=0.0,
+  model.drop_connect=0.0, model.zoneout=0.0, model.zoneout_c=null, model.head.use_bias=true, model.head.init_range=null,
+  model.head.tied=false, model.decoder.cell=null, model.decoder.layers=1, model.decoder.embedding=null,
+  model.decoder.attention="multiplicative", model.decoder.reverse_source=false, 'method={"type": "bptt"}',
+  optimizer.type="adam", optimizer.learning_rate=0.001, optimizer.momentum=null, optimizer.weight_decay=0.0,
+  optimizer.clip_value=null, optimizer.clip_norm=null, optimizer.schedule="constant", optimizer.warmup_steps=0,
+  optimizer.decay_steps=null, optimizer.final_fraction=0.01, train.steps=1000, train.batch_size=32, train.eval_every=100,
+  train.patience=null, train.stop_at=null, train.chunk=null, train.tensorboard=false, 'train.frozen=[]',
+  seed=0, backend="auto", start.path, start.library=null, start.prefix=null, 'start.fresh=[]', start.refit=false,
+  search.trials=null, search.sampler="random", search.batch=8, search.seed=0, search.halving=null, search.wave=null]
+lj: [Batch, Cell, DivergedError, Environment, Goal, RunError, Task, cells, ctc, diagnostics, expose, extract,
+  interop, linear_scan, linen, list_cells, load_run, make_cell, models, nnx, sweep, testing, train, unroll]
+lj.Batch: [inputs, targets, scored, lengths, reset, steps]
+lj.Batch(): [0 inputs, 1 targets, 2 scored=None, 3 lengths=None, 4 reset=None, 5 steps=None]
+lj.Cell: [init, initial_state, step, parallel, check_inputs, num_feature_axes]
+lj.Cell.check_inputs(): [0 xs]
+lj.Cell.init(): [0 key, 1 feature_shape]
+lj.Cell.initial_state(): [0 batch_shape, 1 feature_shape]
+lj.Cell.parallel(): [0 params, 1 state, 2 xs, 3 flags]
+lj.Cell.step(): [0 params, 1 state, 2 x]
+lj.Environment: [actions, reset, observe, step, continuous, succeeded, describe, sample, baseline]
+lj.Environment(): [data=…, time_limit=1000]
+lj.Environment.describe(): [0 state]
+lj.Environment.observe(): [0 state]
+lj.Environment.reset(): [0 key]
+lj.Environment.sample(): [0 key, 1 batch_size, 2 step]
+lj.Environment.step(): [0 key, 1 state, 2 action]
+lj.Environment.succeeded(): [0 state, 1 ended]
+lj.Goal: [metric, maximize, solved]
+lj.Goal(): [0 metric, 1 maximize=False, 2 solved=None]
+lj.Task: [output_size, sample, score, vocabulary, goal, baseline, load, held_out]
+lj.Task(): [data=…]
+lj.Task.held_out(): [0 split]
+lj.Task.sample(): [0 key, 1 batch_size, 2 step]
+lj.Task.score(): [0 predictions, 1 batch]
+lj.cells: [Carousel, ConvLSTM, FullPeephole, GRU, Gers, Graph, IRNN, IndRNN, LSTM, LSTM1997, LSTMP, LayerNormLSTM,
+  MGU, MLSTM, MinGRU, MinLSTM, Odyssey, Peephole, RHN, RNN, SLSTM, TLSTM]
+lj.cells.Carousel(): [0 features, 1 init_range=0.2]
+lj.cells.ConvLSTM(): [0 features, '1 kernel_size=(3, 3)', 2 forget_bias=1.0, 3 chrono_horizon=None, 4
+    peepholes=True, 5 per_pixel_peepholes=False]
+lj.cells.FullPeephole(): [0 features, 1 forget_bias=1.0, 2 chrono_horizon=None, 3 output_activation='tanh']
+lj.cells.GRU(): [0 features, 1 reset_after=True, 2 chrono_horizon=None, 3 gate_activation='sigmoid']
+lj.cells.Gers(): [0 features, 1 cells_per_block=1, 2 peepholes=False, 3 squashing=True, 4 decay=None,
+  5 gradient='full', 6 biases='all', 7 input_gate_bias=None, 8 forget_gate_bias=None, 9 output_gate_bias=None,
+  10 init_range=0.1]
+lj.cells.Graph(): [0 features, 1 equations='c = sigmoid(a1 + 1) * c + sigmoid(a2) * tanh(a3); h = sigmoid(a4)
+    * tanh(c)']
+lj.cells.IRNN(): [0 features, 1 identity_scale=1.0, 2 input_scale=0.001]
+lj.cells.IndRNN(): [0 features, 1 activation='relu', 2 recurrent_limit=1.0, 3 chrono_horizon=None]
+lj.cells.LSTM(): [0 features, 1 forget_bias=1.0, 2 chrono_horizon=None, 3 output_activation='tanh', 4
+    gate_activation='sigmoid']
+lj.cells.LSTM1997(): [0 features, 1 cells_per_block=1, 2 gradient='full', 3 biases='all', 4 input_gate_bias=None,
+  5 output_gate_bias=None, 6 chrono_horizon=None, 7 init_range=0.1]
+lj.cells.LSTMP(): [0 features, 1 projection=None, 2 forget_bias=1.0, 3 chrono_horizon=None, 4 peepholes=False,
+  5 cell_clip=None]
+lj.cells.LayerNormLSTM(): [0 features, 1 forget_bias=1.0, 2 chrono_horizon=None, 3 normalize_inputs=True,
+  4 epsilon=1e-05]
+lj.cells.MGU(): [0 features, 1 form='paper', 2 forget_bias=1.0, 3 chrono_horizon=None]
+lj.cells.MLSTM(): [0 features, 1 heads=1, 2 chrono_horizon=None]
+lj.cells.MinGRU(): [0 features, 1 chrono_horizon=None]
+lj.cells.MinLSTM(): [0 features, 1 forget_bias=1.0, 2 chrono_horizon=None]
+lj.cells.Odyssey(): [0 features, 1 variant='vanilla', 2 forget_bias=1.0, 3 chrono_horizon=None]
+lj.cells.Peephole(): [0 features, 1 forget_bias=1.0, 2 chrono_horizon=None]
+lj.cells.RHN(): [0 features, 1 depth=3, 2 coupled=True, 3 forget_bias=2.0, 4 chrono_horizon=None]
+lj.cells.RNN(): [0 features, 1 activation='tanh']
+lj.cells.SLSTM(): [0 features, 1 heads=1, 2 chrono_horizon=None]
+lj.cells.TLSTM(): [0 features, 1 forget_bias=1.0, 2 chrono_horizon=None]
+lj.ctc: [align, beam_search, greedy, loss]
+lj.ctc.align(): [0 logits, 1 labels, 2 lengths=None, 3 label_lengths=None]
+lj.ctc.beam_search(): [0 logits, 1 lengths=None, 2 width=8]
+lj.ctc.greedy(): [0 logits, 1 lengths=None]
+lj.ctc.loss(): [0 logits, 1 labels, 2 lengths=None, 3 label_lengths=None]
+lj.diagnostics: [GradientFlow, Saturation, gradient_flow, memory_times, saturation, spectral_radii]
+lj.diagnostics.GradientFlow: [output, memory, direct]
+lj.diagnostics.GradientFlow(): [0 output, 1 memory, 2 direct]
+lj.diagnostics.Saturation: [shut, open]
+lj.diagnostics.Saturation(): [0 shut, 1 open]
+lj.diagnostics.gradient_flow(): [0 cell, 1 params, 2 xs]
+lj.diagnostics.memory_times(): [0 cell, 1 params, 2 xs]
+lj.diagnostics.saturation(): [0 gate, 1 margin=0.1]
+lj.diagnostics.spectral_radii(): [0 cell, 1 params]
+lj.expose(): [gates]
+lj.extract(): [0 sweep, 1 member, 2 out=None]
+lj.interop: [from_flax, from_haiku, from_keras, from_onnx, from_torch, to_flax, to_keras, to_onnx, to_torch]
+lj.interop.from_flax(): [0 source, 1 prefix=None, activation=None, gate_activation=None, bidirectional=None]
+lj.interop.from_haiku(): [0 source, 1 prefix=None, bidirectional=None]
+lj.interop.from_keras(): [0 source, 1 prefix=None, activation=None, gate_activation=None, reset_after=None]
+lj.interop.from_onnx(): [0 source, 1 prefix=None]
+lj.interop.from_torch(): [0 source, 1 prefix=None, activation=None]
+lj.interop.to_flax(): [0 model, 1 params]
+lj.interop.to_keras(): [0 model, 1 params]
+lj.interop.to_onnx(): [0 model, 1 params]
+lj.interop.to_torch(): [0 model, 1 params]
+lj.linear_scan(): [0 keep, 1 add, 2 h, 3 flags]
+lj.linen: [RNN, Cell]
+lj.linen.Cell: [initialize_carry]
+lj.linen.Cell(): [0 cell]
+lj.linen.Cell.initialize_carry(): [0 rng, 1 input_shape]
+lj.linen.RNN: [__call__]
+lj.linen.RNN(): [0 cell]
+lj.linen.RNN.__call__(): [0 xs, 1 state=None, 2 lengths=None, return_carry=False, training=False, options]
+lj.load_run(): [0 path]
+lj.make_cell(): [settings]
+lj.models: [MLP, XLSTM, Bidirectional, Dense, Embedding, EncoderDecoder, Highway, Model, Regularized,
+  Residual, Shortcut, Stack, Stream]
+lj.models.Bidirectional(): [0 layer, 1 backward=None, 2 merge='concatenate']
+lj.models.Dense(): [0 features, 1 use_bias=True, 2 init_range=None]
+lj.models.Embedding(): [0 vocabulary, 1 features]
+lj.models.EncoderDecoder: [init, apply, beam_search, sample]
+lj.models.EncoderDecoder(): [0 encoder, 1 decoder, 2 vocabulary, 3 embedding=64, 4 attention='multiplicative',
+  5 upper=None, 6 reverse_source=False, 7 dropout=0.0]
+lj.models.EncoderDecoder.apply(): [0 params, 1 sources, 2 targets, 3 lengths=None, chunk=None, backend='auto',
+  training=False, key=None]
+lj.models.EncoderDecoder.beam_search(): [0 params, 1 sources, 2 lengths=None, max_length, width=4, length_penalty=1.0,
+  backend='auto']
+lj.models.EncoderDecoder.init(): [0 key, 1 feature_shape]
+lj.models.EncoderDecoder.sample(): [0 params, 1 sources, 2 lengths=None, max_length, key, temperature=1.0,
+  backend='auto']
+lj.models.Highway(): [0 layer, 1 gate_bias=-1.0]
+lj.models.MLP(): [0 features, 1 depth=1, 2 connection=None, 3 activation='relu']
+lj.models.Model: [init, initial_state, output_shape, num_feature_axes, causal, needs_raw_inputs, apply]
+lj.models.Model.apply(): [0 params, 1 xs, 2 state=None, 3 lengths=None, mask=None, reset=None, reverse=False,
+  time_major=False, outputs='all', chunk=None, backend='auto', initial_state=None, training=False, key=None]
+lj.models.Model.init(): [0 key, 1 feature_shape]
+lj.models.Model.initial_state(): [0 batch_shape, 1 feature_shape]
+lj.models.Model.output_shape(): [0 feature_shape]
+lj.models.Regularized(): [0 layer, 1 input_noise=0.0, 2 locked_dropout=0.0, 3 recurrent_dropout=0.0, 4
+    drop_connect=0.0, 5 zoneout=0.0, 6 zoneout_c=None]
+lj.models.Residual(): [0 layer]
+lj.models.Shortcut(): [0 layer]
+lj.models.Stack(): [0 layers, 1 embedding=None, 2 head=None, 3 dropout=0.0, 4 learn_initial_state=False,
+  5 tied=False]
+lj.models.Stream: [step, feed, reset]
+lj.models.Stream(): [0 model, 1 params, 2 state=None, block=32, backend='auto']
+lj.models.Stream.feed(): [0 xs]
+lj.models.Stream.reset(): [0 rows=True]
+lj.models.Stream.step(): [0 x]
+lj.models.XLSTM(): [0 features, 1 pattern='ms', 2 heads=4, 3 kernel_size=4, 4 chrono_horizon=None]
+lj.nnx: [RNN, Cell]
+lj.nnx.Cell: [initialize_carry]
+lj.nnx.Cell(): [0 cell, 1 in_features, rngs]
+lj.nnx.Cell.initialize_carry(): [0 input_shape, 1 rngs=None, 2 carry_init=None]
+lj.nnx.RNN: [__call__]
+lj.nnx.RNN(): [0 cell, 1 in_features, rngs]
+lj.nnx.RNN.__call__(): [0 xs, 1 state=None, 2 lengths=None, return_carry=False, training=None, options]
+lj.sweep(): [0 config, 1 overrides=None, out=None, resume=False, quiet=False]
+lj.testing: [check_cell]
+lj.testing.check_cell(): [0 cell, 1 feature_shape=None, prepare=…, skip=(), seed=0]
+lj.train(): [0 config, 1 overrides=None, out=None, resume=False, quiet=False]
+lj.unroll(): [0 cell, 1 params, 2 xs, 3 state=None, 4 lengths=None, 5 mask=None, 6 reset=None, 7 reverse=False,
+  8 time_major=False, 9 chunk=None, 10 outputs='all', 11 backend='auto', initial_state=None, record=False]
+lstm-jax data: [file, --time, --target, --id, --json, --encoding, --decimal, --dates, --missing, --sheet,
+  --quotes, --no-quotes]
+lstm-jax export: [run, file]
+lstm-jax extract: [sweep, member, --out]
+lstm-jax inspect: [run, --steps, --out]
+lstm-jax predict: [run, file, --out, --prompt, --length, --temperature, --seed, --beam, --sample, --align,
+  --episodes, --encoding, --decimal, --dates, --missing, --sheet, --quotes, --no-quotes]
+lstm-jax sweep: [config, overrides, --out, --resume, --coordinator, --processes, --rank]
+lstm-jax train: [config, overrides, --out, --resume, --coordinator, --processes, --rank]
+shipped configs: [airline, anomalies, etth1, events, forecast, jsb, nowcasting, runoff, vowels, bouncing,
+  fading, binary-addition, binary-multiplication, bracketed-arithmetic, bucket-sort, cycle-navigation,
+  duplicate-string, even-pairs, missing-duplicate, modular-arithmetic, odds-first, parity, reverse-string,
+  solve-equation, square-root, stack-manipulation, double-pole, evolino, gymnax, meta-quadratic, pole-evolution,
+  pole-ppo, tmaze, anbn, anbncn, continual-reber, generate-spikes, measure-spikes, rhythm, adding-1997,
+  distractors, long-lag, multiplication, reber, temporal-order, two-sequences, adding-100k, adding, copy-1000,
+  copy, variable-copy, permuted-mnist, sequential-mnist, handwriting, pronunciation, speech, spoken-digits,
+  translation, cell-search, cells-on-adding, odyssey, shakespeare, associative-recall]
