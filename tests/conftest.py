@@ -51,6 +51,9 @@ def room_for_more_programs():
     maps = Path("/proc/self/maps")
     if maps.exists() and maps.read_bytes().count(b"\n") > 30_000:
         jax.clear_caches()
+        gc.unfreeze()
+        gc.collect()
+    gc.freeze()  # Else each full collection walks all that earlier tests have left.
 
 
 @pytest.fixture(params=["scan", "auto"])

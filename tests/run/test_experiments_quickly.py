@@ -28,6 +28,8 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 def test_it_prints_its_tables_and_draws_its_figures(script, tables, figures, monkeypatch, capfd):
     for config in ("odyssey", "handwriting"):
         write_stand_ins(config, Path())
+    for module in ("runner", "sweeps.report"):  # A run's own plots, and not the script's.
+        monkeypatch.setattr(f"lstm_jax.run.{module}.png", lambda *arguments: b"")
     monkeypatch.syspath_prepend(EXPERIMENTS)
     monkeypatch.setattr(sys, "argv", [script, "--quick"])
     runpy.run_path(str(EXPERIMENTS / f"{script}.py"), run_name="__main__")

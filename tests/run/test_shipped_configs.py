@@ -22,6 +22,7 @@ def test_it_trains(cli, text_config, mnist, monkeypatch, name):
     monkeypatch.setattr("lstm_jax.run.runner.png", lambda *arguments: b"")
     task = dataclasses.asdict(load_config(name).task)
     overrides = [f"task.{key}={most}" for key, most in LIMITS.items() if task.get(key, 0) > most]
+    overrides.append(f"train.batch_size={min(load_config(name).train.batch_size, 4)}")
     if "alphabet" in task:
         overrides.append(f"task.path={text_config.with_suffix('.txt')}")
     cli("train", name, "train.steps=2", *overrides, "--out", "run")
