@@ -50,7 +50,7 @@ def in_two_processes(quick: bool) -> None:
     """The same sweep in one process and in two, each held to a core of its own. Needs Linux."""
     seeds, size = (1, Size(5, 2, 2, 8)) if quick else (16, _USUAL)
     print_row(["Steps", "One process, s", "Two processes, s", "Speed-up"], header=True)
-    for steps in (2,) if quick else (300, 2000):
+    for steps in (2,) if quick else (300, 1000):
         with socket.create_server(("127.0.0.1", 0)) as free:
             job = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", "2"]
         ranks = [[*job, "--rank", str(rank)] for rank in range(2)]

@@ -14,7 +14,7 @@ from lstm_jax.core.scan import Loop, Operands, scan
 from lstm_jax.core.sharding import varying_alike, with_inferred_shardings
 from lstm_jax.core.step import Step
 from lstm_jax.core.types import Backend, State
-from lstm_jax.kernels import cudnn, hoisted, library, native, parallel
+from lstm_jax.kernels import cudnn, hoisted, library, native, parallel, projected
 from lstm_jax.kernels.derive.kernel import Kernel
 
 # In fewer steps there is too little to lift out of the loop.
@@ -48,6 +48,10 @@ def run(loop: Loop, operands: Operands, backend: Backend) -> tuple[State, Any]:
         # The kernel's primitives are hoisted when compiled for anything else, though they then
         # repeat the forward pass. Where a CPU is the rule, that spares tracing both.
         if cpu.name == "native" and _platform() == "cpu":
+            if projected.pays(loop, operands):
+                lighter = projected.project(loop, operands)
+                if (choice := _native_if_it_pays(*lighter)) is not None:
+                    (loop, operands), cpu = lighter, choice
             other = cpu
     return _run(loop, cpu, other, operands)
 
@@ -79,10 +83,16 @@ def _demanded(loop: Loop, operands: Operands, backend: Backend) -> _Choice:
     return _Choice(backend)
 
 
-def _best_on_cpu(loop: Loop, operands: Operands) -> _Choice:
+def _native_if_it_pays(loop: Loop, operands: Operands) -> _Choice | None:
     kernel = native.find_kernel(loop, operands)
     if isinstance(kernel, Kernel) and native.pays(loop, operands, kernel):
         return _Choice("native", (kernel, library.instruction_set()))
+    return None
+
+
+def _best_on_cpu(loop: Loop, operands: Operands) -> _Choice:
+    if (choice := _native_if_it_pays(loop, operands)) is not None:
+        return choice
     return _Choice("parallel" if parallel.pays(loop, operands, on_cpu=True) else "scan")
 
 
