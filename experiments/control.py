@@ -14,7 +14,6 @@ from timing import print_row
 import lstm_jax as lj
 from lstm_jax.run.config import load_config
 
-MIN_GRU = {"model.cell.type": "min_gru"}
 NO_MEMORY = {"model.cell": {"type": "memoryless:Memoryless", "features": 32}}
 
 
@@ -37,10 +36,6 @@ REWARDS = [
     Row("Maze of 50, noisy", "tmaze", {"task.noisy": True, "train.steps": 1000}, seeds=3),
     Row("Maze of 50, REINFORCE", "tmaze", {"method.type": "reinforce"}, seeds=3),
     Row("Maze of 100, LSTM", "tmaze", corridor(100), seeds=2),
-    *(
-        Row(f"Maze of {n}, minGRU", "tmaze", corridor(n) | MIN_GRU, seeds=2)
-        for n in (100, 200, 400)
-    ),
     Row("One pole, PPO", "pole-ppo", seeds=5),
     Row("One pole, CMA-ES", "pole-evolution", seeds=5),
     Row("One pole, no memory", "pole-evolution", NO_MEMORY | {"train.steps": 200}, seeds=2),

@@ -1,5 +1,6 @@
 """Many members under one `vmap`: beside Flax, and as a whole command beside PyTorch."""
 
+import json
 import os
 import socket
 import subprocess
@@ -37,7 +38,7 @@ def vmapped(quick: bool, seconds: float) -> None:
 def whole_command(quick: bool) -> None:
     """The adding problem at four rates. PyTorch's runs share a process, and pay for no import."""
     seeds, steps, size = (1, 2, Size(5, 2, 2, 8)) if quick else (16, 300, _USUAL)
-    own = _seconds_to_sweep(size, seeds, steps, [[]])
+    own, _ = _seconds_to_sweep(size, seeds, steps, [[]])
     start = time.perf_counter()
     for rate in _RATES * seeds:
         _train_in_pytorch(size, rate, steps)
@@ -48,20 +49,21 @@ def whole_command(quick: bool) -> None:
 
 def in_two_processes(quick: bool) -> None:
     """The same sweep in one process and in two, each held to a core of its own. Needs Linux."""
-    seeds, size = (1, Size(5, 2, 2, 8)) if quick else (16, _USUAL)
-    print_row(["Steps", "One process, s", "Two processes, s", "Speed-up"], header=True)
-    for steps in (2,) if quick else (300, 1000):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            job = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", "2"]
-        ranks = [[*job, "--rank", str(rank)] for rank in range(2)]
-        one, two = (_seconds_to_sweep(size, seeds, steps, f, pinned=True) for f in ([[]], ranks))
-        print_row([f"{steps:,}", f"{one:.0f}", f"{two:.0f}", f"{one / two:.2f}"])
+    seeds, steps, size = (1, 200, Size(5, 2, 2, 8)) if quick else (16, 700, _USUAL)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        job = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", "2"]
+    ranks = [[*job, "--rank", str(rank)] for rank in range(2)]
+    alone, shared = (_seconds_to_sweep(size, seeds, steps, f, pinned=True) for f in ([[]], ranks))
+    print_row(["", "One process, s", "Two processes, s", "Speed-up"], header=True)
+    spans = "The whole command", f"Steps 100 to {steps}"
+    for span, one, two in zip(spans, alone, shared, strict=True):
+        print_row([span, f"{one:.0f}", f"{two:.0f}", f"{one / max(two, 0.01):.2f}"])
 
 
 def _seconds_to_sweep(
     size: Size, seeds: int, steps: int, flags: list[list[str]], pinned: bool = False
-) -> float:
-    """From start to exit, with a process for each list of flags."""
+) -> tuple[float, float]:
+    """From start to exit, and from first validation to last, with a process for each of `flags`."""
     config = {
         "task": {"type": "adding", "length": size.steps},
         "model": {"cell": {"type": "lstm", "features": size.features}},
@@ -79,7 +81,9 @@ def _seconds_to_sweep(
             processes.append(subprocess.Popen([*pin, *command, *own], cwd=folder, stdout=quiet))
         if {process.wait() for process in processes} != {0}:
             raise RuntimeError("the sweep failed")
-        return time.perf_counter() - start
+        whole = time.perf_counter() - start
+        rows = Path(folder, "runs/sweep/members/0/metrics.jsonl").read_text().splitlines()
+        return whole, json.loads(rows[-1])["seconds"] - json.loads(rows[0])["seconds"]
 
 
 def _train_in_pytorch(size: Size, rate: float, steps: int) -> None:

@@ -20,6 +20,8 @@ from lstm_jax.training.trainer import TrainState
 
 # Long enough to hide the cost of a call, and short enough for the bar and for Ctrl-C.
 _SECONDS_PER_CALL = 0.5
+# A call of many processes also exchanges every array, and waits for the slowest.
+_SECONDS_PER_SHARED_CALL = 5
 
 
 class Steppable(Protocol):
@@ -106,7 +108,8 @@ class Loop(abc.ABC):
         """Returns the number of steps that would suit the next call."""
         before = time.perf_counter()
         self.state = jax.block_until_ready(self._program.advance(self.state, steps))
-        return math.ceil(steps * _SECONDS_PER_CALL / (time.perf_counter() - before))
+        seconds = _SECONDS_PER_CALL if jax.process_count() == 1 else _SECONDS_PER_SHARED_CALL
+        return math.ceil(steps * seconds / (time.perf_counter() - before))
 
     def _review(self) -> None:
         before = self.state
