@@ -4,7 +4,6 @@ from typing import Any, Unpack
 
 import jax
 import numpy as np
-from flax import nnx
 from jaxtyping import Array, ArrayLike
 
 from lstm_jax import _flax
@@ -12,6 +11,14 @@ from lstm_jax.core import cell as core
 from lstm_jax.core.types import Params, Shape, State
 from lstm_jax.models.model import Model
 from lstm_jax.models.recurrent import as_model
+
+try:
+    from flax import nnx
+except ImportError as error:  # NNX uses private names of JAX, which a newer JAX may lack.
+    raise ImportError(
+        f"flax.nnx does not import under jax {jax.__version__}. Try pip install --upgrade flax, or "
+        f"else pip install 'jax<{jax.__version__}'"
+    ) from error
 
 __all__ = ["RNN", "Cell"]
 

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, Phase, settings
 from support import IMAGES, LABELS, idx
 
 # The suite spends its time compiling small programs, which these flags make much cheaper. XLA
-# aborts on a flag that it does not know, so any other version runs with its defaults.
+# aborts on a flag that it does not know, so any other version has only the options below.
 if jax.__version__.startswith("0.10."):
     os.environ.setdefault(
         "XLA_FLAGS",
@@ -18,6 +18,7 @@ if jax.__version__.startswith("0.10."):
         "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
         "--xla_cpu_opt_preset=FAST_COMPILE",
     )
+jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_include_full_tracebacks_in_locations", False)
 gc.set_threshold(100_000, 20, 100)  # Tracing makes many objects, and few cycles.
