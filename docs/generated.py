@@ -69,6 +69,7 @@ def _api(name: str, module: types.ModuleType) -> Iterator[str]:
 def _config() -> Iterator[str]:
     yield "# Config reference"
     yield "[Training](training.md) explains configs, and [Sweeps](sweeps.md) their `sweep` section."
+    yield "An optional section, such as `start`, needs its required keys only if it is there."
     yield "## Every run"
     yield _table([*keys_of(Config), *keys_of(Search, "search.")])
     for base, (title, prefix) in _PLACES.items():
@@ -119,4 +120,4 @@ def _meaning(key: Key) -> str:
         for names, meaning in re.findall(r"^    (\w[\w, ]*): (.*(?:\n {8}.*)*)", section, re.M):
             if key.name.rpartition(".")[2] in names.split(", "):
                 return " ".join(meaning.split())
-    return ""
+    raise ValueError(f"the Attributes of {key.owner.__name__} do not explain {key.name}")

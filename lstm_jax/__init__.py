@@ -15,6 +15,7 @@ __all__ = [
     "DivergedError",
     "Environment",
     "Goal",
+    "HeldOut",
     "RunError",
     "Task",
     "cells",
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     from lstm_jax.core.gates import expose
     from lstm_jax.core.parallel import linear_scan
     from lstm_jax.run import DivergedError, RunError, extract, load_run, sweep, train
-    from lstm_jax.tasks import Batch, Goal, Task
+    from lstm_jax.tasks import Batch, Goal, HeldOut, Task
     from lstm_jax.tasks.control.environment import Environment
     from lstm_jax.unroll import unroll
 
@@ -53,6 +54,7 @@ _HOMES = {
     "DivergedError": "run",
     "Environment": "tasks.control.environment",
     "Goal": "tasks",
+    "HeldOut": "tasks",
     "RunError": "run",
     "Task": "tasks",
     "expose": "core.gates",

@@ -21,6 +21,9 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
             path.open("rb") as stream,
             np.lib.npyio.NpzFile(stream, allow_pickle=False) as file,
         ):
+            # NumPy may stop short of an array's end, which is where a checksum is compared.
+            if file.zip is not None and (damaged := file.zip.testzip()):
+                raise ValueError(f"{damaged} does not match its checksum")
             return {name.lower(): np.asarray(file[name]) for name in file.files}
     except ValueError as error:
         if "Object arrays" in str(error):

@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -50,9 +50,15 @@ def read_arrays(path: Path, wanted: Callable[[str], bool]) -> dict[str, Any]:
         entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
         check_size(sum(entry.file_size for name, entry in entries.items() if wanted(name)))
         return {
-            name: np.lib.format.read_array(archive.open(entry)) if wanted(name) else None
+            name: _whole_array(archive.open(entry)) if wanted(name) else None
             for name, entry in entries.items()
         }
+
+
+def _whole_array(member: IO[bytes]) -> np.ndarray:
+    array = np.lib.format.read_array(member)
+    member.read()  # The checksum is compared only at the end.
+    return array
 
 
 def check_size(size: int) -> None:

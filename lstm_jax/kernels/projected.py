@@ -21,7 +21,7 @@ from lstm_jax.core.types import State
 # Fewer weights than this stay in the nearest caches anyway.
 _FEWEST_WEIGHTS = 1 << 14
 _FEWEST_STEPS = 64
-_MOST_PROJECTED = 1 << 24
+_MOST_PROJECTED = 1 << 24  # For each member, since a `vmap` cannot be seen from here.
 
 
 def pays(loop: Loop, operands: Operands) -> bool:

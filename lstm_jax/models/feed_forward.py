@@ -46,6 +46,7 @@ class Dense(FeedForward):
     Attributes:
         features: The width of the output.
         init_range: If set, the parameters start uniform within ± this, as in the early papers.
+        use_bias: If false, the map is linear.
     """
 
     features: Count

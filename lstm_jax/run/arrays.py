@@ -34,11 +34,9 @@ def from_arrays(arrays: Mapping[str, Any], template: Any) -> Any:
 
 
 def fingerprint(tree: Any) -> np.ndarray:
-    """The 32 bytes of a hash of the arrays in `tree`."""
-    digest = hashlib.sha256()
-    for array in to_arrays(tree).values():
-        digest.update(array.tobytes())
-    return np.frombuffer(digest.digest(), np.uint8)
+    """The 32 bytes of a hash of the arrays in `tree`, whose names a later version may change."""
+    each = (hashlib.sha256(array.tobytes()).digest() for array in to_arrays(tree).values())
+    return np.frombuffer(hashlib.sha256(b"".join(sorted(each))).digest(), np.uint8)
 
 
 def _name(path: Any) -> str:

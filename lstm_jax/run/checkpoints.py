@@ -64,10 +64,10 @@ class Checkpoints:
             return arrays if template is None else from_arrays(arrays, template)
         except Exception as error:  # Orbax reports damage with many types, even bare Exception.
             reason = str(error).partition("\n")[0][:200]
-            raise RunError(
-                f"cannot read the checkpoint {folder} ({reason}); "
-                "move it away to resume from the one before"
-            ) from error
+            remedy = "move it away to resume from the one before"
+            if len(self.steps()) == 1:
+                remedy = "a new run can still take this one's weights, by start.path"
+            raise RunError(f"cannot read the checkpoint {folder} ({reason}); {remedy}") from error
 
 
 @contextlib.contextmanager
@@ -120,10 +120,9 @@ def _seal(folder: Path) -> None:
 
 
 def _verify(folder: Path) -> None:
-    if (folder / _CHECKSUMS).exists():
-        for name, checksum in json.loads((folder / _CHECKSUMS).read_bytes()).items():
-            if _checksum(folder / name) != checksum:
-                raise ValueError(f"{name} is damaged")
+    for name, checksum in json.loads((folder / _CHECKSUMS).read_bytes()).items():
+        if _checksum(folder / name) != checksum:
+            raise ValueError(f"{name} is damaged")
 
 
 def _checksum(file: Path) -> str:

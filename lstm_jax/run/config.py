@@ -32,6 +32,12 @@ class TrainConfig(Settings):
     Attributes:
         eval_every: The steps between validations, each of which also saves a checkpoint.
         frozen: The weights, or the parts of the model, that do not learn.
+        steps: The most updates to make.
+        batch_size: The sequences in one update, on all devices together.
+        patience: Stop after this many validations without a better score.
+        stop_at: Stop once the validation score is this good.
+        chunk: Keep only every `chunk`-th state for the backward pass, to save memory.
+        tensorboard: Also write the metrics for TensorBoard.
     """
 
     steps: Steps = 1000
@@ -45,7 +51,14 @@ class TrainConfig(Settings):
 
 
 class Config(Settings):
-    """One run."""
+    """One run.
+
+    Attributes:
+        task: What to learn.
+        method: How the weights change.
+        seed: Decides the first weights, the batches and every mask.
+        backend: As for `unroll`.
+    """
 
     task: Task
     model: ModelConfig

@@ -18,7 +18,8 @@ Row = dict[str, Any]
 """One line of `metrics.jsonl`."""
 
 FORMAT = 1
-"""Of the folder and all in it. A folder with no `result.json` is of format 1."""
+"""A killed run has no `result.json`. So a later format must also add a key to its config, which
+this version refuses."""
 
 _LOCK = ".lock"
 _PARTIAL = ".partial"

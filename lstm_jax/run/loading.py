@@ -3,7 +3,6 @@
 import dataclasses
 import io
 import json
-import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -88,9 +87,11 @@ def read_arrays(path: Path) -> tuple[Shape, dict[str, np.ndarray]]:
     """The input shape that `save_params` wrote, and the weights by name."""
     try:
         with np.load(path, allow_pickle=False) as file:
+            if damaged := file.zip.testzip():
+                raise ValueError(f"{damaged} does not match its checksum")
             arrays = dict(file)
         return tuple(arrays.pop(_FEATURE_SHAPE).tolist()), arrays
-    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except Exception as error:  # Damage to an archive can raise nearly any type.
         raise RunError(f"{path} is damaged or of another model: {error}") from error
 
 

@@ -33,7 +33,13 @@ _EVERY_LAYER = ("locked_dropout", "recurrent_dropout", "drop_connect", "zoneout"
 
 
 class HeadConfig(Settings):
-    """The settings of the last `Dense`, other than its width, and `Stack`'s `tied`."""
+    """The settings of the last `Dense`, other than its width, and `Stack`'s `tied`.
+
+    Attributes:
+        use_bias: Whether the head has a bias.
+        init_range: If set, its weights start uniform within ± this.
+        tied: Reuses the table of the token embedding as its kernel.
+    """
 
     use_bias: bool = True
     init_range: Annotated[float, Gt(0)] | None = None
@@ -47,6 +53,8 @@ class DecoderConfig(Settings):
         cell: By default, the encoder's, or its lowest.
         layers: The first attends, and any others read its context.
         embedding: By default, as for the encoder's tokens.
+        attention: How the decoder scores the encoder's steps.
+        reverse_source: The encoder reads the source backwards.
     """
 
     cell: Cell | Model | None = None
@@ -67,6 +75,14 @@ class ModelConfig(Settings):
         bidirectional: How each layer's two directions are merged; true is "concatenate".
         input_noise: On what the first layer reads. The other settings of `Regularized` apply to
             every layer.
+        dropout: After the embedding, between layers and before the head.
+        learn_initial_state: Makes parameters of the state that a sequence starts from.
+        connection: A path around every layer.
+        locked_dropout: Of each layer's inputs, with one mask for all steps.
+        recurrent_dropout: Of the state, where a recurrent matrix multiplies it.
+        drop_connect: Of the entries of the recurrent matrices.
+        zoneout: The probability that a unit of the state keeps its old value.
+        zoneout_c: Replaces `zoneout` for the cell state.
     """
 
     cell: Cell | Model | tuple[Cell | Model, ...]

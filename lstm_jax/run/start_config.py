@@ -18,6 +18,7 @@ class StartConfig(Settings):
         refit: Fits scalers and vocabularies to the new data, in place of the earlier run's.
         weights, drawn: What was read, and the parts that another library's file cannot have. They
             are no part of a config.
+        path: The run folder, or the file.
     """
 
     path: str

@@ -39,8 +39,6 @@ class Evolution(Method):
 
     Attributes:
         judge: Gives the loss of a candidate, from rewards or from targets.
-        only: The weights that evolve, or the parts of the model that do. By default, all.
-        evolino: Fits each candidate's head by least squares, and evolves the rest.
     """
 
     judge: Judge
@@ -110,7 +108,15 @@ class Evolution(Method):
 
 @METHODS.register("evolution")
 class EvolutionConfig(MethodConfig):
-    """An evolution strategy, which needs no gradient."""
+    """An evolution strategy, which needs no gradient.
+
+    Attributes:
+        strategy: How the search moves. Only "open_es" uses the optimiser.
+        population: The candidates in a generation.
+        deviation: Their initial spread.
+        only: The weights that evolve, or the parts of the model that do. By default, all.
+        evolino: Fits each candidate's head by least squares, and evolves the rest.
+    """
 
     strategy: Kind = "snes"
     population: Population = 32

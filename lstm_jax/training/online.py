@@ -35,9 +35,6 @@ class Online(Supervised, Method):
     """Changes the weights after every target of one stream. A mistake starts a new stream.
 
     One step of the run is the task's `window` of symbols.
-
-    Attributes:
-        rate_decay: Multiplies the learning rate after each symbol, until the stream ends.
     """
 
     model: Stack
@@ -119,7 +116,11 @@ class Online(Supervised, Method):
 
 @METHODS.register("online")
 class OnlineConfig(MethodConfig):
-    """An update after every target of one stream."""
+    """An update after every target of one stream.
+
+    Attributes:
+        rate_decay: Multiplies the learning rate after each symbol, until the stream ends.
+    """
 
     rate_decay: Decay = 1.0
 

@@ -184,7 +184,14 @@ def _halves(weights: Weights) -> tuple[Any, Params]:
 
 @METHODS.register("reinforce")
 class ReinforceConfig(MethodConfig):
-    """REINFORCE, with a critic as its baseline."""
+    """REINFORCE, with a critic as its baseline.
+
+    Attributes:
+        window: The steps that each row plays for one update. The gradient reaches no further back.
+        discount: Of a reward, for each step that it lies ahead.
+        entropy: The weight of the bonus for exploring.
+        deviation: The initial noise of a continuous action.
+    """
 
     window: Count = 128
     discount: Fraction = 0.98
@@ -200,7 +207,14 @@ class ReinforceConfig(MethodConfig):
 
 @METHODS.register("ppo")
 class PPOConfig(ReinforceConfig):
-    """Proximal policy optimisation."""
+    """Proximal policy optimisation.
+
+    Attributes:
+        trace: λ of generalised advantage estimation.
+        clip: How far the ratio of probabilities may move.
+        epochs: The passes over a window.
+        minibatches: The groups of rows in each pass.
+    """
 
     trace: Fraction = 0.95
     clip: Positive = 0.2

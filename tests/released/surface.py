@@ -3,16 +3,21 @@
 import dataclasses
 import inspect
 import json
+import typing
 from pathlib import Path
 
+import jax
 import typer
 import yaml
 
 import lstm_jax as lj
+from lstm_jax.core.types import Hypotheses
 from lstm_jax.run.cli import app
 from lstm_jax.run.config import Config
+from lstm_jax.run.runner import Run
 from lstm_jax.run.schema import REGISTRIES, keys_of
 from lstm_jax.run.shipped import shipped_configs
+from lstm_jax.run.sweeps.runner import Sweep
 from lstm_jax.run.sweeps.space import Search
 
 RECORD = Path(__file__).with_suffix(".yaml")
@@ -26,7 +31,7 @@ def recorded():
 
 def current():
     """Lists of items, by what has them."""
-    return dict([*_python("lj", lj), *_commands(), *_configs()])
+    return dict([*_python("lj", lj), *_results(), *_commands(), *_configs()])
 
 
 def lacking(wanted, found):
@@ -51,6 +56,8 @@ def _python(name, value):
 def _is_public(cls, name):
     """Fields, and what the API reference shows: the members that a class itself documents."""
     member = vars(cls)[name]
+    if typing.get_origin(inspect.get_annotations(cls).get(name)) is typing.ClassVar:
+        return f"{name}:" in cls.__doc__
     documented = (inspect.isfunction(member) or isinstance(member, property)) and member.__doc__
     hidden = name in INTERNAL or (name.startswith("_") and name != "__call__")
     return name in getattr(cls, "_fields", ()) or (documented and not hidden)
@@ -66,29 +73,48 @@ def _arguments(function):
     for place, own in enumerate(own for own in arguments if own.name != "self"):
         plain = isinstance(own.default, int | float | str | tuple | None)
         default = "" if own.default is own.empty else f"={own.default!r}" if plain else "=…"
-        if own.name not in ("parent", "name"):  # Flax's own.
+        if own.name not in ("parent", "name") or not hasattr(function, "setup"):  # Linen's own.
             yield f"{place} " * (own.kind == own.POSITIONAL_OR_KEYWORD) + own.name + default
 
 
+def _results():
+    for kind in (Run, Sweep, Hypotheses):
+        yield f"a {kind.__name__}", list(kind._fields)
+    for name in lj.list_cells():
+        cell = lj.make_cell(name, features=4)
+        shape = (4,) * cell.num_feature_axes
+        state = jax.eval_shape(lambda c=cell, s=shape: c.initial_state((), s))
+        yield f"the state of {name}", list(getattr(state, "_fields", ()))
+
+
 def _commands():
-    for name, command in typer.main.get_command(app).commands.items():
+    commands = typer.main.get_command(app).commands
+    yield "lstm-jax", list(commands)
+    for name, command in commands.items():
         flags = (flag for own in command.params for flag in (*own.opts, *own.secondary_opts))
         yield f"lstm-jax {name}", list(flags)
 
 
 def _configs():
     def described(keys):
-        return [
-            key.name + ("" if key.default is dataclasses.MISSING else f"={json.dumps(key.default)}")
-            for key in keys
-        ]
+        for key in keys:
+            required = key.default is dataclasses.MISSING
+            yield key.name + ("" if required else f"={json.dumps(key.default)}")
+            yield from (f"{key.name} {choice}" for choice in _choices(key.annotation))
 
     yield "shipped configs", list(shipped_configs())
-    yield "config", described([*keys_of(Config), *keys_of(Search, "search.")])
+    yield "config", [*described([*keys_of(Config), *keys_of(Search, "search.")])]
     for base, registry in REGISTRIES.items():
         for name in registry.names():
             if (cls := registry.get(name)).__module__.startswith("lstm_jax."):
                 yield f"{base.__name__} {name}", ["type", *described(keys_of(cls))]
+
+
+def _choices(annotation):
+    parts = typing.get_args(annotation)
+    if typing.get_origin(annotation) is typing.Literal:
+        return parts
+    return [choice for part in parts for choice in _choices(part)]
 
 
 if __name__ == "__main__":

@@ -1,39 +1,49 @@
 Cell carousel: [type, features, init_range=0.2]
 Cell conv_lstm: [type, features, 'kernel_size=[3, 3]', forget_bias=1.0, chrono_horizon=null, peepholes=true,
   per_pixel_peepholes=false]
-Cell full_peephole: [type, features, forget_bias=1.0, chrono_horizon=null, output_activation="tanh"]
+Cell full_peephole: [type, features, forget_bias=1.0, chrono_horizon=null, output_activation="tanh", output_activation
+    tanh, output_activation identity]
 Cell gers: [type, features, cells_per_block=1, peepholes=false, squashing=true, decay=null, gradient="full",
-  biases="all", input_gate_bias=null, forget_gate_bias=null, output_gate_bias=null, init_range=0.1]
+  gradient full, gradient truncated, biases="all", biases all, biases gates, input_gate_bias=null, forget_gate_bias=null,
+  output_gate_bias=null, init_range=0.1]
 Cell graph: [type, features, equations="c = sigmoid(a1 + 1) * c + sigmoid(a2) * tanh(a3); h = sigmoid(a4)
     * tanh(c)"]
-Cell gru: [type, features, reset_after=true, chrono_horizon=null, gate_activation="sigmoid"]
-Cell ind_rnn: [type, features, activation="relu", recurrent_limit=1.0, chrono_horizon=null]
+Cell gru: [type, features, reset_after=true, chrono_horizon=null, gate_activation="sigmoid", gate_activation
+    sigmoid, gate_activation hard_sigmoid, gate_activation steep_hard_sigmoid]
+Cell ind_rnn: [type, features, activation="relu", activation tanh, activation relu, recurrent_limit=1.0,
+  chrono_horizon=null]
 Cell irnn: [type, features, identity_scale=1.0, input_scale=0.001]
 Cell layer_norm_lstm: [type, features, forget_bias=1.0, chrono_horizon=null, normalize_inputs=true, epsilon=1e-05]
-Cell lstm: [type, features, forget_bias=1.0, chrono_horizon=null, output_activation="tanh", gate_activation="sigmoid"]
-Cell lstm1997: [type, features, cells_per_block=1, gradient="full", biases="all", input_gate_bias=null,
-  output_gate_bias=null, chrono_horizon=null, init_range=0.1]
+Cell lstm: [type, features, forget_bias=1.0, chrono_horizon=null, output_activation="tanh", output_activation
+    tanh, output_activation identity, gate_activation="sigmoid", gate_activation sigmoid, gate_activation
+    hard_sigmoid, gate_activation steep_hard_sigmoid]
+Cell lstm1997: [type, features, cells_per_block=1, gradient="full", gradient full, gradient truncated,
+  biases="all", biases all, biases gates, biases none, input_gate_bias=null, output_gate_bias=null, chrono_horizon=null,
+  init_range=0.1]
 Cell lstmp: [type, features, projection=null, forget_bias=1.0, chrono_horizon=null, peepholes=false, cell_clip=null]
-Cell mgu: [type, features, form="paper", forget_bias=1.0, chrono_horizon=null]
+Cell mgu: [type, features, form="paper", form paper, form flax, forget_bias=1.0, chrono_horizon=null]
 Cell min_gru: [type, features, chrono_horizon=null]
 Cell min_lstm: [type, features, forget_bias=1.0, chrono_horizon=null]
 Cell mlstm: [type, features, heads=1, chrono_horizon=null]
-Cell odyssey: [type, features, variant="vanilla", forget_bias=1.0, chrono_horizon=null]
+Cell odyssey: [type, features, variant="vanilla", variant vanilla, variant NIG, variant NFG, variant NOG,
+  variant NIAF, variant NOAF, variant CIFG, variant NP, variant FGR, forget_bias=1.0, chrono_horizon=null]
 Cell peephole: [type, features, forget_bias=1.0, chrono_horizon=null]
 Cell rhn: [type, features, depth=3, coupled=true, forget_bias=2.0, chrono_horizon=null]
-Cell rnn: [type, features, activation="tanh"]
+Cell rnn: [type, features, activation="tanh", activation tanh, activation relu]
 Cell slstm: [type, features, heads=1, chrono_horizon=null]
 Cell t_lstm: [type, features, forget_bias=1.0, chrono_horizon=null]
 MethodConfig bptt: [type]
-MethodConfig evolution: [type, strategy="snes", population=32, deviation=0.1, 'only=[]', evolino=false]
+MethodConfig evolution: [type, strategy="snes", strategy cma_es, strategy snes, strategy open_es, population=32,
+  deviation=0.1, 'only=[]', evolino=false]
 MethodConfig online: [type, rate_decay=1.0]
 MethodConfig ppo: [type, window=128, discount=0.98, entropy=0.01, deviation=0.5, trace=0.95, clip=0.2,
   epochs=4, minibatches=2]
 MethodConfig reinforce: [type, window=128, discount=0.98, entropy=0.01, deviation=0.5]
-Model bidirectional: [type, layer, backward=null, merge="concatenate"]
+Model bidirectional: [type, layer, backward=null, merge="concatenate", merge concatenate, merge sum]
 Model dense: [type, features, use_bias=true, init_range=null]
 Model highway: [type, layer, gate_bias=-1.0]
-Model mlp: [type, features, depth=1, connection=null, activation="relu"]
+Model mlp: [type, features, depth=1, connection=null, connection residual, connection highway, activation="relu",
+  activation relu, activation tanh]
 Model regularized: [type, layer, input_noise=0.0, locked_dropout=0.0, recurrent_dropout=0.0, drop_connect=0.0,
   zoneout=0.0, zoneout_c=null]
 Model residual: [type, layer]
@@ -44,20 +54,24 @@ Task adding: [type, length=1000]
 Task adding-1997: [type, length=100]
 Task anbn: [type, count=10, test_count=1000]
 Task anbncn: [type, count=10, test_count=500]
-Task anomalies: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
-  read.quotes=true, path, time, target, id=null, 'static=[]', 'reference=[]', join.path, join.time, join.columns,
-  calendar=true, uneven=false, context=96, horizon=1, patch=1, 'quantiles=[]', train_until=0.25, validate_until=0.4,
-  test_until=1.0, 'past=[]', 'future=[]', independent=false, normalize="none", season=null, smoothing=5,
-  margin=1.25, labels=null]
+Task anomalies: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
+  read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
+  read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, time, target, id=null,
+  'static=[]', 'reference=[]', join.path, join.time, join.columns, calendar=true, uneven=false, context=96,
+  horizon=1, patch=1, 'quantiles=[]', train_until=0.25, validate_until=0.4, test_until=1.0, 'past=[]',
+  'future=[]', independent=false, normalize="none", normalize mean, normalize last, normalize none, season=null,
+  smoothing=5, margin=1.25, labels=null]
 Task associative-recall: [type, length=64, pairs=4, symbols=8192]
 Task binary-addition: [type, length=40, test_length=500]
 Task binary-multiplication: [type, length=40, test_length=500]
 Task bouncing: [type, size=12, length=8]
 Task bracketed-arithmetic: [type, length=40, test_length=500]
 Task bucket-sort: [type, length=40, test_length=500]
-Task classify: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
-  read.quotes=true, path, test_path=null, validation=0.15, test=0.15, text="text", label="label", tokens="characters",
-  flatten=true, max_length=2000]
+Task classify: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
+  read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
+  read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, test_path=null, validation=0.15,
+  test=0.15, text="text", label="label", tokens="characters", tokens characters, tokens words, flatten=true,
+  max_length=2000]
 Task continual-reber: [type, window=1000, length=100000, resets=false]
 Task copy: [type, delay=100, items=10, symbols=8]
 Task cycle-navigation: [type, length=40, test_length=500]
@@ -65,75 +79,102 @@ Task distractors: [type, lag=50, symbols=50]
 Task double-pole: [type, time_limit=1000, velocities=false]
 Task duplicate-string: [type, length=40, test_length=500]
 Task even-pairs: [type, length=40, test_length=500]
-Task events: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
-  read.quotes=true, path=null, case="case", event="event", time="time", gaps="log", validation=0.15, test=0.15,
-  max_length=500]
+Task events: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
+  read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
+  read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path=null, case="case", event="event",
+  time="time", gaps="log", gaps log, gaps linear, gaps none, validation=0.15, test=0.15, max_length=500]
 Task fading: [type, length=20]
-Task forecast: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
-  read.quotes=true, path, time, target, id=null, 'static=[]', 'reference=[]', join.path, join.time, join.columns,
-  calendar=true, uneven=false, context=96, horizon=24, patch=1, 'quantiles=[]', train_until=0.7, validate_until=0.85,
-  test_until=1.0, 'past=[]', 'future=[]', independent=false, normalize="mean", season=null]
-Task frames: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
-  read.quotes=true, path=null, context=5, horizon=5, patch=1, validation=0.15, test=0.15]
+Task forecast: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
+  read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
+  read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, time, target, id=null,
+  'static=[]', 'reference=[]', join.path, join.time, join.columns, calendar=true, uneven=false, context=96,
+  horizon=24, patch=1, 'quantiles=[]', train_until=0.7, validate_until=0.85, test_until=1.0, 'past=[]',
+  'future=[]', independent=false, normalize="mean", normalize mean, normalize last, normalize none, season=null]
+Task frames: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
+  read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
+  read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path=null, context=5, horizon=5,
+  patch=1, validation=0.15, test=0.15]
 Task generate-spikes: [type, window=1000, interval=10, delays=1]
 Task gymnax: [type, time_limit=1000, name]
-Task handwriting: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]',
-  read.sheet=null, read.quotes=true, buckets=4, path, test_path=null, validation=0.1, test=0.1, text="text",
-  tokens="characters", join_up_to=1, stack=2, beam=8, distortion=0.15]
+Task handwriting: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
+  read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
+  read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, buckets=4, path, test_path=null,
+  validation=0.1, test=0.1, text="text", tokens="characters", tokens characters, tokens words, join_up_to=1,
+  stack=2, beam=8, distortion=0.15]
 Task long-lag: [type, lag=100, noisy=false]
 Task measure-spikes: [type, window=1000, interval=10, delays=2, continual=true]
-Task meta: [type, family="quadratic", length=64]
+Task meta: [type, family="quadratic", family quadratic, family semi-linear, length=64]
 Task missing-duplicate: [type, length=40, test_length=500]
 Task mnist: [type, path="mnist", permuted=false]
 Task modular-arithmetic: [type, length=40, test_length=500]
 Task multiplication: [type, length=100, allowed=139]
 Task odds-first: [type, length=40, test_length=500]
 Task parity: [type, length=40, test_length=500]
-Task piano-roll: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]',
-  read.sheet=null, read.quotes=true, path, window=64, frames_per_beat=1, validation=0.1, test=0.1]
+Task piano-roll: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
+  read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
+  read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, window=64, frames_per_beat=1,
+  validation=0.1, test=0.1]
 Task pole: [type, time_limit=1000, velocities=false]
 Task reber: [type, data_seed=0]
-Task regress: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
-  read.quotes=true, path, time, target, id=null, 'static=[]', 'reference=[]', join.path, join.time, join.columns,
-  calendar=true, uneven=false, context=96, horizon=96, patch=1, 'quantiles=[]', train_until=0.7, validate_until=0.85,
-  test_until=1.0, 'inputs=[]']
+Task regress: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
+  read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
+  read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, time, target, id=null,
+  'static=[]', 'reference=[]', join.path, join.time, join.columns, calendar=true, uneven=false, context=96,
+  horizon=96, patch=1, 'quantiles=[]', train_until=0.7, validate_until=0.85, test_until=1.0, 'inputs=[]']
 Task reverse-string: [type, length=40, test_length=500]
-Task rhythm: [type, window=1000, wave="cosine", period=10]
+Task rhythm: [type, window=1000, wave="cosine", wave cosine, wave triangle, wave square, period=10]
 Task solve-equation: [type, length=40, test_length=500]
-Task speech: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
-  read.quotes=true, buckets=4, path, test_path=null, validation=0.1, test=0.1, text="text", tokens="characters",
-  join_up_to=1, stack=2, beam=8, audio="audio", speaker=null, sample_rate=16000, mels=40, time_masking=0.1,
+Task speech: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
+  read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
+  read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, buckets=4, path, test_path=null,
+  validation=0.1, test=0.1, text="text", tokens="characters", tokens characters, tokens words, join_up_to=1,
+  stack=2, beam=8, audio="audio", speaker=null, sample_rate=16000, mels=40, time_masking=0.1, band_masking=0.15]
+Task spoken-digits: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal
+    comma, read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates
+    serial, read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, buckets=4, path="fsdd/recordings",
+  test_path=null, validation=0.1, test=0.1, text="text", tokens="characters", tokens characters, tokens
+    words, join_up_to=1, stack=2, beam=8, audio="audio", speaker=null, sample_rate=8000, mels=40, time_masking=0.1,
   band_masking=0.15]
-Task spoken-digits: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]',
-  read.sheet=null, read.quotes=true, buckets=4, path="fsdd/recordings", test_path=null, validation=0.1,
-  test=0.1, text="text", tokens="characters", join_up_to=1, stack=2, beam=8, audio="audio", speaker=null,
-  sample_rate=8000, mels=40, time_masking=0.1, band_masking=0.15]
 Task square-root: [type, length=40, test_length=500]
 Task stack-manipulation: [type, length=40, test_length=500]
-Task temporal-order: [type, relevant=2]
+Task temporal-order: [type, relevant=2, relevant 2, relevant 3]
 Task text: [type, path, window=100, encoding="utf-8", alphabet=null]
 Task tmaze: [type, time_limit=500, corridor=50, noisy=false]
-Task translate: [type, read.encoding="utf-8", read.decimal=null, read.dates=null, 'read.missing=[]', read.sheet=null,
-  read.quotes=true, buckets=4, path, test_path=null, validation=0.05, test=0.1, tokens="words", target_tokens=null,
-  max_length=200, beam=4, length_penalty=1.0]
-Task two-sequences: [type, variant="a", length=100, signal=3]
+Task translate: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
+  read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
+  read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, buckets=4, path, test_path=null,
+  validation=0.05, test=0.1, tokens="words", tokens characters, tokens words, target_tokens=null, target_tokens
+    characters, target_tokens words, max_length=200, beam=4, length_penalty=1.0]
+Task two-sequences: [type, variant="a", variant a, variant b, variant c, length=100, signal=3]
 Task variable-copy: [type, delay=100, items=10, symbols=8]
+a Hypotheses: [tokens, lengths, scores]
+a Run: [folder, result]
+a Sweep: [folder, results]
 config: [task, model.cell, model.layers=1, model.embedding=null, model.dropout=0.0, model.learn_initial_state=false,
-  model.bidirectional=false, model.connection=null, model.input_noise=0.0, model.locked_dropout=0.0, model.recurrent_dropout=0.0,
+  model.bidirectional=false, model.bidirectional False, model.bidirectional True, model.bidirectional
+    concatenate, model.bidirectional sum, model.connection=null, model.connection residual, model.connection
+    highway, model.connection shortcut, model.input_noise=0.0, model.locked_dropout=0.0, model.recurrent_dropout=0.0,
   model.drop_connect=0.0, model.zoneout=0.0, model.zoneout_c=null, model.head.use_bias=true, model.head.init_range=null,
   model.head.tied=false, model.decoder.cell=null, model.decoder.layers=1, model.decoder.embedding=null,
-  model.decoder.attention="multiplicative", model.decoder.reverse_source=false, 'method={"type": "bptt"}',
-  optimizer.type="adam", optimizer.learning_rate=0.001, optimizer.momentum=null, optimizer.weight_decay=0.0,
-  optimizer.clip_value=null, optimizer.clip_norm=null, optimizer.schedule="constant", optimizer.warmup_steps=0,
-  optimizer.decay_steps=null, optimizer.final_fraction=0.01, train.steps=1000, train.batch_size=32, train.eval_every=100,
-  train.patience=null, train.stop_at=null, train.chunk=null, train.tensorboard=false, 'train.frozen=[]',
-  seed=0, backend="auto", start.path, start.library=null, start.prefix=null, 'start.fresh=[]', start.refit=false,
-  search.trials=null, search.sampler="random", search.batch=8, search.seed=0, search.halving=null, search.wave=null]
-lj: [Batch, Cell, DivergedError, Environment, Goal, RunError, Task, cells, ctc, diagnostics, expose, extract,
-  interop, linear_scan, linen, list_cells, load_run, make_cell, models, nnx, sweep, testing, train, unroll]
+  model.decoder.attention="multiplicative", model.decoder.attention additive, model.decoder.attention
+    multiplicative, model.decoder.attention none, model.decoder.reverse_source=false, 'method={"type":
+    "bptt"}', optimizer.type="adam", optimizer.type adam, optimizer.type adamw, optimizer.type adagrad,
+  optimizer.type rmsprop, optimizer.type sgd, optimizer.type nesterov, optimizer.learning_rate=0.001,
+  optimizer.momentum=null, optimizer.weight_decay=0.0, optimizer.clip_value=null, optimizer.clip_norm=null,
+  optimizer.schedule="constant", optimizer.schedule constant, optimizer.schedule cosine, optimizer.schedule
+    linear, optimizer.schedule exponential, optimizer.warmup_steps=0, optimizer.decay_steps=null, optimizer.final_fraction=0.01,
+  train.steps=1000, train.batch_size=32, train.eval_every=100, train.patience=null, train.stop_at=null,
+  train.chunk=null, train.tensorboard=false, 'train.frozen=[]', seed=0, backend="auto", backend auto,
+  backend scan, backend native, backend parallel, backend hoisted, backend cudnn, start.path, start.library=null,
+  start.library torch, start.library keras, start.library flax, start.library haiku, start.library onnx,
+  start.prefix=null, 'start.fresh=[]', start.refit=false, search.trials=null, search.sampler="random",
+  search.sampler random, search.sampler optuna, search.batch=8, search.seed=0, search.halving=null, search.wave=null]
+lj: [Batch, Cell, DivergedError, Environment, Goal, HeldOut, RunError, Task, cells, ctc, diagnostics,
+  expose, extract, interop, linear_scan, linen, list_cells, load_run, make_cell, models, nnx, sweep, testing,
+  train, unroll]
 lj.Batch: [inputs, targets, scored, lengths, reset, steps]
 lj.Batch(): [0 inputs, 1 targets, 2 scored=None, 3 lengths=None, 4 reset=None, 5 steps=None]
-lj.Cell: [init, initial_state, step, parallel, check_inputs, num_feature_axes]
+lj.Cell: [needs_raw_inputs, init, initial_state, step, parallel, check_inputs, num_feature_axes]
 lj.Cell.check_inputs(): [0 xs]
 lj.Cell.init(): [0 key, 1 feature_shape]
 lj.Cell.initial_state(): [0 batch_shape, 1 feature_shape]
@@ -149,7 +190,10 @@ lj.Environment.step(): [0 key, 1 state, 2 action]
 lj.Environment.succeeded(): [0 state, 1 ended]
 lj.Goal: [metric, maximize, solved]
 lj.Goal(): [0 metric, 1 maximize=False, 2 solved=None]
-lj.Task: [output_size, sample, score, vocabulary, goal, baseline, load, held_out]
+lj.HeldOut: [batches, batch]
+lj.HeldOut(): [0 batches, 1 batch]
+lj.Task: [objective, outputs, continues, predicts_inputs, output_size, sample, score, vocabulary, goal,
+  baseline, load, held_out]
 lj.Task(): [data=…]
 lj.Task.held_out(): [0 split]
 lj.Task.sample(): [0 key, 1 batch_size, 2 step]
@@ -221,7 +265,7 @@ lj.linen.RNN: [__call__]
 lj.linen.RNN(): [0 cell]
 lj.linen.RNN.__call__(): [0 xs, 1 state=None, 2 lengths=None, return_carry=False, training=False, options]
 lj.load_run(): [0 path]
-lj.make_cell(): [settings]
+lj.make_cell(): [0 name, settings]
 lj.models: [MLP, XLSTM, Bidirectional, Dense, Embedding, EncoderDecoder, Highway, Model, Regularized,
   Residual, Shortcut, Stack, Stream]
 lj.models.Bidirectional(): [0 layer, 1 backward=None, 2 merge='concatenate']
@@ -270,6 +314,7 @@ lj.testing.check_cell(): [0 cell, 1 feature_shape=None, prepare=…, skip=(), se
 lj.train(): [0 config, 1 overrides=None, out=None, resume=False, quiet=False]
 lj.unroll(): [0 cell, 1 params, 2 xs, 3 state=None, 4 lengths=None, 5 mask=None, 6 reset=None, 7 reverse=False,
   8 time_major=False, 9 chunk=None, 10 outputs='all', 11 backend='auto', initial_state=None, record=False]
+lstm-jax: [train, sweep, extract, predict, data, inspect, export, list, info]
 lstm-jax data: [file, --time, --target, --id, --json, --encoding, --decimal, --dates, --missing, --sheet,
   --quotes, --no-quotes]
 lstm-jax export: [run, file]
@@ -287,3 +332,16 @@ shipped configs: [airline, anomalies, etth1, events, forecast, jsb, nowcasting, 
   distractors, long-lag, multiplication, reber, temporal-order, two-sequences, adding-100k, adding, copy-1000,
   copy, variable-copy, permuted-mnist, sequential-mnist, handwriting, pronunciation, speech, spoken-digits,
   translation, cell-search, cells-on-adding, odyssey, shakespeare, associative-recall]
+the state of conv_lstm: [c, h]
+the state of full_peephole: [c, h]
+the state of gers: [c, h]
+the state of graph: [c, h]
+the state of layer_norm_lstm: [c, h]
+the state of lstm: [c, h]
+the state of lstm1997: [c, h, i, o]
+the state of lstmp: [c, h]
+the state of mlstm: [c, n, m]
+the state of odyssey: [c, h]
+the state of peephole: [c, h]
+the state of slstm: [c, n, m, h]
+the state of t_lstm: [c, h]

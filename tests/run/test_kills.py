@@ -12,7 +12,7 @@ from test_resume import outcome
 
 import lstm_jax as lj
 
-MOMENTS = int(os.environ.get("LSTM_JAX_KILLS", 4))
+MOMENTS = 4
 
 
 @contextlib.contextmanager
@@ -21,7 +21,9 @@ def copied_before_each_change(folder, monkeypatch):
 
     def watched(change):
         def copy_and_change(*arguments, **options):
-            if Path(folder).exists() and copying.acquire(blocking=False):
+            # A checkpoint is removed in dozens of pieces, of which one is moment enough.
+            wanted = change.__name__ != "rmdir" or arguments[0] == "state.step"
+            if wanted and Path(folder).exists() and copying.acquire(blocking=False):
                 copies.append(Path(f"kill-{len(copies)}"))
                 with contextlib.suppress(shutil.Error):  # Orbax's threads rename files meanwhile.
                     shutil.copytree(folder, copies[-1], copy_function=shutil.copyfile)
@@ -31,7 +33,7 @@ def copied_before_each_change(folder, monkeypatch):
         return copy_and_change
 
     with monkeypatch.context() as patch:
-        for name in ("fsync", "rename", "replace"):
+        for name in ("fsync", "rename", "replace", "rmdir"):
             patch.setattr(os, name, watched(getattr(os, name)))
         yield copies
 

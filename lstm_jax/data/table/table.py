@@ -23,6 +23,7 @@ class Reading(Settings):
         missing: What stands for a missing value, besides an empty cell, NA, N/A, NaN and null.
         sheet: Of a workbook. By default, the first that has the columns.
         quotes: If false, a quotation mark is a character like any other.
+        encoding: Of a text file.
     """
 
     encoding: str = "utf-8"
