@@ -48,10 +48,9 @@ def run(loop: Loop, operands: Operands, backend: Backend) -> tuple[State, Any]:
         # The kernel's primitives are hoisted when compiled for anything else, though they then
         # repeat the forward pass. Where a CPU is the rule, that spares tracing both.
         if cpu.name == "native" and _platform() == "cpu":
-            if projected.pays(loop, operands):
-                lighter = projected.project(loop, operands)
-                if (choice := _native_if_it_pays(*lighter)) is not None:
-                    (loop, operands), cpu = lighter, choice
+            lighter = projected.project(loop, operands)
+            if lighter is not None and (choice := _native_if_it_pays(*lighter)) is not None:
+                (loop, operands), cpu = lighter, choice
             other = cpu
     return _run(loop, cpu, other, operands)
 

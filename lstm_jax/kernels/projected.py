@@ -24,21 +24,21 @@ _FEWEST_STEPS = 64
 _MOST_PROJECTED = 1 << 24  # For each member, since a `vmap` cannot be seen from here.
 
 
-def pays(loop: Loop, operands: Operands) -> bool:
-    """Whether there is one long row, with wide inputs, and room for their projection."""
+def project(loop: Loop, operands: Operands) -> tuple[Loop, Operands] | None:
+    """The same loop, whose inputs bring their projections with them.
+
+    None unless there is one long row, with wide inputs, and room for their projection.
+    """
     *batch_shape, steps = jax.tree.leaves(operands.xs)[0].shape[: loop.batch_axes + 1]
     if math.prod(batch_shape) != 1 or steps < _FEWEST_STEPS or loop.chunk is not None:
-        return False
+        return None
     if not jax.sharding.get_abstract_mesh().empty:  # A step then traces to other equations.
-        return False
-    shapes = [equation.invars[1].aval.shape for equation in _traced(loop, operands).projections]
+        return None
+    traced = _Traced(loop.step, operands.weights, operands.state, first_input(loop, operands))
+    shapes = [equation.invars[1].aval.shape for equation in traced.projections]
     fits = steps * sum(width for _, width in shapes) <= _MOST_PROJECTED
-    return fits and sum(map(math.prod, shapes)) >= _FEWEST_WEIGHTS
-
-
-def project(loop: Loop, operands: Operands) -> tuple[Loop, Operands]:
-    """The same loop, whose inputs bring their projections with them."""
-    traced = _traced(loop, operands)
+    if not fits or sum(map(math.prod, shapes)) < _FEWEST_WEIGHTS:
+        return None
     xs = operands.xs if operands.mask is None else without_padding(operands.mask, operands.xs)
     values = traced.given(operands.weights, operands.state, xs)
     products = [
@@ -80,10 +80,6 @@ class _Traced:
     def given(self, *arguments: Any) -> dict[Any, Any]:
         leaves = jax.tree.leaves(arguments)
         return self._constants | dict(zip(self.jaxpr.invars, leaves, strict=True))
-
-
-def _traced(loop: Loop, operands: Operands) -> _Traced:
-    return _Traced(loop.step, operands.weights, operands.state, first_input(loop, operands))
 
 
 def _is_matmul(equation: Any) -> bool:

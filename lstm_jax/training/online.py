@@ -125,4 +125,4 @@ class OnlineConfig(MethodConfig):
     rate_decay: Decay = 1.0
 
     def build(self, **shared: Any) -> Method:
-        return Online(**shared, rate_decay=self.rate_decay)
+        return Online(**shared, **self.own_settings())
