@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-KERNEL_SOURCES := $(shell find lstm_jax/kernels/csrc -type f)
+KERNEL_SOURCES := $(shell find lstm_jax/kernels/cpu/csrc -type f)
 
 .PHONY: demo docs test test-gpu test-peers test-sanitized lint install
 
@@ -49,7 +49,7 @@ test-sanitized: build/sanitized/liblstm_jax.so
 
 build/sanitized/liblstm_jax.so: $(KERNEL_SOURCES) | install
 	$(INSTALL) cmake
-	$(BIN)/cmake -S lstm_jax/kernels/csrc -B $(@D) -DLSTM_JAX_SANITIZE=ON \
+	$(BIN)/cmake -S lstm_jax/kernels/cpu/csrc -B $(@D) -DLSTM_JAX_SANITIZE=ON \
 		-DCMAKE_CXX_COMPILER=g++ -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
 	$(BIN)/cmake --build $(@D) --parallel 2
 

@@ -1,7 +1,7 @@
 """The backends of `unroll`, and the choice between them."""
 
 from lstm_jax.kernels.backend import backends_used, obstacle, reachable_equations, run
-from lstm_jax.kernels.library import describe
+from lstm_jax.kernels.cpu.library import describe
 from lstm_jax.kernels.parallel import has_parallel_form
 
 __all__ = [

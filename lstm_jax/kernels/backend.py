@@ -14,8 +14,10 @@ from lstm_jax.core.scan import Loop, Operands, scan
 from lstm_jax.core.sharding import varying_alike, with_inferred_shardings
 from lstm_jax.core.step import Step
 from lstm_jax.core.types import Backend, State
-from lstm_jax.kernels import cudnn, hoisted, library, native, parallel, projected
-from lstm_jax.kernels.derive.kernel import Kernel
+from lstm_jax.kernels import cudnn, hoisted, native, parallel, projected
+from lstm_jax.kernels.cpu import library
+from lstm_jax.kernels.cpu.call import Cpu
+from lstm_jax.kernels.graph.kernel import Kernel
 
 # In fewer steps there is too little to lift out of the loop.
 _STEPS_TO_HOIST = 8
@@ -73,7 +75,7 @@ def _demanded(loop: Loop, operands: Operands, backend: Backend) -> _Choice:
         if (platform := _platform()) != "cpu":
             kernel = f"the kernel runs on the CPU, and the default device is a {platform}"
         if isinstance(kernel, Kernel):
-            return _Choice(backend, (kernel, library.instruction_set()))
+            return _Choice(backend, (kernel, Cpu(library.instruction_set())))
         reason = kernel
     elif backend in ("parallel", "cudnn"):
         reason = (parallel if backend == "parallel" else cudnn).obstacle(loop, operands)
@@ -85,7 +87,7 @@ def _demanded(loop: Loop, operands: Operands, backend: Backend) -> _Choice:
 def _native_if_it_pays(loop: Loop, operands: Operands) -> _Choice | None:
     kernel = native.find_kernel(loop, operands)
     if isinstance(kernel, Kernel) and native.pays(loop, operands, kernel):
-        return _Choice("native", (kernel, library.instruction_set()))
+        return _Choice("native", (kernel, Cpu(library.instruction_set())))
     return None
 
 

@@ -10,10 +10,11 @@ import jax
 from lstm_jax.core.scan import Loop, Operands
 from lstm_jax.core.sharding import no_mesh
 from lstm_jax.core.types import State
-from lstm_jax.kernels import library, primitives
-from lstm_jax.kernels.call import Call
-from lstm_jax.kernels.derive.kernel import Kernel, derive
-from lstm_jax.kernels.derive.signature import Signature
+from lstm_jax.kernels import primitives
+from lstm_jax.kernels.call import Call, Target
+from lstm_jax.kernels.cpu import library
+from lstm_jax.kernels.graph.kernel import Kernel, derive
+from lstm_jax.kernels.graph.signature import Signature
 
 # Each call packs the weights. Past this many, that takes several steps to repay.
 _CHEAP_TO_PACK = 1 << 15
@@ -54,7 +55,7 @@ def pays(loop: Loop, operands: Operands, kernel: Kernel) -> bool:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def run(loop: Loop, kernel: Kernel, instruction_set: str, operands: Operands) -> tuple[State, Any]:
+def run(loop: Loop, kernel: Kernel, target: Target, operands: Operands) -> tuple[State, Any]:
     """Runs the loop natively, and returns the final state and the outputs."""
     axes = loop.batch_axes
     batch_shape = jax.tree.leaves(operands.xs)[0].shape[:axes]
@@ -64,7 +65,7 @@ def run(loop: Loop, kernel: Kernel, instruction_set: str, operands: Operands) ->
         operands._replace(weights=[]),
     )
     leaves, structure = jax.tree.flatten(rows._replace(weights=weights))
-    call = Call(dataclasses.replace(loop, batch_axes=1), kernel, structure, instruction_set)
+    call = Call(dataclasses.replace(loop, batch_axes=1), kernel, structure, target)
     results = primitives.forward.bind(*leaves, call=call, taping=False)
     return jax.tree.unflatten(
         jax.tree.structure((operands.state, kernel.traced.output_types)),

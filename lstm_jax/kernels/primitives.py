@@ -18,7 +18,6 @@ from jax.interpreters import partial_eval as pe
 from jaxtyping import Array
 
 from lstm_jax.core.scan import scan
-from lstm_jax.kernels import call as native
 from lstm_jax.kernels import hoisted
 from lstm_jax.kernels.call import Call
 from lstm_jax.kernels.per_device import lower_per_device
@@ -77,10 +76,14 @@ def _backward_by_scan(
     return list(pull_back(_spread(present, cotangents, [*map(jnp.zeros_like, results)])))
 
 
+def _forward_natively(*leaves: Array, call: Call, taping: bool) -> list[Array]:
+    return call.target.forward(call, leaves, taping)
+
+
 def _backward_natively(*arguments: Array, call: Call, wanted: Flags, present: Flags) -> list[Array]:
     leaves, tape, cotangents = _split(arguments, call)
     cotangents = _spread(present, cotangents, [None] * len(present))
-    return native.backward(leaves, tape, cotangents, call, wanted)
+    return call.target.backward(call, leaves, tape, cotangents, wanted)
 
 
 def _result_types(*arguments: Any, call: Call, taping: bool = False, **_: Any) -> list[Any]:
@@ -184,7 +187,7 @@ def _define(
     ad.primitive_jvps[primitive] = functools.partial(_jvp_by_scan, by_scan)
 
 
-_define(forward, _result_types, _forward_by_scan, native.forward)
+_define(forward, _result_types, _forward_by_scan, _forward_natively)
 _define(tangent, _result_types, _tangent_by_scan, None)
 _define(backward, _gradient_types, _backward_by_scan, _backward_natively)
 ad.primitive_jvps[forward] = _forward_jvp

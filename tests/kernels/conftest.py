@@ -1,7 +1,7 @@
 import jax
 import pytest
 
-from lstm_jax.kernels import library
+from lstm_jax.kernels.cpu import library
 
 
 @pytest.fixture(autouse=True)

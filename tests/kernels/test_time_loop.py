@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lstm_jax as lj
-from lstm_jax.kernels import backends_used, library
+from lstm_jax.kernels import backends_used
+from lstm_jax.kernels.cpu import library
 
 
 def flags(batch, steps, seed=0):

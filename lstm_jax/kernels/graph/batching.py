@@ -9,10 +9,10 @@ import numpy as np
 from jax.extend.core import Literal, subjaxprs
 
 from lstm_jax.core.types import Shape
-from lstm_jax.kernels.derive import layout
-from lstm_jax.kernels.derive.graph import PROBE_ROWS
-from lstm_jax.kernels.derive.signature import Signature
-from lstm_jax.kernels.derive.trace import with_vjp
+from lstm_jax.kernels.graph import layout
+from lstm_jax.kernels.graph.nodes import PROBE_ROWS
+from lstm_jax.kernels.graph.signature import Signature
+from lstm_jax.kernels.graph.trace import with_vjp
 
 # These come and go with the number of batch axes, and with axes of size 1.
 _PLUMBING = {*layout.RULES, "reduce_sum", "convert_element_type", "jit"}

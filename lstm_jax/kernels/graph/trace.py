@@ -15,9 +15,9 @@ from jax.extend import source_info_util
 from jax.extend.core import Literal
 from jaxtyping import Array
 
-from lstm_jax.kernels.derive import arithmetic, layout, products
-from lstm_jax.kernels.derive.deferred import Deferred, number
-from lstm_jax.kernels.derive.graph import (
+from lstm_jax.kernels.graph import arithmetic, layout, products
+from lstm_jax.kernels.graph.deferred import Deferred, number
+from lstm_jax.kernels.graph.nodes import (
     PROBE_ROWS,
     Graph,
     Node,
@@ -27,7 +27,7 @@ from lstm_jax.kernels.derive.graph import (
     as_rows,
     one_row,
 )
-from lstm_jax.kernels.derive.signature import Signature, StepFunction
+from lstm_jax.kernels.graph.signature import Signature, StepFunction
 
 _RULES: dict[str, Any] = {
     **dict.fromkeys(layout.RULES, layout.translate),

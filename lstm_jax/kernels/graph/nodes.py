@@ -4,11 +4,14 @@ import bisect
 import dataclasses
 import itertools
 import math
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
-from lstm_jax.kernels.derive.deferred import Deferred
+from lstm_jax.kernels.graph.deferred import Deferred
 
 PROBE_ROWS = 100_003
 """The batch size that steps are traced with: a prime by which the row axis is recognised."""
@@ -16,8 +19,6 @@ PROBE_ROWS = 100_003
 MAX_NODES = 20_000
 MAX_WIDTH = 1 << 16
 """The most floats that one value may have per row."""
-
-COMMUTATIVE = ("add", "mul")
 
 
 class Unfit(Exception):
@@ -147,6 +148,22 @@ class Graph:
     def _owner(self, address: int) -> Node:
         index = bisect.bisect_right(self._by_address, address, key=lambda node: node.address)
         return self._by_address[index - 1]
+
+
+def ancestors(roots: Iterable[Node], known: Collection[Node] = ()) -> list[Node]:
+    """`roots` and all that they need, in an order to compute them, up to the `known` nodes."""
+    seen, pending = set(), list(roots)
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            pending.extend(() if node in known else (view.node for view in node.operands))
+    return sorted(seen, key=lambda node: node.address)
+
+
+def elements_of(constant: Node, source: Array) -> Array:
+    """A constant's vector, out of the value of its `detail[0]`."""
+    flat, offsets = jnp.ravel(source).astype(jnp.float32), np.frombuffer(constant.detail[1], int)
+    return flat[offsets[0] : offsets[-1] + 1] if np.all(np.diff(offsets) == 1) else flat[offsets]
 
 
 def _runs(flat: np.ndarray, most: int) -> list[np.ndarray] | None:

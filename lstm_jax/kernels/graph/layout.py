@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jax.extend.core import JaxprEqn
 
-from lstm_jax.kernels.derive.graph import Graph, Rows, Unfit, Value, as_rows, one_row
+from lstm_jax.kernels.graph.nodes import Graph, Rows, Unfit, Value, as_rows, one_row
 
 _MIXES_ROWS = "it mixes the rows of a batch"
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from lstm_jax.kernels.derive.arithmetic import require_float32
-from lstm_jax.kernels.derive.deferred import Deferred
-from lstm_jax.kernels.derive.graph import Graph, Rows, Unfit, Value, as_rows
+from lstm_jax.kernels.graph.arithmetic import require_float32
+from lstm_jax.kernels.graph.deferred import Deferred
+from lstm_jax.kernels.graph.nodes import Graph, Rows, Unfit, Value, as_rows
 
 MAX_BLOCKS = 64
 """The most separate matmuls, such as one per head, that one product may become."""

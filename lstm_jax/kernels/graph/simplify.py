@@ -7,8 +7,9 @@ a gated cell's backward pass, and each step would be one more trip through memor
 from collections.abc import Iterator
 from typing import Any
 
-from lstm_jax.kernels.derive.deferred import number
-from lstm_jax.kernels.derive.graph import COMMUTATIVE, Graph, View
+from lstm_jax.kernels.graph.deferred import number
+from lstm_jax.kernels.graph.nodes import Graph, View
+from lstm_jax.kernels.graph.operations import COMMUTATIVE
 
 Pattern = Any
 """A variable's name, a number, or a tuple of an operation and the patterns of its operands."""

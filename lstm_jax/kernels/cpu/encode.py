@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm_jax.kernels import library
-from lstm_jax.kernels.derive.fuse import MATMULS, Instruction, instructions
-from lstm_jax.kernels.derive.graph import Node, View
-from lstm_jax.kernels.derive.products import Matrix
+from lstm_jax.kernels.cpu import library
+from lstm_jax.kernels.cpu.fuse import Instruction, instructions
+from lstm_jax.kernels.graph.nodes import Node, View
+from lstm_jax.kernels.graph.operations import GRADIENT_SUMS, MATMULS
+from lstm_jax.kernels.graph.products import Matrix
 
 PADDING = 16
 """The kernel may read and write on to the next multiple of this many floats."""
 
-_GRADIENT_SUMS = ("sum_rows", "log_left", "log_right", "outer")
 _SCRATCH, _SAVED, _CONSTANTS = range(3)
 
 
@@ -86,7 +86,7 @@ def encode(
         size, index = operands[0].width, 0
         if operation in MATMULS:
             index = constants.matrices.setdefault(detail, len(constants.matrices))
-        elif operation in _GRADIENT_SUMS:
+        elif operation in GRADIENT_SUMS:
             index = sum_offsets[node] if operation == "sum_rows" else ledgers.index(node)
         elif operation == "gather":
             index = len(table)
@@ -137,7 +137,7 @@ def _allocate(
     last_read = {view.node: time for time, step in enumerate(plan) for view in step.operands}
     last_read |= dict.fromkeys(results, len(plan))
     births = [(-1, node) for node in known] + [
-        (time, step.node) for time, step in enumerate(plan) if step.operation not in _GRADIENT_SUMS
+        (time, step.node) for time, step in enumerate(plan) if step.operation not in GRADIENT_SUMS
     ]
     offsets: dict[Node, int] = {}
     live: list[tuple[int, int, int]] = []  # Start, stop, and the time of the last read.

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import JaxprEqn
 
-from lstm_jax.kernels import library
-from lstm_jax.kernels.derive.deferred import Deferred, number
-from lstm_jax.kernels.derive.graph import Graph, Rows, Unfit, Value, as_rows, one_row
-from lstm_jax.kernels.derive.simplify import simplified
+from lstm_jax.kernels.graph.deferred import Deferred, number
+from lstm_jax.kernels.graph.nodes import Graph, Rows, Unfit, Value, as_rows, one_row
+from lstm_jax.kernels.graph.operations import PRIMITIVES
+from lstm_jax.kernels.graph.simplify import simplified
 
 # Booleans are the floats 0 and 1.
 _SYNONYMS = {"add_any": "add", "and": "mul", "or": "max", "xor": "ne"}
@@ -30,7 +30,7 @@ def require_float32(equation: JaxprEqn, or_bool: bool = False) -> None:
 def elementwise(graph: Graph, equation: Any, inputs: Sequence[Value]) -> list[Rows]:
     """Translates an elementwise equation, and refuses any other."""
     name = _SYNONYMS.get(equation.primitive.name, equation.primitive.name)
-    if name not in _COMPOSITES and name not in library.load().operations:
+    if name not in _COMPOSITES and name not in PRIMITIVES:
         raise Unfit("the kernel has no such operation")
     result, parameters = equation.outvars[0].aval, equation.params
 

@@ -2,13 +2,12 @@
 
 import collections
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from lstm_jax.kernels import library
-from lstm_jax.kernels.derive.graph import COMMUTATIVE, Node, View
-
-MATMULS = ("matmul", "matmul_by_transpose")
+from lstm_jax.kernels.cpu import library
+from lstm_jax.kernels.graph.nodes import Node, View, ancestors
+from lstm_jax.kernels.graph.operations import COMMUTATIVE, MATMULS
 
 
 class Instruction(NamedTuple):
@@ -20,16 +19,6 @@ class Instruction(NamedTuple):
     detail: Any
     width: int
     offset: int = 0
-
-
-def ancestors(roots: Iterable[Node], known: Collection[Node] = ()) -> list[Node]:
-    """`roots` and all that they need, in an order to compute them, up to the `known` nodes."""
-    seen, pending = set(), list(roots)
-    while pending:
-        if (node := pending.pop()) not in seen:
-            seen.add(node)
-            pending.extend(() if node in known else (view.node for view in node.operands))
-    return sorted(seen, key=lambda node: node.address)
 
 
 def instructions(roots: list[Node], known: Collection[Node]) -> list[Instruction]:

@@ -1,0 +1,97 @@
+"""A step's graph, with what every target needs to know of it."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+
+from jaxtyping import Array
+
+from lstm_jax.core.types import Shape
+from lstm_jax.kernels.graph.batching import suits
+from lstm_jax.kernels.graph.deferred import evaluate, leaves_of
+from lstm_jax.kernels.graph.nodes import Node, Unfit, ancestors
+from lstm_jax.kernels.graph.operations import MATMULS, MOVES
+from lstm_jax.kernels.graph.signature import Signature
+from lstm_jax.kernels.graph.trace import trace
+
+# These make zeros of zeros, whatever the step's values are.
+_KEEP_ZEROS = ("input", "add", "copy", *MOVES)
+
+
+class Kernel:
+    """A step, ready to be compiled for whichever gradients a call wants."""
+
+    def __init__(self, signature: Signature) -> None:
+        self._signature = signature
+        self.traced = traced = trace(signature)
+        forward = ancestors(view.node for view in traced.new_state + traced.outputs)
+        gradients = [
+            *(view.node for view in traced.state_gradients + traced.input_gradients),
+            *traced.sums.values(),
+        ]
+        self._backward = [node for node in ancestors(gradients) if node.cotangent]
+        # The backward pass reads these from the tape. Constants and inputs it can read again.
+        self.saved = [
+            node
+            for node in ancestors(gradients, known=set(forward))
+            if (node in traced.state or node in forward)
+            and node.operation != "constant"
+            and node not in traced.inputs
+        ]
+        self.state_width = sum(node.width for node in traced.state)
+        self.weight_floats = sum(
+            node.width * node.operands[0].width for node in forward if node.operation in MATMULS
+        )
+
+    def for_cotangents(self, present: Sequence[bool]) -> "Kernel":
+        """The kernel for a loss that reads only the flagged results, which is usually this one.
+
+        The scan skips the gradient of a result that nothing reads. Zeros in its place would do
+        as well, were it not that 0 × ∞ is NaN.
+        """
+        traced = self.traced
+        seeds = traced.new_state_cotangents + traced.output_cotangents
+        live = set(itertools.compress(seeds, present))
+        while True:
+            reached = set(live)
+            for node in self._backward:
+                if any(view.node in reached for view in node.operands):
+                    reached.add(node)
+            carried = zip(traced.new_state_cotangents, traced.state_gradients, strict=True)
+            if not (more := {seed for seed, view in carried if view.node in reached} - live):
+                break
+            live |= more
+        if all(node in reached or node.operation in _KEEP_ZEROS for node in self._backward):
+            return self
+        pruned = _derive(self._signature.stopping(tuple(seed not in live for seed in seeds)))
+        assert isinstance(pruned, Kernel), pruned
+        return pruned
+
+    def sums_for(self, wanted: Sequence[bool]) -> list[Node]:
+        """The sums over rows and steps that the gradients of the `wanted` weights are made of."""
+        needed = leaves_of(itertools.compress(self.traced.weight_gradients, wanted))
+        return [node for total, node in self.traced.sums.items() if total in needed]
+
+    def weight_gradients(
+        self, wanted: Sequence[bool], weights: Sequence[Array], sums: dict[Node, Array]
+    ) -> list[Array]:
+        """The gradients of the `wanted` weights, from the values of `sums_for(wanted)`."""
+        leaves = dict(zip(self.traced.weights, weights, strict=True))
+        leaves |= {leaf: sums[node] for leaf, node in self.traced.sums.items() if node in sums}
+        return evaluate(itertools.compress(self.traced.weight_gradients, wanted), leaves)
+
+
+def derive(signature: Signature, batch_shape: Shape) -> Kernel | str:
+    """The kernel for a call, or why there is none."""
+    kernel = _derive(signature)
+    if isinstance(kernel, Kernel) and not suits(signature, batch_shape):
+        return "the step depends on the size of the batch, or counts its axes from the front"
+    return kernel
+
+
+@functools.lru_cache(maxsize=256)
+def _derive(signature: Signature) -> Kernel | str:
+    try:
+        return Kernel(signature)
+    except Unfit as error:
+        return str(error)
