@@ -1,9 +1,12 @@
 """Initial weights. All are float32; cast the parameters afterwards for another precision."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from lstm_jax.core.lapack import unbatched
 from lstm_jax.core.types import Params, Shape
 
 
@@ -19,15 +22,18 @@ def input_kernel(key: PRNGKeyArray, inputs: int, outputs: int) -> Float[Array, "
     return jax.nn.initializers.lecun_normal()(key, (inputs, outputs), jnp.float32)
 
 
+# Jitted, since an eager loop would compile again at every call.
+@functools.partial(jax.jit, static_argnames=("inputs", "features", "gates"))
 def recurrent_kernel(key: PRNGKeyArray, inputs: int, features: int, gates: int = 1) -> Array:
     """One orthogonal block per gate, side by side.
 
     Making the whole matrix orthogonal instead would leave each gate's own block contracting.
     """
     orthogonal = jax.nn.initializers.orthogonal()
-    keys = jax.random.split(key, gates)
-    blocks = jax.vmap(lambda key: orthogonal(key, (inputs, features), jnp.float32), out_axes=1)
-    return blocks(keys).reshape(inputs, gates * features)
+    block = functools.partial(unbatched, lambda key: orthogonal(key, (inputs, features), "float32"))
+    return jax.vmap(block, out_axes=1)(jax.random.split(key, gates)).reshape(
+        inputs, gates * features
+    )
 
 
 def gate_kernels(

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.lapack import unbatched
 from lstm_jax.core.types import Params
 from lstm_jax.models import Stack
 from lstm_jax.tasks.task import Batch
@@ -51,7 +52,7 @@ def least_squares(features: Array, targets: Array, counted: Array) -> Array:
         x = jnp.where(counted[:, None], xs, 0)
         gram = x.T @ x
         ridge = jnp.diag(_RIDGE * jnp.diag(gram) + jnp.finfo(gram.dtype).eps)
-        return jnp.linalg.solve(gram + ridge, x.T @ jnp.where(counted, y, 0))
+        return unbatched(jnp.linalg.solve, gram + ridge, x.T @ jnp.where(counted, y, 0))
 
     return jax.vmap(column, 1, 1)(ys, counted)
 

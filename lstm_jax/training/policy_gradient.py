@@ -21,6 +21,7 @@ from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Upd
 from lstm_jax.training.optimizer import Positive
 from lstm_jax.training.player import Player
 from lstm_jax.training.rollout import Experience, Place, advantages, roll_out
+from lstm_jax.training.start import draw
 
 Fraction = Annotated[float, Ge(0), Le(1)]
 
@@ -80,7 +81,7 @@ class PolicyGradient(Player, Method):
         shape, spread = self.feature_shape, jnp.full(self.task.actions, jnp.log(self.deviation))
         weights = Weights(
             self.first_params(actor_key),
-            self._critic.init(critic_key, shape),
+            draw(self._critic, critic_key, shape),
             spread.astype("float32") if self.task.continuous else None,
         )
         state = self.model.initial_state((self.batch_size,), shape)

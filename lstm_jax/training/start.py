@@ -1,6 +1,7 @@
 """The weights that a run starts from, and those that it leaves as they are."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.lapack import unbatched
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Params, Shape
 
@@ -27,7 +29,7 @@ class Start(Settings):
 
     def init(self, model: Any, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         """Raises `ValueError` for a weight that is missing, surplus or misshapen."""
-        params = model.init(key, feature_shape)
+        params = draw(model, key, feature_shape)
         drawn = by_name(params)
         if chosen(drawn, self.frozen, "train.frozen") == set(drawn):
             raise ValueError("train.frozen leaves no weight to learn")
@@ -55,6 +57,12 @@ class Start(Settings):
         new, old = by_name(params), by_name(before)
         new |= {name: old[name] for name in chosen(new, self.frozen, "train.frozen")}
         return jax.tree.unflatten(jax.tree.structure(params), new.values())
+
+
+def draw(model: Any, key: PRNGKeyArray, feature_shape: Shape) -> Params:
+    """`model.init`, safe under a sweep's `vmap` even if a user's cell factorises a matrix."""
+    init = functools.partial(model.init, key, feature_shape)
+    return unbatched(init) if isinstance(key, jax.core.Tracer) else init()
 
 
 def by_name(params: Params) -> dict[str, Array]:

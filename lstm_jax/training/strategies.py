@@ -1,12 +1,15 @@
 """evosax's evolution strategies, on flat vectors. No other file knows that library."""
 
 import dataclasses
+import functools
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import optax  # type: ignore[import-untyped]
 from jaxtyping import Array, PRNGKeyArray
+
+from lstm_jax.core.lapack import unbatched
 
 Kind = Literal["cma_es", "snes", "open_es"]
 
@@ -32,6 +35,7 @@ class Strategy:
                 f"cma_es takes up to {MAX_CMA_WEIGHTS:,} weights, and there are {size:,}; use snes "
                 "or open_es, or choose some with method.only"
             )
+        self._decomposes = kind == "cma_es"
         if kind == "open_es":
             self._search = Open_ES(
                 population, jnp.zeros(size), True, optimizer, lambda _: deviation
@@ -47,7 +51,8 @@ class Strategy:
 
     def ask(self, state: dict[str, Any], key: PRNGKeyArray) -> tuple[Array, dict[str, Any]]:
         """The candidates, `(population, size)`, and the state to `tell`."""
-        candidates, asked = self._search.ask(key, self._restored(state), self._settings)
+        ask = functools.partial(self._search.ask, key, self._restored(state), self._settings)
+        candidates, asked = unbatched(ask) if self._decomposes else ask()
         return candidates, _as_dict(asked)
 
     def tell(self, state: dict[str, Any], candidates: Array, losses: Array) -> dict[str, Any]:
