@@ -90,6 +90,69 @@ def templates(case):
     return [random_params(cell, (3,)), *states]
 
 
+@pytest.mark.parametrize("case", ["mlstm", "mlstm-chunked", "min_gru", "min_lstm", "convolution"])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("place", ["input", "state"])
+def test_what_is_not_finite_spreads_as_on_the_scan(float64, case, bad, place):
+    _, shape, flagged, options = CASES[case]
+    rng, times = np.random.default_rng(0), np.broadcast_to(np.arange(shape[-1]), shape)
+    times = times[..., ::-1] if options.get("reverse") else times
+    every = {"mask": times != 2, "reset": times == (3 if place == "input" else 0)}
+    flags = {name: every[name] for name in flagged}
+    params, state, initial = random_like(templates(case), 0, np.float64)
+    xs = rng.normal(size=(*shape, 3))
+    if place == "input":
+        xs[0, ..., 0][times[0] == 1] = bad
+    else:
+        state = jax.tree.map(lambda leaf: jnp.asarray(leaf).at[0].set(bad), state)
+    arrays = [params, xs, jax.tree.map(np.asarray, state), initial]
+    parallel, scan = (results_and_gradients(case, b, arrays, flags) for b in ("parallel", "scan"))
+    for found, expected in zip(*map(jax.tree.leaves, (parallel, scan)), strict=True):
+        np.testing.assert_allclose(found, expected, 1e-8, 1e-9)
+
+
+def test_a_nan_lasts_from_its_step_to_the_next_reset():
+    cell, xs = lj.cells.MLSTM(16), np.ones((2, 20, 3), np.float32)
+    params, xs[0, 15] = random_params(cell, (3,)), np.nan
+    _, ys = jax.vmap(lambda xs: lj.unroll(cell, params, xs, reset=np.arange(20) == 17))(xs)
+    assert np.argwhere(np.isnan(ys).any(-1)).tolist() == [[0, 15], [0, 16]]
+
+
+def test_an_infinity_that_a_users_cell_makes_itself_ends_at_a_reset():
+    def outputs(xs):
+        reset = np.arange(4) == 2
+        return lj.unroll(Leaky(), {"keep": jnp.ones(1)}, xs, reset=reset, backend="parallel")[1]
+
+    xs = jnp.array([[np.e], [0], [np.e], [np.e]])
+    ys, slopes = jax.jvp(outputs, (xs,), (xs,))
+    np.testing.assert_allclose(ys[:, 0], [2, -np.inf, 2, 4], 1e-6)
+    np.testing.assert_allclose(slopes[:, 0], [2, np.nan, 2, 4], 1e-6)
+
+
+class Marked(Leaky):
+    """Its two forms disagree, which shows the one that ran. It counts its steps too."""
+
+    def initial_state(self, batch_shape, feature_shape):
+        return jnp.zeros(batch_shape, jnp.int32)
+
+    def step(self, params, count, x):
+        return count + 1, x**2
+
+    def parallel(self, params, count, xs, flags):
+        return count + len(xs), 2 * xs**2
+
+
+def test_finite_calls_do_not_run_the_scan_even_when_mapped():
+    def total(xs):
+        return lj.unroll(Marked(), {"keep": jnp.ones(1)}, xs, backend="parallel")[1].sum()
+
+    xs, mapped = jnp.ones((2, 3, 4, 1)), jax.vmap(jax.vmap(jax.value_and_grad(total)))
+    assert_close(mapped(xs), (np.full((2, 3), 8.0), 4 * xs))
+    assert_close(jax.hessian(total)(xs[0, 0]).reshape(4, 4), 4 * np.eye(4))
+    # A mapped condition would have become a selection between both results.
+    assert "stablehlo.case" in jax.jit(jax.vmap(total)).lower(xs).as_text()
+
+
 @pytest.mark.parametrize("shape", [(2, 0, 3), (0, 9, 3)])
 def test_nothing_to_run(shape):
     run = functools.partial(lj.unroll, MLSTM, random_params(MLSTM, (3,)), normal(*shape))

@@ -1,11 +1,18 @@
-"""The parallel backend: the options of `unroll`, around a cell's form for one sequence."""
+"""The parallel backend: the options of `unroll`, around a cell's form for one sequence.
+
+A form ignores a step by giving it a weight of zero, which does not stop a NaN or an infinity. So
+whenever one appears, the scan runs the call again, and its results and gradients are used.
+"""
 
 import dataclasses
 import functools
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array
 
 from lstm_jax.core.cell import Cell
@@ -56,6 +63,70 @@ def run(loop: Loop, operands: Operands) -> tuple[State, Any]:
     """Runs the cell's parallel form, and returns the final state and the outputs."""
     if _length(loop, operands) == 0:
         return scan(loop, operands)
+    return _guarded(loop, operands)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _guarded(loop: Loop, operands: Operands) -> tuple[State, Any]:
+    results, finite = _at_once(loop, operands)
+    return jax.lax.cond(_throughout(finite), lambda: results, lambda: scan(loop, operands))
+
+
+@functools.partial(_guarded.defjvp, symbolic_zeros=True)
+def _guarded_jvp(loop: Loop, primals: tuple[Operands], tangents: Any) -> Any:
+    leaves, structure = jax.tree.flatten(primals[0])
+    given = enumerate(jax.tree.leaves(tangents))
+    dots = {index: dot for index, dot in given if not isinstance(dot, SymbolicZero)}
+    moved = {index: leaves[index] for index in dots}
+
+    def of_moved(function: Any) -> Any:
+        def call(moved: dict[int, Array]) -> Any:
+            every = (moved.get(index, leaf) for index, leaf in enumerate(leaves))
+            return function(loop, jax.tree.unflatten(structure, every))
+
+        return call
+
+    results, linear, finite = jax.linearize(of_moved(_at_once), moved, has_aux=True)
+    finite = _throughout(finite)
+    results = jax.lax.cond(finite, lambda: results, lambda: scan(loop, primals[0]))
+
+    def by_scan() -> tuple[Any, Any]:
+        # Without the checkpoint, every finite call would fill the scan's residuals with zeros.
+        stepwise = jax.checkpoint(of_moved(_stepwise), prevent_cse=False)
+        return _zeros(dots), _floats(jax.jvp(stepwise, (moved,), (dots,))[1])
+
+    # The form's tangents pass through the choice. Backwards, that drops its NaNs, and puts the
+    # scan after it, where the two can share memory.
+    own, others = jax.lax.cond(finite, lambda: (dots, _zeros(_floats(results))), by_scan)
+
+    def choose(slope: Any, other: Array | None) -> Any:
+        return slope if other is None else jnp.where(finite, slope, other)
+
+    return results, jax.tree.map(choose, linear(own), others)
+
+
+@custom_vmap
+def _throughout(finite: Array) -> Array:
+    """One answer for every enclosing `vmap`, where a mapped `cond` would run both branches."""
+    return finite.all()
+
+
+@_throughout.def_vmap
+def _throughout_mapped(size: int, mapped: list[bool], finite: Array) -> tuple[Array, bool]:
+    return _throughout(finite), False
+
+
+def _stepwise(loop: Loop, operands: Operands) -> tuple[State, Any]:
+    """The scan, in the least memory, since that is set aside even if it never runs."""
+    steps = _length(loop, operands)
+    root = math.isqrt(steps)
+    # Steps left over after the last chunk would be a second loop to compile.
+    chunk = next((size for size in range(root, root // 4, -1) if steps % size == 0), root)
+    return scan(dataclasses.replace(loop, chunk=chunk), operands)
+
+
+def _at_once(loop: Loop, operands: Operands) -> tuple[tuple[State, Any], Array]:
+    """The form's results, and whether each row met only finite numbers."""
     rows: Any = functools.partial(_row, loop, operands.weights)
     for _ in range(loop.batch_axes):
         rows = jax.vmap(rows)
@@ -67,7 +138,7 @@ def run(loop: Loop, operands: Operands) -> tuple[State, Any]:
 
 def _row(
     loop: Loop, weights: Any, state: State, initial: State, xs: Any, mask: Any, reset: Any
-) -> tuple[State, Any]:
+) -> tuple[tuple[State, Any], Array]:
     cell, params = loop.step.join(weights)
     if mask is not None:
         xs, reset = without_padding(mask, xs), None if reset is None else reset & mask
@@ -78,18 +149,37 @@ def _row(
         state, last = carry
         new, ys = cell.parallel(params, state, xs, flags)
         new = jax.tree.map(lambda leaf, old: leaf.astype(old.dtype), new, state)
+        ys = ys if flags.mask is None else where_rows(flags.mask, ys, _zeros(ys))
+        finite = jax.vmap(_finite)(ys)
         if loop.outputs == "last":
-            return (new, _last_valid(ys, flags.mask, last)), None
-        return (new, None), ys if flags.mask is None else where_rows(flags.mask, ys, _zeros(ys))
+            return (new, _last_valid(ys, flags.mask, last)), (None, finite)
+        return (new, None), (ys, finite)
 
     last = None
     if loop.outputs == "last":
         last = _zeros(cell.step(params, state, jax.tree.map(lambda leaf: leaf[0], xs))[1])
     size = loop.chunk or len(jax.tree.leaves(xs)[0])
-    (state, last), ys = scan_chunks(advance, (state, last), xs, Flags(mask, reset, initial), size)
+    flags = Flags(mask, reset, initial)
+    (final, last), (ys, finite) = scan_chunks(advance, (state, last), xs, flags, size)
+    finite = finite.all() & _finite(final)
+    if reset is not None:
+        # A state that is passed over shows in no result, and may still spoil the gradients.
+        # An infinity that the initial state has too is the cell's own, such as a running maximum.
+        own = jax.tree.map(lambda a, b: [jnp.where(a == b, 0, c) for c in (a, b)], state, initial)
+        finite &= _finite(own)
     if loop.outputs == "last":
-        return state, last
-    return state, _flipped(ys) if loop.reverse else ys
+        return (final, last), finite
+    return (final, _flipped(ys) if loop.reverse else ys), finite
+
+
+def _floats(tree: Any) -> Any:
+    return jax.tree.map(lambda a: a if jnp.issubdtype(a.dtype, jnp.inexact) else None, tree)
+
+
+def _finite(tree: Any) -> Array:
+    # A sum is quicker than a test of each number. If it overflows, only time is lost.
+    leaves = jax.tree.leaves(_floats(tree))
+    return jnp.isfinite(sum(a.sum(dtype=jnp.promote_types(a.dtype, "float32")) for a in leaves))
 
 
 def _last_valid(ys: Any, mask: Array | None, otherwise: Any) -> Any:

@@ -57,6 +57,7 @@ def parallel(trial: Trial) -> None:
         arguments, flags = _arguments(trial, trial.draw_inputs(steps=LONG)), _flags(trial, LONG)
         for names in (("mask", "reset"), ("mask",), ("reset",), ()):
             _compare_with_scan(trial, "parallel", arguments, {name: flags[name] for name in names})
+        _require_finite_form(trial, arguments, flags)
 
 
 def large_inputs(trial: Trial) -> None:
@@ -70,6 +71,17 @@ def large_inputs(trial: Trial) -> None:
         for name, tree in (("a state or an output", results), ("a gradient", found)):
             finite = [np.isfinite(leaf).all() for leaf in _floats(tree)]
             require(all(finite), f"{name} on {backend} is not finite for inputs of ±1e4")
+        if backend == "parallel":
+            _require_finite_form(trial, arguments, _flags(trial, steps))
+
+
+def _require_finite_form(trial: Trial, arguments: dict[str, Any], flags: dict[str, Any]) -> None:
+    """`unroll` would hide the fault, at the price of running the scan as well at every call."""
+    mask, reset = flags["mask"], flags["reset"] & flags["mask"]
+    state, ys = trial.bare_form(arguments, mask, reset)
+    results = state, jax.tree.map(lambda leaf: np.asarray(leaf)[mask], ys)
+    finite = all(np.isfinite(leaf).all() for leaf in _floats(results))
+    require(finite, "the parallel form's own results are not finite")
 
 
 def _native_if_taken(trial: Trial) -> Backend:

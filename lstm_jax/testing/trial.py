@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from lstm_jax.core.cell import Cell
-from lstm_jax.core.types import Backend, Params, Shape, State
+from lstm_jax.core.types import Backend, Flags, Params, Shape, State
 from lstm_jax.unroll import unroll
 
 ROWS, STEPS = 4, 6
@@ -22,6 +22,7 @@ class Trial:
     Attributes:
         differentiate: From a backend, the arguments and the flags of `unroll`, to
             `((loss, results), gradients)`. The loss reads the final state unless `outputs_only`.
+        bare_form: From those arguments, a mask and resets, to what `cell.parallel` gives each row.
         everywhere: A flag on every step. Its negation is a flag on none.
     """
 
@@ -40,6 +41,7 @@ class Trial:
             static_argnums=0,
             static_argnames="outputs_only",
         )
+        self.bare_form = jax.jit(self._bare_form)
         self.everywhere = np.ones((ROWS, STEPS), bool)
         self.xs = self.draw_inputs()
         try:
@@ -103,6 +105,11 @@ class Trial:
         """`unroll`, with flags filled in so that most checks share one compiled program."""
         flags: dict[str, Any] = {"mask": self.everywhere, "reset": ~self.everywhere}
         return unroll(self.cell, self.params, xs, state, **flags | options)
+
+    def _bare_form(self, arguments: dict[str, Any], mask: Any, reset: Any) -> Any:
+        rows = jax.vmap(functools.partial(self.cell.parallel, arguments["params"]))
+        flags = Flags(mask, reset, arguments["initial_state"])
+        return rows(arguments["state"], arguments["xs"], flags)
 
     def _loss(
         self,
