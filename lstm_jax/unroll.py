@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike
 
 from lstm_jax import kernels
 from lstm_jax.core.cell import Cell
-from lstm_jax.core.operands import conform_state, settle_state
+from lstm_jax.core.operands import conform_state, trace_step
 from lstm_jax.core.params import check_params
 from lstm_jax.core.record import Recorded, held_through_padding
 from lstm_jax.core.scan import Loop, Operands
@@ -86,8 +86,8 @@ def unroll(
         mask=mask,
         reset=reset,
     )
-    loop = Loop(step, batch_axes, bool(reverse), chunk, outputs)
-    operands = settle_state(step, operands, batch_shape)
+    traced, operands = trace_step(step, operands, batch_shape)
+    loop = Loop(traced, batch_axes, bool(reverse), chunk, outputs)
     state, ys = kernels.run(loop, operands, backend)
     if record and outputs == "last":
         ys = ys._replace(states=state)

@@ -1,6 +1,5 @@
 """Checking the state given to `unroll`, so that a wrong shape is named here and goes no deeper."""
 
-import functools
 from typing import Any
 
 import jax
@@ -9,7 +8,9 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from lstm_jax.core.scan import Operands
+from lstm_jax.core.sharding import varying_alike
 from lstm_jax.core.step import Step
+from lstm_jax.core.traced import TracedStep
 from lstm_jax.core.types import Shape, State
 
 
@@ -36,22 +37,22 @@ def conform_state(name: str, given: State, template: State, batch_shape: Shape) 
     return jax.tree.unflatten(structure, map(conform, given_leaves, leaves))
 
 
-def settle_state(step: Step, operands: Operands, batch_shape: Shape) -> Operands:
-    """Checks that the step preserves the state, and gives the state the dtypes it will keep."""
-    weights, state, initial, xs, mask, reset = operands
+def trace_step(step: Step, operands: Operands, batch_shape: Shape) -> tuple[TracedStep, Operands]:
+    """Traces the step, checks that it preserves the state, and gives that its lasting dtypes."""
+    weights, state, initial, xs, mask, reset = operands = varying_alike(operands)
     axes = len(batch_shape)
-    x = jax.tree.map(
-        lambda leaf: jax.ShapeDtypeStruct(batch_shape + leaf.shape[axes + 1 :], leaf.dtype), xs
-    )
     flagged = mask is not None or reset is not None
     if flagged and any(leaf.shape[:axes] != batch_shape for leaf in jax.tree.leaves(state)):
         raise ValueError(
             f"lengths, masks and resets need every array of the state to start with the batch "
             f"shape {batch_shape}; got {_shapes(state)}"
         )
+    x = jax.tree.map(lambda leaf: _one_step(leaf, axes), xs)
+    state = jax.tree.map(_widen, state, state)
     # float64 may take several steps to reach every part of a state.
     while True:
-        new = _next_state.eval_shape(step, weights, state, x)
+        traced = TracedStep(step, weights, state, x)
+        new = traced.results[0]
         if _shapes(new) != _shapes(state):
             raise ValueError(f"step must return a state like {_shapes(state)}; got {_shapes(new)}")
         widened = jax.tree.map(_widen, state, new)
@@ -59,19 +60,23 @@ def settle_state(step: Step, operands: Operands, batch_shape: Shape) -> Operands
             break
         state = widened
     if initial is not None:
-        initial = jax.tree.map(lambda leaf, like: leaf.astype(like.dtype), initial, widened)
-    return operands._replace(state=widened, initial=initial)
+        initial = jax.tree.map(lambda leaf, like: leaf.astype(like.dtype), initial, state)
+    return traced, operands._replace(state=state, initial=initial)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _next_state(step: Step, weights: Any, state: State, x: Any) -> State:
-    return step(weights, state, x)[0]
+def _one_step(xs: Array, time: int) -> Any:
+    """The type of one step's input, with its mesh."""
+    own = jax.typeof(xs)
+    spec = [axes for axis, axes in enumerate(own.sharding.spec) if axis != time]
+    sharding = own.sharding.update(spec=jax.P(*spec))
+    return own.update(shape=own.shape[:time] + own.shape[time + 1 :], sharding=sharding)
 
 
-def _widen(leaf: Array, new: jax.ShapeDtypeStruct) -> Array:
+def _widen(leaf: Array, new: Any) -> Array:
     if not jnp.issubdtype(new.dtype, jnp.inexact):
         return leaf
-    return leaf.astype(jnp.result_type(leaf.dtype, new.dtype, jnp.float32))
+    dtype = jnp.promote_types(jnp.promote_types(leaf.dtype, new.dtype), jnp.float32)
+    return leaf if dtype == leaf.dtype and not jax.typeof(leaf).weak_type else leaf.astype(dtype)
 
 
 def _same_structure(*trees: Any) -> bool:

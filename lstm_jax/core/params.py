@@ -17,6 +17,9 @@ def check_params(owner: Any, params: Params, feature_shape: Shape) -> None:
         expected = _declared(owner, feature_shape)
     except jax.errors.JAXTypeError:  # An `init` that cannot be traced, as one drawing with NumPy.
         return
+    if given != expected:  # The remembered shapes may be those of an `init` since redefined.
+        _init.clear_cache()  # type: ignore[attr-defined]
+        expected = _declared(owner, feature_shape)
     if given == expected:
         return
     kind = type(owner).__name__
@@ -35,14 +38,14 @@ def check_params(owner: Any, params: Params, feature_shape: Shape) -> None:
 
 def _declared(owner: Any, feature_shape: Shape) -> dict[str, Shape]:
     step, settings = Step.of(owner, {})
-    return _shapes_by_name(_init.eval_shape(step, feature_shape, settings))
+    return _shapes_by_name(_init.eval_shape(step, type(owner).init, feature_shape, settings))
 
 
 # Only ever traced. It is jitted for the cache, which spares eager calls from tracing it again.
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _init(step: Step, feature_shape: Shape, settings: Any) -> Params:
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _init(step: Step, init: Any, feature_shape: Shape, settings: Any) -> Params:
     owner, _ = step.join(settings)
-    return owner.init(jax.random.key(0), feature_shape)
+    return init(owner, jax.random.key(0), feature_shape)
 
 
 def _shapes_by_name(params: Params) -> dict[str, Shape]:

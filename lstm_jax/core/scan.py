@@ -9,19 +9,27 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from lstm_jax.core.cell import Cell
+from lstm_jax.core.padding import leaks, sealed
 from lstm_jax.core.step import Step
-from lstm_jax.core.types import Outputs, State
+from lstm_jax.core.traced import TracedStep
+from lstm_jax.core.types import Outputs, Params, State
 
 
 @dataclasses.dataclass(frozen=True)
 class Loop:
     """The static half of a call to `unroll`."""
 
-    step: Step
+    step: TracedStep
     batch_axes: int
     reverse: bool
     chunk: int | None
     outputs: Outputs
+
+    def cell_and_params(self, weights: Sequence[Array]) -> tuple[Cell, Params]:
+        """For a backend that does not run the step."""
+        assert isinstance(self.step.function, Step)
+        return self.step.function.join(weights)
 
 
 class Operands(NamedTuple):
@@ -69,12 +77,17 @@ def without_padding(mask: Array, xs: Any) -> Any:
 @functools.partial(jax.jit, static_argnums=0)
 def scan(loop: Loop, operands: Operands) -> tuple[State, Any]:
     """Runs the loop with `lax.scan`, and returns the final state and the outputs."""
+    # Without jit, someone is debugging, and expects the step to see each step's values.
+    step = loop.step.function if jax.config.values["jax_disable_jit"] else loop.step
+    sealing = operands.mask is not None and leaks(loop.step)
 
     def advance(carry: Carry, inputs: Any) -> tuple[Carry, Any]:
         x, valid, reset = inputs
         state = before_step(carry, operands.initial, reset)
         x = x if valid is None else without_padding(valid, x)
-        return after_step(loop, carry, *loop.step(operands.weights, state, x), valid)
+        arguments = operands.weights, state, x
+        new, y = sealed(step, *arguments, valid) if sealing else step(*arguments)
+        return after_step(loop, carry, new, y, valid)
 
     steps = functools.partial(jax.lax.scan, advance, reverse=loop.reverse)
     return in_chunks(loop, operands, steps, loop.chunk)

@@ -14,7 +14,7 @@ from lstm_jax.core.types import Params, State
 
 @dataclasses.dataclass(frozen=True)
 class Step:
-    """A hashable pure function of `(weights, state, x)`: the key for compiled code and kernels.
+    """A pure function of `(weights, state, x)`. Compiled code is keyed on its trace, not on it.
 
     The weights are the parameters and any setting that is an array or a tracer. A setting that
     is a Python number stays one, so that a cell may branch on it.

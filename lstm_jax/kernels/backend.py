@@ -1,127 +1,167 @@
 """Choosing the backend of one call to `unroll`."""
 
+import dataclasses
 import functools
+import itertools
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.extend.core import jaxprs_in_params
 
 from lstm_jax.core.cell import Cell
+from lstm_jax.core.operands import trace_step
 from lstm_jax.core.scan import Loop, Operands, scan
-from lstm_jax.core.sharding import varying_alike, with_inferred_shardings
+from lstm_jax.core.sharding import with_inferred_shardings
 from lstm_jax.core.step import Step
 from lstm_jax.core.types import Backend, State
-from lstm_jax.kernels import cudnn, hoisted, native, parallel, projected
-from lstm_jax.kernels.cpu import library
-from lstm_jax.kernels.cpu.call import Cpu
-from lstm_jax.kernels.graph.kernel import Kernel
+from lstm_jax.kernels import cudnn, hoisted, parallel
+from lstm_jax.kernels.choice import Candidate, Choice, Native
+from lstm_jax.kernels.graph.trace import untraceable
+from lstm_jax.kernels.on_cpu import NativeOnCpu
 
 # In fewer steps there is too little to lift out of the loop.
 _STEPS_TO_HOIST = 8
 
 
-class _Choice(NamedTuple):
-    """A backend, and what its `run` takes between the loop and the operands."""
+class _Scan(Candidate):
+    name = "scan"
 
-    name: str
-    arguments: tuple[Any, ...] = ()
+    def offer(self, loop: Loop, operands: Operands) -> Choice:
+        return Choice(self.name, scan)
 
-    def run(self, loop: Loop, operands: Operands) -> tuple[State, Any]:
-        runners: dict[str, Callable[..., tuple[State, Any]]] = {
-            "scan": scan,
-            "native": native.run,
-            "parallel": parallel.run,
-            "hoisted": hoisted.run,
-            "cudnn": cudnn.run,
-        }
-        with jax.named_scope(f"unroll_on_{self.name}"):
-            return runners[self.name](loop, *self.arguments, operands)
+
+class _Hoisted(Candidate):
+    name = "hoisted"
+
+    def offer(self, loop: Loop, operands: Operands) -> Choice:
+        return Choice(self.name, hoisted.run)
+
+    def if_it_pays(self, loop: Loop, operands: Operands) -> Choice | None:
+        steps = jax.tree.leaves(operands.xs)[0].shape[loop.batch_axes]
+        short = isinstance(steps, int) and steps < _STEPS_TO_HOIST
+        return None if short else self.offer(loop, operands)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Parallel(Candidate):
+    name = "parallel"
+    on_cpu: bool
+
+    def offer(self, loop: Loop, operands: Operands) -> Choice | str:
+        reason = parallel.obstacle(loop, operands)
+        return reason or Choice(self.name, parallel.run, (parallel.form_key(loop, operands),))
+
+    def if_it_pays(self, loop: Loop, operands: Operands) -> Choice | None:
+        pays = not parallel.obstacle(loop, operands) and parallel.pays(loop, operands, self.on_cpu)
+        return super().if_it_pays(loop, operands) if pays else None
+
+
+class _Cudnn(Candidate):
+    name = "cudnn"
+
+    def offer(self, loop: Loop, operands: Operands) -> Choice | str:
+        return cudnn.obstacle(loop, operands) or Choice(self.name, cudnn.run)
+
+
+_ON_ANY_ACCELERATOR = _Parallel(on_cpu=False), _Hoisted(), _Scan()
+CANDIDATES: dict[str, tuple[Candidate, ...]] = {
+    "cpu": (NativeOnCpu(), _Parallel(on_cpu=True), _Scan()),
+    "cuda": _ON_ANY_ACCELERATOR,
+    "default": _ON_ANY_ACCELERATOR,
+}
+"""By the platform that a call is compiled for. "auto" takes the first that pays."""
+
+_PORTABLE = {own.name: own for own in (*_ON_ANY_ACCELERATOR, _Cudnn())}
 
 
 def run(loop: Loop, operands: Operands, backend: Backend) -> tuple[State, Any]:
     """Runs the loop on `backend`, and returns the final state and the outputs."""
-    if backend != "auto":
-        cpu = other = _demanded(loop, operands, backend)
-    else:
-        cpu, other = _best_on_cpu(loop, operands), _best_elsewhere(loop, operands)
-        # The kernel's primitives are hoisted when compiled for anything else, though they then
-        # repeat the forward pass. Where a CPU is the rule, that spares tracing both.
-        if cpu.name == "native" and _platform() == "cpu":
-            lighter = projected.project(loop, operands)
-            if lighter is not None and (choice := _native_if_it_pays(*lighter)) is not None:
-                (loop, operands), cpu = lighter, choice
-            other = cpu
-    return _run(loop, cpu, other, operands)
+    choices = _best(loop, operands) if backend == "auto" else _demanded(loop, operands, backend)
+    default = choices["default"]
+    others = tuple((platform, own) for platform, own in choices.items() if own != default)
+    return _run(loop, default, others, operands)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2), inline=True)
-def _run(loop: Loop, cpu: _Choice, other: _Choice, operands: Operands) -> tuple[State, Any]:
+def _run(
+    loop: Loop, default: Choice, others: tuple[tuple[str, Choice], ...], operands: Operands
+) -> tuple[State, Any]:
     def by_platform(operands: Operands) -> tuple[State, Any]:
-        on_cpu, elsewhere = (functools.partial(choice.run, loop) for choice in (cpu, other))
-        if cpu == other:
-            return on_cpu(operands)
-        return jax.lax.platform_dependent(operands, cpu=on_cpu, default=elsewhere)
+        if not others:
+            return default.run(loop, operands)
+        runs = {name: functools.partial(own.run, loop) for name, own in others}
+        return jax.lax.platform_dependent(
+            operands, default=functools.partial(default.run, loop), **runs
+        )
 
-    return with_inferred_shardings(by_platform, varying_alike(operands), loop.batch_axes)
+    return with_inferred_shardings(by_platform, operands, loop.batch_axes)
 
 
-def _demanded(loop: Loop, operands: Operands, backend: Backend) -> _Choice:
-    reason = None
+def _best(loop: Loop, operands: Operands) -> dict[str, Choice]:
+    @functools.cache
+    def ask(candidate: Candidate) -> Choice | None:
+        return candidate.if_it_pays(loop, operands)
+
+    def first(candidates: Iterable[Candidate]) -> Choice | None:
+        return next(filter(None, map(ask, candidates)), None)
+
+    own = first(CANDIDATES.get(_platform(), CANDIDATES["default"]))
+    assert own is not None
+    # The kernel's primitives are hoisted when compiled for anything else, though they then repeat
+    # the forward pass. Where a CPU is the rule, that spares tracing for the other platforms.
+    lists = _natives() if (_platform(), own.name) == ("cpu", "native") else CANDIDATES
+    return {platform: first(lists.get(platform, ())) or own for platform in CANDIDATES}
+
+
+def _demanded(loop: Loop, operands: Operands, backend: Backend) -> dict[str, Choice]:
+    offers = {}
     if backend == "native":
-        kernel = native.find_kernel(loop, operands)
-        if (platform := _platform()) != "cpu":
-            kernel = f"the kernel runs on the CPU, and the default device is a {platform}"
-        if isinstance(kernel, Kernel):
-            return _Choice(backend, (kernel, Cpu(library.instruction_set())))
-        reason = kernel
-    elif backend in ("parallel", "cudnn"):
-        reason = (parallel if backend == "parallel" else cudnn).obstacle(loop, operands)
-    if reason is not None:
-        raise ValueError(f"backend={backend!r} cannot run this cell: {reason}")
-    return _Choice(backend)
+        offers = {platform: own.offer(loop, operands) for platform, (own,) in _natives().items()}
+        absent = f"there is no kernel for the default device, which is a {_platform()}"
+        offer = offers.get(_platform(), absent)
+    else:
+        offer = _PORTABLE[backend].offer(loop, operands)
+    if isinstance(offer, str):
+        raise ValueError(f"backend={backend!r} cannot run this cell: {offer}")
+    return {"default": offer} | {p: own for p, own in offers.items() if isinstance(own, Choice)}
 
 
-def _native_if_it_pays(loop: Loop, operands: Operands) -> _Choice | None:
-    kernel = native.find_kernel(loop, operands)
-    if isinstance(kernel, Kernel) and native.pays(loop, operands, kernel):
-        return _Choice("native", (kernel, Cpu(library.instruction_set())))
-    return None
-
-
-def _best_on_cpu(loop: Loop, operands: Operands) -> _Choice:
-    if (choice := _native_if_it_pays(loop, operands)) is not None:
-        return choice
-    return _Choice("parallel" if parallel.pays(loop, operands, on_cpu=True) else "scan")
-
-
-def _best_elsewhere(loop: Loop, operands: Operands) -> _Choice:
-    if parallel.pays(loop, operands, on_cpu=False):
-        return _Choice("parallel")
-    steps = jax.tree.leaves(operands.xs)[0].shape[loop.batch_axes]
-    return _Choice("scan" if isinstance(steps, int) and steps < _STEPS_TO_HOIST else "hoisted")
+def _natives() -> dict[str, tuple[Candidate, ...]]:
+    """The lists, with only their kernels."""
+    pairs = ((platform, own) for platform, listed in CANDIDATES.items() for own in listed)
+    return {platform: (own,) for platform, own in pairs if isinstance(own, Native)}
 
 
 def _platform() -> str:
+    """The default device's, by the name that lowering knows: "cuda" or "rocm", never "gpu"."""
     device = jax.default_device.value or jax.default_backend()
-    return getattr(device, "platform", device)
+    if (platform := getattr(device, "platform", device)) != "gpu":
+        return platform
+    version = jax.local_devices(backend="gpu")[0].client.platform_version
+    return "cuda" if "cuda" in version.lower() else "rocm"
 
 
 def obstacle(cell: Cell) -> str | None:
     """Why `cell` cannot run natively on a CPU, or None if it can, judged on a small input."""
     feature_shape = (8,) * cell.num_feature_axes
-    found = []
+    found: list[Choice | str] = []
 
     def probe() -> None:
         step, weights = Step.of(cell, cell.init(jax.random.key(0), feature_shape))
-        state, xs = (
-            cell.initial_state((1,), feature_shape),
-            jnp.ones((1, 1, *feature_shape), "float32"),
-        )
-        loop = Loop(step, batch_axes=1, reverse=False, chunk=None, outputs="all")
-        found.append(native.find_kernel(loop, Operands(weights, state, None, xs, None, None)))
+        state = jax.tree.map(jnp.asarray, cell.initial_state((1,), feature_shape))
+        xs = jnp.ones((1, 1, *feature_shape), "float32")
+        try:
+            traced, operands = trace_step(
+                step, Operands(weights, state, None, xs, None, None), (1,)
+            )
+        except Exception as error:  # It may take other inputs only.
+            found.append(str(untraceable(error)))
+            return
+        loop = Loop(traced, batch_axes=1, reverse=False, chunk=None, outputs="all")
+        found.append(NativeOnCpu().offer(loop, operands))
 
     jax.eval_shape(probe)
     return found[0] if isinstance(found[0], str) else None
@@ -140,7 +180,7 @@ def reachable_equations(jaxpr: Any) -> Iterator[Any]:
         yield equation
         inner = list(jaxprs_in_params(equation.params))
         if platforms := equation.params.get("branches_platforms"):
-            own = (None, ("cpu",))[_platform() == "cpu"]
-            inner = [inner[platforms.index(own)]] if own in platforms else inner
+            named = (i for i, names in enumerate(platforms) if not names or _platform() in names)
+            inner = [inner[index] for index in itertools.islice(named, 1)]  # The default is last.
         for nested in inner:
             yield from reachable_equations(nested)

@@ -14,7 +14,7 @@ from lstm_jax.core.types import Params
 
 def obstacle(loop: Loop, operands: Operands) -> str | None:
     """Why cuDNN cannot run this loop, or None if it can."""
-    cell, _ = loop.step.join(operands.weights)
+    cell, _ = loop.cell_and_params(operands.weights)
     if type(cell) is not LSTM or (cell.gate_activation, cell.output_activation) != _STANDARD:
         return "cuDNN runs only the standard LSTM, with no regulariser inside its step"
     arrays = jax.tree.leaves((operands.weights, operands.state, operands.xs))
@@ -49,7 +49,7 @@ def run(loop: Loop, operands: Operands) -> tuple[LSTMState, Any]:
     """Runs the loop, and returns the final state and the outputs."""
     if not operands.xs.size:
         return scan(loop, operands)
-    _, params = loop.step.join(operands.weights)
+    _, params = loop.cell_and_params(operands.weights)
     *batch, steps, width = operands.xs.shape
     xs = operands.xs.reshape(-1, steps, width)
     state = jax.tree.map(lambda leaf: leaf.reshape(len(xs), -1), operands.state)

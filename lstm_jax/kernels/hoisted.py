@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array
 
-from lstm_jax.core.jaxprs import Values, apply, read, variables
+from lstm_jax.core import traced
+from lstm_jax.core.padding import leaks
 from lstm_jax.core.scan import (
     Carry,
     Loop,
@@ -21,10 +22,11 @@ from lstm_jax.core.scan import (
     before_step,
     first_input,
     in_chunks,
+    scan,
     without_padding,
 )
+from lstm_jax.core.traced import apply, read, variables
 from lstm_jax.core.types import State
-from lstm_jax.kernels.stages import size_ahead, stages
 
 _STEPS_PER_ITERATION = 4
 # A sequence whose projection has more numbers than this runs in chunks.
@@ -34,10 +36,12 @@ _MOST_AHEAD = 1 << 28
 @functools.partial(jax.jit, static_argnums=0)
 def run(loop: Loop, operands: Operands) -> tuple[State, Any]:
     """Runs the loop, and returns the final state and the outputs."""
+    if operands.mask is not None and leaks(loop.step):  # Each step's gradients need correcting.
+        return scan(loop, operands)
     steps = _Steps(loop, operands)
     length, chunk = jax.tree.leaves(operands.xs)[0].shape[loop.batch_axes], loop.chunk
     if chunk is None and isinstance(length, int):
-        chunk = max(_MOST_AHEAD // max(size_ahead(steps.stages), 1), 1)
+        chunk = max(_MOST_AHEAD // max(steps.size_ahead, 1), 1)
     return in_chunks(loop, operands, steps, chunk)
 
 
@@ -45,26 +49,20 @@ class _Steps:
     """Takes a carry through a stretch of steps, as `lax.scan` would."""
 
     def __init__(self, loop: Loop, operands: Operands) -> None:
-        arguments = operands.weights, operands.state, first_input(loop, operands)
-        traced, results = jax.make_jaxpr(lambda *each: loop.step(*each), return_shape=True)(
-            *arguments
+        self._step = step = loop.step.at(
+            operands.weights, operands.state, first_input(loop, operands)
         )
         self._loop, self._initial = loop, operands.initial
-        self._jaxpr, self._results = getattr(traced, "jaxpr", traced), jax.tree.structure(results)
-        given = jax.tree.unflatten(jax.tree.structure(arguments), self._jaxpr.invars)
-        weights, self._state, self._x = map(jax.tree.leaves, given)
-        self.stages = stages(self._jaxpr, self._state, self._x)
-
-        self._shared = dict(zip(self._jaxpr.constvars, traced.consts, strict=True))
-        self._shared |= zip(weights, operands.weights, strict=True)
-        _run_all(self.stages.once, self._shared)
-        looped = self.stages.in_the_loop
-        self._products = [e for e in looped if e.outvars and e.outvars[0] in self.stages.recurrent]
+        ahead, looped = step.stages.ahead, step.stages.in_the_loop
+        self.size_ahead = sum(traced.size(e.outvars) for e in ahead if traced.is_product(e))
+        given = step.constants | dict(zip(step.weights, operands.weights, strict=True))
+        self._shared = traced.run(step.stages.once, given)
+        self._products = step.products(looped)
         made = {variable for equation in looped for variable in equation.outvars}
         operands_of = [atom for equation in looped for atom in equation.invars]
-        used = dict.fromkeys(variables([*operands_of, *self._jaxpr.outvars]))
+        used = dict.fromkeys(variables([*operands_of, *step.jaxpr.outvars]))
         self._fixed = [variable for variable in used if variable in self._shared]
-        self._projected = [v for v in used if v not in {*made, *self._shared, *self._state}]
+        self._projected = [v for v in used if v not in {*made, *self._shared, *step.state}]
 
     def __call__(self, carry: Carry, sequences: Any) -> tuple[Carry, Any]:
         xs, mask, reset = sequences
@@ -91,12 +89,12 @@ class _Steps:
             given = enumerate(jax.tree.leaves(others_changes))
             moved = {i: change for i, change in given if not isinstance(change, SymbolicZero)}
 
-            def scan(nudges: list[Array], own: dict[int, Array]) -> Any:
+            def nudged_scan(nudges: list[Array], own: dict[int, Array]) -> Any:
                 merged = (own.get(index, leaf) for index, leaf in enumerate(leaves))
                 return self._scan(length, matrices, nudges, jax.tree.unflatten(structure, merged))
 
             moving = {index: leaves[index] for index in moved}
-            results, linear, factors = jax.linearize(scan, nudges, moving, has_aux=True)
+            results, linear, factors = jax.linearize(nudged_scan, nudges, moving, has_aux=True)
             changes = [
                 jnp.zeros_like(matrix) if isinstance(change, SymbolicZero) else change
                 for matrix, change in zip(matrices, changes, strict=True)
@@ -108,8 +106,8 @@ class _Steps:
         return looped(matrices, others)
 
     def _project(self, x: Any) -> list[Array]:
-        values = self._shared | dict(zip(self._x, jax.tree.leaves(x), strict=True))
-        return read(_run_all(self.stages.ahead, values), self._projected)
+        values = self._shared | dict(zip(self._step.x, jax.tree.leaves(x), strict=True))
+        return read(traced.run(self._step.stages.ahead, values), self._projected)
 
     def _scan(
         self, length: int, matrices: list[Array], nudges: list[Array] | None, others: Any
@@ -121,22 +119,19 @@ class _Steps:
         def advance(carry: Carry, inputs: Any) -> tuple[Carry, Any]:
             (projected, valid, reset), nudges = inputs
             state = jax.tree.leaves(before_step(carry, initial, reset))
-            known = [*self._fixed, *self._projected, *self._state]
-            values, factors = dict(zip(known, [*fixed, *projected, *state], strict=True)), []
-            for equation in self.stages.in_the_loop:
-                operands = read(values, equation.invars)
-                if (
-                    nudges is None
-                    or (index := place.get(next(iter(equation.outvars), None))) is None
-                ):
-                    values |= apply(equation, operands)
-                    continue
-                side, (result,) = self._side(equation), equation.outvars
+            known, factors = [*self._fixed, *self._projected, *self._step.state], []
+
+            def nudging(equation: Any, operands: list[Array]) -> list[Array]:
+                if (index := place.get(next(iter(equation.outvars), None))) is None:
+                    return apply(equation, operands)
+                side = self._side(equation)
                 operands[side] = matrices[index]
                 factors.append(operands[1 - side])
-                values[result] = _nudged(apply(equation, operands)[result], nudges[index])
-            new, y = jax.tree.unflatten(self._results, read(values, self._jaxpr.outvars))
-            new, y = jax.tree.map(jnp.asarray, (new, y))
+                return [_nudged(apply(equation, operands)[0], nudges[index])]
+
+            values = dict(zip(known, [*fixed, *projected, *state], strict=True))
+            traced.run(self._step.stages.in_the_loop, values, None if nudges is None else nudging)
+            new, y = self._step.returned(values)
             carry, y = after_step(self._loop, carry, new, y, valid)
             return carry, (y, factors)
 
@@ -148,18 +143,12 @@ class _Steps:
     def _every_product(self, equation: Any, factors: Array, matrix: Array) -> Array:
         def product(factor: Array) -> Array:
             operands = [factor, matrix] if self._side(equation) else [matrix, factor]
-            return apply(equation, operands)[equation.outvars[0]]
+            return apply(equation, operands)[0]
 
         return jax.vmap(product)(factors)
 
     def _side(self, equation: Any) -> int:
-        return self.stages.recurrent[equation.outvars[0]]
-
-
-def _run_all(equations: list[Any], values: Values) -> Values:
-    for equation in equations:
-        values |= apply(equation, read(values, equation.invars))
-    return values
+        return self._step.stages.products[equation.outvars[0]]
 
 
 @jax.custom_jvp

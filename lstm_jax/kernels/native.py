@@ -1,4 +1,4 @@
-"""The native backend: whether a loop can take it, and running the loop there."""
+"""The native backend, on any target: whether a loop has a kernel, and running the loop on it."""
 
 import dataclasses
 import functools
@@ -7,24 +7,16 @@ from typing import Any
 
 import jax
 
-from lstm_jax.core.scan import Loop, Operands
-from lstm_jax.core.sharding import no_mesh
-from lstm_jax.core.types import State
+from lstm_jax.core.scan import Loop, Operands, first_input
+from lstm_jax.core.traced import TracedStep
+from lstm_jax.core.types import Shape, State
 from lstm_jax.kernels import primitives
 from lstm_jax.kernels.call import Call, Target
-from lstm_jax.kernels.cpu import library
 from lstm_jax.kernels.graph.kernel import Kernel, derive
-from lstm_jax.kernels.graph.signature import Signature
-
-# Each call packs the weights. Past this many, that takes several steps to repay.
-_CHEAP_TO_PACK = 1 << 15
-_STEPS_TO_REPAY, _STEPS_FOR_A_LONE_ROW = 8, 32
 
 
 def find_kernel(loop: Loop, operands: Operands) -> Kernel | str:
     """The kernel for this loop, or why there is none."""
-    if problem := library.load().problem:
-        return problem
     if not all(isinstance(size, int) for leaf in jax.tree.leaves(operands) for size in leaf.shape):
         return "the kernel needs concrete shapes"
     batch_shape = jax.tree.leaves(operands.xs)[0].shape[: loop.batch_axes]
@@ -32,26 +24,7 @@ def find_kernel(loop: Loop, operands: Operands) -> Kernel | str:
         leaf.shape[: loop.batch_axes] != batch_shape for leaf in jax.tree.leaves(operands.state)
     ):
         return "a part of the state does not start with the batch axes"
-
-    def types(tree: Any, skipped: int) -> Any:
-        return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[skipped:], a.dtype), tree)
-
-    axes = loop.batch_axes
-    weights, state, x = (
-        types(operands.weights, 0),
-        types(operands.state, axes),
-        types(operands.xs, axes + 1),
-    )
-    with no_mesh():
-        return derive(Signature.of(loop.step, weights, state, x), batch_shape)
-
-
-def pays(loop: Loop, operands: Operands, kernel: Kernel) -> bool:
-    """Whether the kernel is likely to beat the scan, which XLA reduces to nothing for one step."""
-    *batch_shape, steps = jax.tree.leaves(operands.xs)[0].shape[: loop.batch_axes + 1]
-    if kernel.weight_floats <= _CHEAP_TO_PACK:
-        return steps > 1
-    return steps >= (_STEPS_TO_REPAY if math.prod(batch_shape) > 1 else _STEPS_FOR_A_LONE_ROW)
+    return derive(loop.step, batch_shape)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
@@ -65,9 +38,26 @@ def run(loop: Loop, kernel: Kernel, target: Target, operands: Operands) -> tuple
         operands._replace(weights=[]),
     )
     leaves, structure = jax.tree.flatten(rows._replace(weights=weights))
-    call = Call(dataclasses.replace(loop, batch_axes=1), kernel, structure, target)
+    flat = dataclasses.replace(loop, batch_axes=1)
+    member = jax.tree.map(lambda leaf: leaf[0], rows)
+    by_rows = functools.partial(_by_rows, loop.step, batch_shape)
+    step = TracedStep(by_rows, operands.weights, member.state, first_input(flat, member))
+    call = Call(dataclasses.replace(flat, step=step), kernel, structure, target)
     results = primitives.forward.bind(*leaves, call=call, taping=False)
     return jax.tree.unflatten(
         jax.tree.structure((operands.state, kernel.traced.output_types)),
         [result.reshape(*batch_shape, *result.shape[2:]) for result in results],
     )
+
+
+def _by_rows(step: TracedStep, batch_shape: Shape, weights: Any, state: State, x: Any) -> Any:
+    """The step for one axis of rows. Whole batches of them, as `vmap` makes, need no new trace."""
+    rows, batch = len(jax.tree.leaves(x)[0]), math.prod(batch_shape)
+    if rows != batch and (not batch or rows % batch):
+        return step(weights, state, x)
+    run: Any = functools.partial(step, weights)
+    shape = batch_shape
+    if rows != batch:
+        shape, run = (rows // batch, *batch_shape), jax.vmap(run)
+    results = run(*jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), (state, x)))
+    return jax.tree.map(lambda leaf: leaf.reshape(rows, *leaf.shape[len(shape) :]), results)

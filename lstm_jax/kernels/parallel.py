@@ -7,6 +7,7 @@ whenever one appears, the scan runs the call again, and its results and gradient
 import dataclasses
 import functools
 import math
+from collections.abc import Hashable
 from typing import Any
 
 import jax
@@ -16,9 +17,10 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array
 
 from lstm_jax.core.cell import Cell
+from lstm_jax.core.padding import leaks
 from lstm_jax.core.parallel import scan_chunks
 from lstm_jax.core.scan import Loop, Operands, scan, where_rows, without_padding
-from lstm_jax.core.sharding import no_mesh
+from lstm_jax.core.traced import TracedStep
 from lstm_jax.core.types import Flags, State
 
 _MIN_STEPS = 8
@@ -33,7 +35,7 @@ def has_parallel_form(cell: Cell) -> bool:
 
 def obstacle(loop: Loop, operands: Operands) -> str | None:
     """Why this loop cannot take a parallel form, or None if it can."""
-    cell, _ = loop.step.join(operands.weights)
+    cell, _ = loop.cell_and_params(operands.weights)
     if not has_parallel_form(cell):
         return f"{type(cell).__name__} has no `parallel` method beside its `step`"
     *batch, steps = jax.tree.leaves(operands.xs)[0].shape[: loop.batch_axes + 1]
@@ -41,26 +43,46 @@ def obstacle(loop: Loop, operands: Operands) -> str | None:
         return "a parallel form needs a concrete length"
     if any(leaf.shape[: len(batch)] != tuple(batch) for leaf in jax.tree.leaves(operands.state)):
         return "a part of the state does not start with the batch axes"
+    if operands.mask is not None and leaks(loop.step):
+        return "a custom_vjp in the step may make gradients at padded steps"
     return None
 
 
 def pays(loop: Loop, operands: Operands, on_cpu: bool) -> bool:
-    """Whether there is a parallel form, and it is likely to beat the scan."""
+    """Whether the parallel form is likely to beat the scan."""
     steps = _length(loop, operands)
-    if obstacle(loop, operands) or min(steps, loop.chunk or steps) < _MIN_STEPS:
+    if min(steps, loop.chunk or steps) < _MIN_STEPS:
         return False
     if not on_cpu:
         return True
     # A CPU has no idle cores to fill. It gains only by not storing a large state at every step.
-    with no_mesh():
-        types = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), operands)
-        state, ys = scan.eval_shape(dataclasses.replace(loop, outputs="last"), types)
+    state, ys = loop.step.results
     return _size(state) >= _MIN_STATE_PER_OUTPUT * _size(ys)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def run(loop: Loop, operands: Operands) -> tuple[State, Any]:
-    """Runs the cell's parallel form, and returns the final state and the outputs."""
+def form_key(loop: Loop, operands: Operands) -> Hashable:
+    """What compiled code is keyed on besides the step: the form's trace for a chunk of one row."""
+    cell, _ = loop.cell_and_params(operands.weights)
+    # Ours compute what their step does, and tracing one takes far longer than running it.
+    if getattr(cell.parallel, "__module__", "").startswith("lstm_jax.cells."):
+        return loop.step.function
+    steps = max(min(_length(loop, operands), loop.chunk or _length(loop, operands)), 1)
+
+    def row(tree: Any, *time: int) -> Any:
+        skipped = loop.batch_axes + len(time)
+        return jax.tree.map(lambda a: jax.ShapeDtypeStruct(time + a.shape[skipped:], a.dtype), tree)
+
+    def form(weights: Any, state: State, inputs: Any) -> Any:
+        cell, params = loop.cell_and_params(weights)
+        return cell.parallel(params, state, *inputs)
+
+    flags = Flags(row(operands.mask, steps), row(operands.reset, steps), row(operands.initial))
+    return TracedStep(form, operands.weights, row(operands.state), (row(operands.xs, steps), flags))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def run(loop: Loop, form: Hashable, operands: Operands) -> tuple[State, Any]:
+    """Runs the cell's parallel form, compiled for each `form`. Returns the state and outputs."""
     if _length(loop, operands) == 0:
         return scan(loop, operands)
     return _guarded(loop, operands)
@@ -139,7 +161,7 @@ def _at_once(loop: Loop, operands: Operands) -> tuple[tuple[State, Any], Array]:
 def _row(
     loop: Loop, weights: Any, state: State, initial: State, xs: Any, mask: Any, reset: Any
 ) -> tuple[tuple[State, Any], Array]:
-    cell, params = loop.step.join(weights)
+    cell, params = loop.cell_and_params(weights)
     if mask is not None:
         xs, reset = without_padding(mask, xs), None if reset is None else reset & mask
     if loop.reverse:
@@ -155,9 +177,12 @@ def _row(
             return (new, _last_valid(ys, flags.mask, last)), (None, finite)
         return (new, None), (ys, finite)
 
+    def zeros_for_a_row(y: Any) -> Array:
+        return jnp.zeros_like(jax.tree.leaves(xs)[0], y.dtype, y.shape[loop.batch_axes :])
+
     last = None
     if loop.outputs == "last":
-        last = _zeros(cell.step(params, state, jax.tree.map(lambda leaf: leaf[0], xs))[1])
+        last = jax.tree.map(zeros_for_a_row, loop.step.results[1])
     size = loop.chunk or len(jax.tree.leaves(xs)[0])
     flags = Flags(mask, reset, initial)
     (final, last), (ys, finite) = scan_chunks(advance, (state, last), xs, flags, size)

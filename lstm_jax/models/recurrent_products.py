@@ -8,7 +8,7 @@ from jax.extend.core import Literal, jaxprs_in_params
 from jaxtyping import Array
 
 from lstm_jax.core.cell import Cell
-from lstm_jax.core.jaxprs import apply, is_product, read
+from lstm_jax.core.traced import TracedStep, apply, is_product, run
 from lstm_jax.core.types import Params, State
 
 
@@ -30,27 +30,24 @@ def step_with_factors(
         with jax.disable_jit():  # Which inlines nested calls and unrolls scans.
             return cell.step(*arguments)
 
-    traced, shapes = jax.make_jaxpr(step, return_shape=True)(params, state, x)
-    jaxpr = getattr(traced, "jaxpr", traced)
-    values = dict(zip(jaxpr.invars, jax.tree.leaves((params, state, x)), strict=True))
-    values.update(zip(jaxpr.constvars, traced.consts, strict=True))
+    traced = TracedStep(step, params, state, x)
     # A value is "data" if it depends on the state or the input, or else "recurrent" if it
     # depends on a recurrent matrix.
-    kinds = dict.fromkeys(jaxpr.invars, "data")
-    for variable, weight in zip(jaxpr.invars, jax.tree.leaves_with_path(params), strict=False):
+    kinds = dict.fromkeys(traced.state + traced.x, "data")
+    for variable, weight in zip(traced.weights, jax.tree.leaves_with_path(params), strict=True):
         kinds[variable] = "recurrent" if is_recurrent_matrix(*weight) else "weight"
 
-    for equation in jaxpr.eqns:
-        inputs = read(values, equation.invars)
+    def replacing(equation: Any, inputs: list[Array]) -> list[Array]:
         given = [None if isinstance(atom, Literal) else kinds.get(atom) for atom in equation.invars]
         if not is_product(equation):
             _check_separable(cell, equation, set(given))
         elif set(given) == {"data", "recurrent"}:
             inputs[given.index("data")] = replace(inputs[given.index("data")])
-        values |= apply(equation, inputs)
         if kind := next((kind for kind in ("data", "recurrent", "weight") if kind in given), None):
             kinds.update(dict.fromkeys(equation.outvars, kind))
-    return jax.tree.unflatten(jax.tree.structure(shapes), read(values, jaxpr.outvars))
+        return apply(equation, inputs)
+
+    return traced.returned(run(traced.jaxpr.eqns, traced.given(params, state, x), replacing))
 
 
 def _check_separable(cell: Cell, equation: Any, kinds: set[str | None]) -> None:

@@ -18,6 +18,7 @@ class Stream:
     """Carries the state of a cell or a model from call to call. Outputs are NumPy's arrays.
 
     `step` and `feed` each compile once, whatever the lengths. The first call fixes the batch shape.
+    As with `jax.jit`, it takes a new stream to see a function that has been redefined since.
 
     Args:
         model: It must be causal.

@@ -11,7 +11,7 @@ from jax.extend.core import jaxprs_in_params
 from support import assert_close, normal, random_params, random_state, value_and_gradients
 
 import lstm_jax as lj
-from lstm_jax.core.jaxprs import is_product
+from lstm_jax.core.traced import is_product
 from lstm_jax.kernels import backend, backends_used, hoisted
 
 CELL = lj.cells.GRU(5, reset_after=False)

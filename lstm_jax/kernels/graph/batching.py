@@ -4,39 +4,35 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
 from jax.extend.core import Literal, subjaxprs
 
+from lstm_jax.core.traced import TracedStep
 from lstm_jax.core.types import Shape
 from lstm_jax.kernels.graph import layout
-from lstm_jax.kernels.graph.nodes import PROBE_ROWS
-from lstm_jax.kernels.graph.signature import Signature
 from lstm_jax.kernels.graph.trace import with_vjp
 
 # These come and go with the number of batch axes, and with axes of size 1.
 _PLUMBING = {*layout.RULES, "reduce_sum", "convert_element_type", "jit"}
 
 
-def suits(signature: Signature, batch_shape: Shape) -> bool:
+def suits(step: TracedStep, probe: TracedStep, batch_shape: Shape) -> bool:
     """False for a step such as `x / x.size`, or `softmax(x, axis=1)` under two batch axes."""
     # A batch axis of the call's may be as long as the features, so odd sizes are tried as well.
     shapes = [tuple(range(101, 101 + len(batch_shape)))] * (len(batch_shape) > 1)
     shapes += [batch_shape] * (0 not in batch_shape)
     try:
-        probed = _fingerprint(signature, (PROBE_ROWS,))
-        return all(_fingerprint(signature, shape) == probed for shape in shapes)
+        others = (step.at(*step.arguments(len(batch_shape), shape)) for shape in shapes)
+        return all(_fingerprint(other) == _fingerprint(probe) for other in others)
     except Exception:  # It takes some batches only.
         return False
 
 
-@functools.lru_cache(maxsize=1024)
-def _fingerprint(signature: Signature, batch_shape: Shape) -> frozenset[Any]:
-    step, arguments = signature.step, signature.arguments(batch_shape)
-    forward, results = jax.make_jaxpr(lambda *each: step(*each), return_shape=True)(*arguments)
-    both = jax.make_jaxpr(functools.partial(with_vjp, step))(*arguments, results)
+@functools.lru_cache(maxsize=256)
+def _fingerprint(step: TracedStep) -> frozenset[Any]:
+    both = with_vjp(step)
     constants = (np.asarray(value).tobytes() for value in both.consts)
-    return frozenset([*constants, *_axes(forward.jaxpr), *_arithmetic(both.jaxpr)])
+    return frozenset([*constants, *_axes(step.jaxpr), *_arithmetic(both.jaxpr)])
 
 
 def _equations(jaxpr: Any) -> Iterator[Any]:

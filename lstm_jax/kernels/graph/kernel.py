@@ -3,16 +3,19 @@
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
+import jax
 from jaxtyping import Array
 
+from lstm_jax.core.sharding import no_mesh
+from lstm_jax.core.traced import TracedStep
 from lstm_jax.core.types import Shape
 from lstm_jax.kernels.graph.batching import suits
 from lstm_jax.kernels.graph.deferred import evaluate, leaves_of
-from lstm_jax.kernels.graph.nodes import Node, Unfit, ancestors
+from lstm_jax.kernels.graph.nodes import PROBE_ROWS, Node, Unfit, ancestors
 from lstm_jax.kernels.graph.operations import MATMULS, MOVES
-from lstm_jax.kernels.graph.signature import Signature
-from lstm_jax.kernels.graph.trace import trace
+from lstm_jax.kernels.graph.trace import trace, untraceable
 
 # These make zeros of zeros, whatever the step's values are.
 _KEEP_ZEROS = ("input", "add", "copy", *MOVES)
@@ -21,9 +24,9 @@ _KEEP_ZEROS = ("input", "add", "copy", *MOVES)
 class Kernel:
     """A step, ready to be compiled for whichever gradients a call wants."""
 
-    def __init__(self, signature: Signature) -> None:
-        self._signature = signature
-        self.traced = traced = trace(signature)
+    def __init__(self, probe: TracedStep) -> None:
+        self._probe = probe
+        self.traced = traced = trace(probe)
         forward = ancestors(view.node for view in traced.new_state + traced.outputs)
         gradients = [
             *(view.node for view in traced.state_gradients + traced.input_gradients),
@@ -63,7 +66,8 @@ class Kernel:
             live |= more
         if all(node in reached or node.operation in _KEEP_ZEROS for node in self._backward):
             return self
-        pruned = _derive(self._signature.stopping(tuple(seed not in live for seed in seeds)))
+        with no_mesh():
+            pruned = _derive(_stopping(self._probe, [seed not in live for seed in seeds]))
         assert isinstance(pruned, Kernel), pruned
         return pruned
 
@@ -81,17 +85,35 @@ class Kernel:
         return evaluate(itertools.compress(self.traced.weight_gradients, wanted), leaves)
 
 
-def derive(signature: Signature, batch_shape: Shape) -> Kernel | str:
-    """The kernel for a call, or why there is none."""
-    kernel = _derive(signature)
-    if isinstance(kernel, Kernel) and not suits(signature, batch_shape):
-        return "the step depends on the size of the batch, or counts its axes from the front"
+@functools.lru_cache(maxsize=1024)
+def derive(step: TracedStep, batch_shape: Shape) -> Kernel | str:
+    """The kernel for a step that was traced for `batch_shape`, or why there is none."""
+    with no_mesh():
+        try:
+            probe = step.at(*step.arguments(len(batch_shape), (PROBE_ROWS,)))
+        except Exception as error:
+            return str(untraceable(error))
+        kernel = _derive(probe)
+        if isinstance(kernel, Kernel) and not suits(step, probe, batch_shape):
+            return "the step depends on the size of the batch, or counts its axes from the front"
     return kernel
 
 
 @functools.lru_cache(maxsize=256)
-def _derive(signature: Signature) -> Kernel | str:
+def _derive(probe: TracedStep) -> Kernel | str:
     try:
-        return Kernel(signature)
+        return Kernel(probe)
     except Unfit as error:
         return str(error)
+
+
+def _stopping(step: TracedStep, stopped: Sequence[bool]) -> TracedStep:
+    """The same step, with no gradient from the flagged leaves of its results."""
+
+    def stopping(*arguments: Any) -> Any:
+        leaves, structure = jax.tree.flatten(step.evaluate(*arguments))
+        pairs = zip(leaves, stopped, strict=True)
+        leaves = [jax.lax.stop_gradient(leaf) if stop else leaf for leaf, stop in pairs]
+        return jax.tree.unflatten(structure, leaves)
+
+    return TracedStep(stopping, *step.arguments())

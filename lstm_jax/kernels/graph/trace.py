@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import source_info_util
 from jax.extend.core import Literal
-from jaxtyping import Array
 
+from lstm_jax.core.traced import TracedStep
 from lstm_jax.kernels.graph import arithmetic, layout, products
 from lstm_jax.kernels.graph.deferred import Deferred, number
 from lstm_jax.kernels.graph.nodes import (
@@ -27,7 +27,6 @@ from lstm_jax.kernels.graph.nodes import (
     as_rows,
     one_row,
 )
-from lstm_jax.kernels.graph.signature import Signature, StepFunction
 
 _RULES: dict[str, Any] = {
     **dict.fromkeys(layout.RULES, layout.translate),
@@ -64,15 +63,13 @@ class Traced:
     sums: dict[Deferred, Node]
 
 
-def trace(signature: Signature) -> Traced:
-    """Raises `Unfit` if the step cannot run natively."""
-    step, (weights, state, x) = signature.step, signature.arguments((PROBE_ROWS,))
+def trace(step: TracedStep) -> Traced:
+    """The graph of a step traced for `PROBE_ROWS` rows. Raises `Unfit` if there is none."""
+    (weights, state, x), results = step.arguments(), step.results
     try:
-        results = jax.eval_shape(lambda *arguments: step(*arguments), weights, state, x)
-        closed = jax.make_jaxpr(functools.partial(with_vjp, step))(weights, state, x, results)
-    except Exception as error:  # The scan has already traced this step, for its own batch shape.
-        reason = str(error).strip().partition("\n")[0]
-        raise Unfit(f"the step or its gradient does not trace for every batch: {reason}") from error
+        closed = with_vjp(step)
+    except Exception as error:
+        raise untraceable(error) from error
     if closed.effects:
         raise Unfit("the step has side effects, such as printing")
     for leaf in jax.tree.leaves((state, x, results)):
@@ -121,12 +118,23 @@ def trace(signature: Signature) -> Traced:
     )
 
 
-def with_vjp(step: StepFunction, weights: list[Array], state: Any, x: Any, cotangents: Any) -> Any:
-    """The step's results, and the gradients of its state, input and weights."""
-    results, pull_back = jax.vjp(step, weights, state, x)
-    weight_gradients, state_gradient, x_gradient = pull_back(cotangents)
-    floats = [jnp.zeros(()) if g.dtype == jax.dtypes.float0 else g for g in weight_gradients]
-    return results, state_gradient, x_gradient, floats
+def untraceable(error: Exception) -> Unfit:
+    """The refusal of a step that the scan has traced for its own batch, and that now raises."""
+    reason = str(error).strip().partition("\n")[0]
+    return Unfit(f"the step or its gradient does not trace for every batch: {reason}")
+
+
+@functools.lru_cache(maxsize=64)
+def with_vjp(step: TracedStep) -> Any:
+    """The jaxpr of the step's results, and of the gradients of its state, input and weights."""
+
+    def both(weights: Any, state: Any, x: Any, cotangents: Any) -> Any:
+        results, pull_back = jax.vjp(step.evaluate, weights, state, x)
+        weight_gradients, state_gradient, x_gradient = pull_back(cotangents)
+        floats = [jnp.zeros(()) if g.dtype == jax.dtypes.float0 else g for g in weight_gradients]
+        return results, state_gradient, x_gradient, floats
+
+    return jax.make_jaxpr(both)(*step.arguments(), step.results)
 
 
 def _walk(graph: Graph, program: Any, arguments: Sequence[Value], location: Any) -> list[Any]:
