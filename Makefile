@@ -2,9 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-KERNEL_SOURCES := $(shell find lstm_jax/kernels/cpu/csrc -type f)
+KERNEL_SOURCES := $(shell find lstm_jax/kernels -path "*/csrc/*" -type f -o -name CMakeLists.txt)
 
-.PHONY: demo docs test test-gpu test-peers test-sanitized lint install
+.PHONY: demo docs test test-gpu test-gpu-as-installed test-peers test-sanitized lint install
 
 # The adding problem, then a character model of the prose that ships with Python.
 demo: install
@@ -22,13 +22,25 @@ test: install
 # For a TPU, pass ACCELERATOR=tpu.
 ACCELERATOR ?= cuda
 test-gpu: install
-	$(INSTALL) --editable '.[$(ACCELERATOR)]'
-	JAX_PLATFORMS=$(ACCELERATOR),cpu $(BIN)/lstm-jax info
-	JAX_PLATFORMS=$(ACCELERATOR),cpu $(BIN)/python -m pytest tests/accelerators \
-		tests/test_conformance.py tests/test_parallel.py
-	$(INSTALL) torch
-	JAX_PLATFORMS=$(ACCELERATOR),cpu XLA_PYTHON_CLIENT_PREALLOCATE=false \
-		$(BIN)/python experiments/speed.py accelerator
+	$(INSTALL) --editable '.[$(ACCELERATOR)]' torch
+	$(MAKE) test-gpu-as-installed
+
+# The same with no installing, in the environment whose programs are in BIN. Only after the tests
+# have passed does it record where the CUDA kernel is faster, which lets `auto` take it there.
+test-gpu-as-installed: export JAX_PLATFORMS = $(ACCELERATOR),cpu
+test-gpu-as-installed: export XLA_PYTHON_CLIENT_PREALLOCATE = false
+test-gpu-as-installed:
+	$(BIN)/python -m lstm_jax.run info
+	$(BIN)/python -m pytest tests/accelerators tests/test_conformance.py tests/test_parallel.py
+ifeq ($(ACCELERATOR),cuda)
+	if command -v compute-sanitizer; then for tool in memcheck racecheck synccheck; do \
+		compute-sanitizer --tool $$tool --kernel-name kns=recurrence --error-exitcode 1 \
+		$(BIN)/python -m pytest tests/accelerators/test_cuda.py -k 'chip or operation' || exit; \
+	done; fi
+	set -e; runs=$$(mktemp -d); for job in 'train adding' 'train shakespeare' 'sweep cells-on-adding'; \
+		do $(BIN)/python -m lstm_jax.run $$job backend=native --out "$$runs/$$job"; done
+endif
+	$(BIN)/python experiments/speed.py accelerator --record
 
 test-peers: install
 	$(INSTALL) torch==2.13.0 keras dm-haiku librosa gymnax
@@ -49,7 +61,7 @@ test-sanitized: build/sanitized/liblstm_jax.so
 
 build/sanitized/liblstm_jax.so: $(KERNEL_SOURCES) | install
 	$(INSTALL) cmake
-	$(BIN)/cmake -S lstm_jax/kernels/cpu/csrc -B $(@D) -DLSTM_JAX_SANITIZE=ON \
+	$(BIN)/cmake -S lstm_jax/kernels -B $(@D) -DLSTM_JAX_SANITIZE=ON \
 		-DCMAKE_CXX_COMPILER=g++ -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
 	$(BIN)/cmake --build $(@D) --parallel 2
 

@@ -1,7 +1,7 @@
 """One recurrent layer's forward and backward pass, in this library and in its peers.
 
-Each computes the gradient of the outputs' sum of squares with respect to the weights, in float32,
-on the default device, with its inputs in the layout that it prefers.
+Each computes the gradient of the outputs' sum of squares with respect to the weights, on the
+default device, in float32 unless told otherwise, with its inputs in the layout that it prefers.
 """
 
 from collections.abc import Callable
@@ -51,10 +51,11 @@ def flax(name: str, size: Size, members: int | None = None) -> Work:
     return jax_pass(layer.apply, jax.jit(layer.init)(jax.random.key(0), xs), xs, members)
 
 
-def pytorch(name: str, size: Size) -> Work:
+def pytorch(name: str, size: Size, dtype: str = "float32") -> Work:
     torch.set_flush_denormal(True)  # As XLA and our kernel do; without it PyTorch can be slower.
     layer = {"lstm": torch.nn.LSTM, "gru": torch.nn.GRU}[name](size.inputs, size.features)
-    return torch_pass(layer, lambda xs: layer(xs)[0], size.sample(time_major=True))
+    layer, xs = layer.to(getattr(torch, dtype)), size.sample(time_major=True).astype(dtype)
+    return torch_pass(layer, lambda xs: layer(xs)[0], xs)
 
 
 def matmuls(side: int) -> dict[str, Work]:

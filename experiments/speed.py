@@ -1,6 +1,6 @@
 """Speed and memory beside PyTorch and Flax, as Markdown tables. Run it on an idle machine.
 
-python experiments/speed.py [TABLE ...] [--chart FILE] [--quick]
+python experiments/speed.py [TABLE ...] [--chart FILE] [--record] [--quick]
 """
 
 import argparse
@@ -100,6 +100,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help="by default, all")
     parser.add_argument("--chart", type=Path, help="where to draw the tables lstm and gru")
+    parser.add_argument(
+        "--record", action="store_true", help="have auto take the CUDA kernel where it wins"
+    )
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
     arguments = parser.parse_args()
     quick = arguments.quick
@@ -116,7 +119,7 @@ def main() -> None:
         "inference": lambda: speed_inference.table(quick, seconds),
         "mlstm": lambda: speed_mlstm.table(quick, seconds),
         "processes": lambda: speed_sweeps.in_two_processes(quick),
-        "accelerator": lambda: speed_accelerator.table(sizes, quick, seconds),
+        "accelerator": lambda: speed_accelerator.tables(sizes, quick, arguments.record),
     }
     chosen = arguments.tables or list(tables)
     if unknown := set(chosen) - set(tables):

@@ -1,40 +1,98 @@
-"""An LSTM on each backend that the default device runs, beside Flax and PyTorch."""
+"""Each backend that the default device runs, beside Flax and PyTorch's cuDNN."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import rivals
 import torch
 from rivals import Size
-from timing import interleaved, print_row
+from timing import Work, interleaved, print_row
 
 import lstm_jax as lj
-from lstm_jax.kernels.cudnn import has_cuda
+from lstm_jax.kernels.cuda import gpu, measured
+from lstm_jax.kernels.cuda.recurrence import recurrent_weights
 
 # The shape at which FlashRNN's authors time cuDNN.
 _LARGE = Size(1024, 16, 768, 768)
-_OURS = {
-    "scan": {"backend": "scan"},
-    "hoisted": {"backend": "hoisted"},
-    "hoisted, bfloat16": {"backend": "hoisted", "dtype": "bfloat16"},
-}
+_CELLS_AT, _SWEEP_AT, _MEMBERS = Size(1000, 32, 10, 128), Size(100, 32, 2, 32), 64
+# Every shape from half the least of these to twice the most is within a factor of two of one.
+_GRID = [
+    Size(steps, batch, 16, features)
+    for steps, batch, features in itertools.product((64, 256, 1024), (8, 32), (32, 64, 128, 256))
+]
+
+Times = dict[str, float]
 
 
-def table(sizes: Sequence[Size], quick: bool, seconds: float) -> None:
-    """PyTorch runs on a GPU, through cuDNN, where JAX does. It is left out if it cannot."""
-    ours = _OURS | ({"cudnn": {"backend": "cudnn"}} if has_cuda() else {})
-    peers = {"Flax": rivals.flax}
-    if jax.default_backend() == "cpu" or torch.cuda.is_available():
-        peers["PyTorch"] = rivals.pytorch
-    times, ratios = (f"{n}, ms" for n in (*ours, *peers)), (f"hoisted vs {n}" for n in peers)
-    print_row(["T, B, D, H", *times, *ratios], header=True)
-    for size in sizes if quick or jax.default_backend() == "cpu" else (*sizes, _LARGE):
+def tables(sizes: Sequence[Size], quick: bool, record: bool) -> None:
+    """With `record`, `auto` then takes the CUDA kernel near the shapes at which it won."""
+    seconds, on_gpu = (0.01 if quick else 0.2), jax.default_backend() == "gpu"
+    speedups: list[tuple[measured.Shape, float]] = []
+
+    def race(
+        cell: lj.Cell, size: Size, peers: dict[str, Work], members: int | None = None
+    ) -> Times:
+        backends = ["native"] * _fits(cell, size) + ["hoisted"]
+        works = {name: rivals.ours(cell, size, members, backend=name) for name in backends}
+        times = interleaved(works | peers, seconds)
+        if record and "native" in times and not members and gpu.kind():
+            weights = recurrent_weights(lj.kernels.kernel_of(cell).traced)
+            shape = measured.Shape(size.steps, size.batch, weights)
+            speedups.append((shape, times["hoisted"] / times["native"]))
+        return times
+
+    def lstm(size: Size) -> Times:
         cell = lj.cells.LSTM(size.features)
-        works = {name: rivals.ours(cell, size, **options) for name, options in ours.items()}
-        works |= {name: build("lstm", size) for name, build in peers.items()}
-        taken = interleaved(works, seconds)
-        figures = [
-            *(t * 1e3 for t in taken.values()),
-            *(taken[n] / taken["hoisted"] for n in peers),
-        ]
-        print_row([size, *(f"{figure:.2f}" for figure in figures)])
+        peers = {"hoisted, bfloat16": rivals.ours(cell, size, dtype="bfloat16", backend="hoisted")}
+        peers["Flax"] = rivals.flax("lstm", size)
+        if jax.default_backend() == "cpu" or torch.cuda.is_available():
+            peers["PyTorch"] = rivals.pytorch("lstm", size)
+        if on_gpu and torch.cuda.is_available():  # Only float16 takes cuDNN's persistent path.
+            peers["PyTorch, float16"] = rivals.pytorch("lstm", size, "float16")
+        return race(cell, size, peers)
+
+    def against_its_scan(name: str) -> Times:
+        size = sizes[0] if quick else _CELLS_AT
+        cell = lj.make_cell(name, features=size.features)
+        return race(cell, size, {"scan": rivals.ours(cell, size, backend="scan")})
+
+    def sweep(members: int) -> Times:
+        size = sizes[0] if quick else _SWEEP_AT
+        flax = rivals.flax("lstm", size, members)
+        return race(lj.cells.LSTM(size.features), size, {"Flax": flax}, members)
+
+    cells = (n for n in lj.list_cells() if not lj.kernels.obstacle(lj.make_cell(n, features=8)))
+    _table("T, B, D, H", [*sizes, *[_LARGE] * (on_gpu and not quick)], lstm)
+    _table("Cell", ["gru"] if quick else list(cells), against_its_scan)
+    _table("Members", [_MEMBERS], sweep)
+    if speedups and not quick:
+        _table("T, B, D, H", _GRID, lambda size: race(lj.cells.LSTM(size.features), size, {}))
+        measured.record(gpu.kind(), speedups)
+
+
+def _fits(cell: lj.Cell, size: Size) -> bool:
+    """Whether `native` takes it. A kernel that then fails its check ends the whole run."""
+    xs = jax.ShapeDtypeStruct((size.batch, size.steps, size.inputs), "float32")
+    params = jax.eval_shape(lambda: cell.init(jax.random.key(0), (size.inputs,)))
+    try:
+        jax.eval_shape(lambda *arrays: lj.unroll(cell, *arrays, backend="native"), params, xs)
+    except ValueError:
+        return False
+    return True
+
+
+def _table(title: str, rows: Sequence[Any], race: Callable[[Any], Times]) -> None:
+    """Times in ms, and after each other one how many times as fast `native` is."""
+    names: list[str] = []
+    for row in rows:
+        times = race(row)
+        if not names:
+            names = list(dict.fromkeys(["native", *times]))
+            print_row([title, *(f"{name}, ms" for name in names)], header=True)
+        cells = {name: f"{taken * 1e3:.2f}" for name, taken in times.items()}
+        for name in times.keys() - {"native"} if "native" in times else ():
+            cells[name] += f" ({times[name] / times['native']:.1f}x)"
+        print_row([row, *(cells.get(name, "") for name in names)])
+    print()

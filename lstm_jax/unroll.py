@@ -55,8 +55,9 @@ def unroll(
             About the square root of the length needs the least memory.
         outputs: "all", or "last" for the output of the last valid step to run (zero if none).
         backend: "auto" for the fastest on the platform that the call is compiled for. Otherwise
-            "scan" for `lax.scan`, "native" for the CPU kernel, "parallel" for the cell's parallel
-            form, "hoisted" for the accelerators' scan or "cudnn", or an error that says why not.
+            "scan" for `lax.scan`, "native" for the kernel derived from `step`, "parallel" for the
+            cell's parallel form, "hoisted" for the accelerators' scan or "cudnn", or an error that
+            says why not.
         initial_state: Replaces `cell.initial_state`, for example by a learned one. Like `state`,
             it may leave out the batch axes.
         record: Returns, in place of the outputs, a NamedTuple of the `outputs`, the `states`

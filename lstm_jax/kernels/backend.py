@@ -17,10 +17,13 @@ from lstm_jax.core.scan import Loop, Operands, scan
 from lstm_jax.core.sharding import with_inferred_shardings
 from lstm_jax.core.step import Step
 from lstm_jax.core.types import Backend, State
-from lstm_jax.kernels import cudnn, hoisted, parallel
+from lstm_jax.kernels import cudnn, hoisted, native, parallel
 from lstm_jax.kernels.choice import Candidate, Choice, Native
+from lstm_jax.kernels.cuda import gpu
+from lstm_jax.kernels.graph.kernel import Kernel
 from lstm_jax.kernels.graph.trace import untraceable
 from lstm_jax.kernels.on_cpu import NativeOnCpu
+from lstm_jax.kernels.on_cuda import NativeOnCuda
 
 # In fewer steps there is too little to lift out of the loop.
 _STEPS_TO_HOIST = 8
@@ -69,7 +72,7 @@ class _Cudnn(Candidate):
 _ON_ANY_ACCELERATOR = _Parallel(on_cpu=False), _Hoisted(), _Scan()
 CANDIDATES: dict[str, tuple[Candidate, ...]] = {
     "cpu": (NativeOnCpu(), _Parallel(on_cpu=True), _Scan()),
-    "cuda": _ON_ANY_ACCELERATOR,
+    "cuda": (NativeOnCuda(), *_ON_ANY_ACCELERATOR),
     "default": _ON_ANY_ACCELERATOR,
 }
 """By the platform that a call is compiled for. "auto" takes the first that pays."""
@@ -122,6 +125,8 @@ def _demanded(loop: Loop, operands: Operands, backend: Backend) -> dict[str, Cho
         offers = {platform: own.offer(loop, operands) for platform, (own,) in _natives().items()}
         absent = f"there is no kernel for the default device, which is a {_platform()}"
         offer = offers.get(_platform(), absent)
+        if gpu.is_named() and isinstance(offers["cuda"], str):  # The call is meant for that one.
+            offer = offers["cuda"]
     else:
         offer = _PORTABLE[backend].offer(loop, operands)
     if isinstance(offer, str):
@@ -145,9 +150,15 @@ def _platform() -> str:
 
 
 def obstacle(cell: Cell) -> str | None:
-    """Why `cell` cannot run natively on a CPU, or None if it can, judged on a small input."""
+    """Why `cell` cannot run natively on a CPU, or None if it can."""
+    kernel = NativeOnCpu().problem() or kernel_of(cell)
+    return kernel if isinstance(kernel, str) else None
+
+
+def kernel_of(cell: Cell) -> Kernel | str:
+    """The kernel of `cell` for a small input, or why there is none."""
     feature_shape = (8,) * cell.num_feature_axes
-    found: list[Choice | str] = []
+    found: list[Kernel | str] = []
 
     def probe() -> None:
         step, weights = Step.of(cell, cell.init(jax.random.key(0), feature_shape))
@@ -161,10 +172,10 @@ def obstacle(cell: Cell) -> str | None:
             found.append(str(untraceable(error)))
             return
         loop = Loop(traced, batch_axes=1, reverse=False, chunk=None, outputs="all")
-        found.append(NativeOnCpu().offer(loop, operands))
+        found.append(native.find_kernel(loop, operands))
 
     jax.eval_shape(probe)
-    return found[0] if isinstance(found[0], str) else None
+    return found[0]
 
 
 def backends_used(function: Callable[..., Any], *args: Any) -> set[str]:

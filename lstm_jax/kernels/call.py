@@ -79,6 +79,10 @@ class Target(abc.ABC):
     ) -> list[Array]:
         """The gradients of the `wanted` leaves. A cotangent of None is zero."""
 
+    def can_run(self, call: Call, leaves: Sequence[Any], **params: Any) -> bool:
+        """Asked as a primitive with these `params` is lowered. If not, the scan takes its place."""
+        return True
+
 
 def sizes(operands: Operands) -> tuple[int, int, int]:
     """The numbers of members, rows and steps."""

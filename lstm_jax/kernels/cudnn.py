@@ -10,6 +10,7 @@ from jaxtyping import Array
 from lstm_jax.cells.lstm import LSTM, LSTMState
 from lstm_jax.core.scan import Loop, Operands, scan, where_rows, without_padding
 from lstm_jax.core.types import Params
+from lstm_jax.kernels.cuda import gpu
 
 
 def obstacle(loop: Loop, operands: Operands) -> str | None:
@@ -27,15 +28,10 @@ def obstacle(loop: Loop, operands: Operands) -> str | None:
     # Its results carry no mark of varying between devices, so a gradient would be silently wrong.
     if not all(jax.typeof(leaf).sharding.mesh.empty for leaf in arrays):
         return "cuDNN runs on one device, and not under a mesh"
-    return None if has_cuda() else "cuDNN needs an NVIDIA GPU, and pip install 'lstm-jax[cuda]'"
+    return None if gpu.kind() else "cuDNN needs an NVIDIA GPU, and pip install 'lstm-jax[cuda]'"
 
 
 _STANDARD = "sigmoid", "tanh"
-
-
-def has_cuda() -> bool:
-    """Whether JAX has a device of NVIDIA's. AMD's library orders the gates differently."""
-    return "cuda" in jax.local_devices()[0].client.platform_version.lower()
 
 
 def packed(params: Params) -> Array:

@@ -169,20 +169,27 @@ def _define(
         with jax.disable_jit(False):
             return compiled(tuple(params.items()), *arguments)
 
-    def lower_for_cpu(context: Any, *arguments: Any, **params: Any) -> Any:
-        # An exported program must run where this library is not installed.
-        if natively is None or context.module_context.lowering_parameters.for_export:
-            return mlir.lower_fun(by_scan)(context, *arguments, **params)
-        weights = params["call"].weight_count
-        gradients = sum(params.get("wanted", ())[:weights])
-        function = functools.partial(natively, **params)
-        return lower_per_device(function, weights, gradients, context, *arguments)
+    def lower(platform: str | None, context: Any, *arguments: Any, **params: Any) -> Any:
+        call = params["call"]
+        others = {name: value for name, value in params.items() if name != "call"}
+        if (
+            natively is not None
+            and platform == call.target.platform
+            # An exported program must run where this library is not installed.
+            and not context.module_context.lowering_parameters.for_export
+            and call.target.can_run(call, context.avals_in[: call.structure.num_leaves], **others)
+        ):
+            gradients = sum(params.get("wanted", ())[: call.weight_count])
+            function = functools.partial(natively, **params)
+            return lower_per_device(function, call.weight_count, gradients, context, *arguments)
+        run = scan if platform == "cpu" else hoisted.run
+        return mlir.lower_fun(functools.partial(by_scan, run=run))(context, *arguments, **params)
 
     primitive.multiple_results = True
     primitive.def_impl(run_eagerly)
     primitive.def_abstract_eval(types)
-    mlir.register_lowering(primitive, mlir.lower_fun(functools.partial(by_scan, run=hoisted.run)))
-    mlir.register_lowering(primitive, lower_for_cpu, platform="cpu")
+    for platform in (None, "cpu", "cuda"):
+        mlir.register_lowering(primitive, functools.partial(lower, platform), platform=platform)
     batching.primitive_batchers[primitive] = functools.partial(_batch, primitive)
     ad.primitive_jvps[primitive] = functools.partial(_jvp_by_scan, by_scan)
 

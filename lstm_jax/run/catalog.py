@@ -41,6 +41,7 @@ def environment() -> str:
             **{name: importlib.metadata.version(name) for name in _LIBRARIES},
             "devices": ", ".join(f"{device} ({device.device_kind})" for device in jax.devices()),
             "kernel": kernels.describe(),
+            "CUDA kernel": kernels.describe_cuda(),
         }
     )
 

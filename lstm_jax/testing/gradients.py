@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from lstm_jax.core.types import Backend
-from lstm_jax.kernels import backends_used, has_parallel_form
+from lstm_jax.kernels import has_parallel_form
 from lstm_jax.testing.trial import LONG, ROWS, STEPS, Trial, require, require_close
 from lstm_jax.unroll import unroll
 
@@ -45,9 +45,9 @@ def gradients(trial: Trial) -> None:
 
 
 def backends(trial: Trial) -> None:
-    """The CPU's backend and the accelerators' give the scan's gradients, with NaN as padding."""
+    """The native kernel and the hoisted scan give the scan's gradients, with NaN as padding."""
     arguments, flags = _arguments(trial, trial.xs), _flags(trial)
-    for backend in (_native_if_taken(trial), "hoisted"):
+    for backend in (_native_if_it_fits(trial), "hoisted"):
         _compare_with_scan(trial, backend, arguments, flags)
 
 
@@ -62,7 +62,7 @@ def parallel(trial: Trial) -> None:
 
 def large_inputs(trial: Trial) -> None:
     """Inputs of ±10,000 give finite states, outputs and gradients."""
-    lengths: dict[Backend, int] = {_native_if_taken(trial): STEPS}
+    lengths: dict[Backend, int] = {_native_if_it_fits(trial): STEPS}
     if has_parallel_form(trial.cell):
         lengths["parallel"] = LONG
     for backend, steps in lengths.items():
@@ -84,11 +84,13 @@ def _require_finite_form(trial: Trial, arguments: dict[str, Any], flags: dict[st
     require(finite, "the parallel form's own results are not finite")
 
 
-def _native_if_taken(trial: Trial) -> Backend:
-    """Left to itself, "auto" would run a wide cell's few steps here on the scan."""
-    xs = trial.draw_inputs(steps=LONG)
-    taken = backends_used(lambda: unroll(trial.cell, trial.params, xs))
-    return "native" if taken == {"native"} else "auto"
+def _native_if_it_fits(trial: Trial) -> Backend:
+    """Left to itself, "auto" would run a few steps on the scan, and avoid an unmeasured GPU."""
+    try:
+        jax.eval_shape(lambda: unroll(trial.cell, trial.params, trial.xs, backend="native"))
+    except ValueError:
+        return "auto"
+    return "native"
 
 
 def _compare_with_scan(

@@ -10,7 +10,7 @@ from jax.experimental import rnn
 from support import assert_close, normal, random_params, random_state, value_and_gradients
 
 import lstm_jax as lj
-from lstm_jax.kernels import cudnn
+from lstm_jax.kernels.cuda import gpu
 
 CELL = lj.cells.LSTM(5)
 PARAMS, STATE, XS = random_params(CELL, (3,)), random_state(CELL, (4,), (3,)), normal(4, 6, 3)
@@ -26,8 +26,8 @@ def reference(xs, h, c, weights, lengths, inputs, features, layers, dropout, bid
 
 @pytest.fixture
 def with_cudnn(monkeypatch):
-    if not cudnn.has_cuda():
-        monkeypatch.setattr(cudnn, "has_cuda", lambda: True)
+    if not gpu.kind():
+        monkeypatch.setattr(gpu, "kind", lambda: "a stand-in")
         monkeypatch.setattr(rnn, "lstm", reference)
 
 
@@ -68,7 +68,7 @@ def test_it_is_refused_under_a_mesh(with_cudnn, devices):
         lj.unroll(CELL, PARAMS, xs, backend="cudnn")
 
 
-@pytest.mark.skipif(cudnn.has_cuda(), reason="there is a GPU")
+@pytest.mark.skipif(gpu.kind() is not None, reason="there is a GPU")
 def test_without_a_gpu_it_names_the_extra():
     with pytest.raises(ValueError, match=r"lstm-jax\[cuda\]"):
         lj.unroll(CELL, PARAMS, XS, backend="cudnn")

@@ -10,5 +10,5 @@ def test_the_speed_script_prints_its_tables_and_draws_its_chart(tmp_path):
     tables += ["--chart", tmp_path / "chart.png"]
     command = [sys.executable, EXPERIMENTS / "speed.py", *tables, "--quick"]
     printed = subprocess.check_output(command, text=True)
-    assert printed.count("|---|\n") == 6 and "nan" not in printed
+    assert printed.count("|---|\n") == 8 and "nan" not in printed
     assert "MogrifierLSTM" in printed and (tmp_path / "chart.png").stat().st_size

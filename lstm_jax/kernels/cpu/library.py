@@ -1,17 +1,15 @@
-"""Finding and loading the compiled kernel."""
+"""What the compiled interpreter can do on this processor."""
 
 import ctypes
 import functools
 import os
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
-from lstm_jax import kernels
+from lstm_jax.kernels import shared_library
 
 TARGET = "lstm_jax_unroll"
-_FILE = "liblstm_jax.so"
 
 
 class Library(NamedTuple):
@@ -27,21 +25,9 @@ class Library(NamedTuple):
 @functools.cache
 def load() -> Library:
     """Loads the kernel and registers it with XLA, once."""
-    # An editable install spreads the package over the checkout and the build's folder.
-    paths = [Path(folder, _FILE) for folder in kernels.__path__]
-    if override := os.environ.get("LSTM_JAX_LIBRARY"):
-        paths = [Path(override)]
-    path = next((path for path in paths if path.exists()), None)
-    if path is None:
-        return Library(
-            problem=f"{_FILE} was not built when lstm_jax was installed, most likely for want of "
-            "a C++17 compiler; install GCC or Clang, then reinstall lstm_jax with "
-            "`pip install --force-reinstall --no-deps --no-cache-dir -v`"
-        )
-    try:
-        library = ctypes.CDLL(str(path))
-    except OSError as error:
-        return Library(problem=f"{_FILE} does not load: {error}")
+    library = shared_library.load()
+    if isinstance(library, str):
+        return Library(problem=library)
     jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library[TARGET]), platform="cpu")
     return Library(_words(library.lstm_jax_instruction_sets), _words(library.lstm_jax_operations))
 

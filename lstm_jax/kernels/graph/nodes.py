@@ -68,7 +68,8 @@ Value = Rows | Deferred
 class Graph:
     """A growing set of nodes, in which the same operation on the same operands is made once."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_address: int = 0) -> None:
+        self._first_address = first_address
         self._nodes: dict[Any, Node] = {}
         self._by_address: list[Node] = []
         self.sums: dict[Deferred, Node] = {}
@@ -84,7 +85,7 @@ class Graph:
                 raise Unfit(f"the step and its gradient take more than {MAX_NODES} operations")
             last = self._by_address[-1] if self._by_address else None
             # The gap keeps a run of consecutive addresses within one node.
-            address = last.address + last.width + 1 if last else 0
+            address = last.address + last.width + 1 if last else self._first_address
             cotangent = seed or any(operand.node.cotangent for operand in operands)
             self._nodes[key] = Node(operation, width, operands, detail, address, cotangent)
             self._by_address.append(self._nodes[key])

@@ -10,7 +10,7 @@ from jaxtyping import Array
 
 from lstm_jax.kernels.graph.arithmetic import require_float32
 from lstm_jax.kernels.graph.deferred import Deferred
-from lstm_jax.kernels.graph.nodes import Graph, Rows, Unfit, Value, as_rows
+from lstm_jax.kernels.graph.nodes import Graph, Node, Rows, Unfit, Value, as_rows
 
 MAX_BLOCKS = 64
 """The most separate matmuls, such as one per head, that one product may become."""
@@ -23,6 +23,8 @@ class Matrix(NamedTuple):
     order: tuple[int, ...]
     shape: tuple[int, int]
     block: int
+    precision: Any
+    """That which the step asked of its product."""
 
     def select(self, weights: Array) -> Array:
         return jnp.transpose(weights, self.order).reshape(-1, *self.shape)[self.block]
@@ -53,10 +55,11 @@ def translate(graph: Graph, equation: Any, inputs: Sequence[Value]) -> list[Valu
     require_float32(equation)
     left, right = map(_side, inputs, *equation.params["dimension_numbers"])
     rows = [side for side in (left, right) if isinstance(side.value, Rows)]
+    precision = equation.params["precision"]
     if len(rows) == 1:
-        return [_matmul(graph, left, right, equation.outvars[0].aval.shape)]
+        return [_matmul(graph, left, right, equation.outvars[0].aval.shape, precision)]
     if all(side.value.axis in side.contracted for side in rows):
-        return [_outer_product(graph, left, right)]
+        return [_outer_product(graph, left, right, precision)]
     raise Unfit("both factors vary by row, and the kernel multiplies only by weights")
 
 
@@ -66,7 +69,7 @@ def _side(value: Value, contracted: Sequence[int], heads: Sequence[int]) -> Side
     return Side(value, shape, tuple(heads), free, tuple(contracted))
 
 
-def _matmul(graph: Graph, left: Side, right: Side, shape: tuple[int, ...]) -> Rows:
+def _matmul(graph: Graph, left: Side, right: Side, shape: tuple[int, ...], precision: Any) -> Rows:
     rows, weights = (left, right) if isinstance(left.value, Rows) else (right, left)
     # The kernel packs a matrix either way round, which spares XLA a transpose.
     transposed = weights.free < weights.contracted
@@ -76,7 +79,9 @@ def _matmul(graph: Graph, left: Side, right: Side, shape: tuple[int, ...]) -> Ro
     width = math.prod(weights.sizes(weights.free))
 
     def multiply(head: int, addresses: np.ndarray) -> np.ndarray:
-        matrix = Matrix(weights.value, weights.heads + first + second, matrix_shape, head)
+        matrix = Matrix(
+            weights.value, weights.heads + first + second, matrix_shape, head, precision
+        )
         return graph.addresses(graph.add(operation, width, graph.dense(addresses), detail=matrix))
 
     blocks = rows.blocks(rows.free, rows.contracted)
@@ -84,7 +89,7 @@ def _matmul(graph: Graph, left: Side, right: Side, shape: tuple[int, ...]) -> Ro
     return as_rows(result if rows is left else result.swapaxes(1, 2), shape)
 
 
-def _outer_product(graph: Graph, left: Side, right: Side) -> Deferred:
+def _outer_product(graph: Graph, left: Side, right: Side, precision: Any) -> Deferred:
     blocks = [side.blocks(side.contracted, side.free) for side in (left, right)]
     factors = [[graph.dense(row) for row in side.reshape(-1, side.shape[2])] for side in blocks]
     if not any(view.node.cotangent for side in factors for view in side):
@@ -98,7 +103,7 @@ def _outer_product(graph: Graph, left: Side, right: Side) -> Deferred:
             graph.add("log_left", first.width, first),
             graph.add("log_right", second.width, second),
         )
-        graph.sums[totals[-1]] = graph.add("outer", 1, *(entry.view() for entry in entries))
+        graph.sums[totals[-1]] = graph.add("outer", 1, *map(Node.view, entries), detail=precision)
     shape = left.sizes(left.heads + left.free) + right.sizes(right.free)
 
     def combine(*parts: Array) -> Array:

@@ -26,14 +26,16 @@ execute_process(
           "import importlib.util as u; print(u.find_spec('jaxlib').submodule_search_locations[0])"
   OUTPUT_VARIABLE JAXLIB OUTPUT_STRIP_TRAILING_WHITESPACE)
 
-add_library(lstm_jax MODULE handlers.cc dispatch.cc lane_machine.cc program.cc row_machine.cc
-                            schedule.cc time_loop.cc weights.cc)
+set(INTERPRETER handlers dispatch lane_machine program row_machine schedule time_loop weights)
+list(TRANSFORM INTERPRETER REPLACE ".+" "cpu/csrc/\\0.cc")
+add_library(lstm_jax MODULE ${INTERPRETER} cuda/csrc/launch.cc)
+target_link_libraries(lstm_jax PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(lstm_jax PROPERTIES SUFFIX ".so")
 target_include_directories(lstm_jax SYSTEM PRIVATE "${JAXLIB}/include")
 
 # One source, compiled once per instruction set into a namespace of that name.
 function(add_instruction_set name)
-  add_library(${name} OBJECT simd/routines.cc)
+  add_library(${name} OBJECT cpu/csrc/simd/routines.cc)
   target_compile_definitions(${name} PRIVATE INSTRUCTION_SET=${name})
   target_compile_options(${name} PRIVATE ${ARGN})
   # GCC on x86 does not interleave independent chains of operations unless asked.

@@ -8,6 +8,8 @@ import numpy as np
 
 import lstm_jax as lj
 
+NATIVE_CELLS = sorted(set(lj.list_cells()) - {"conv_lstm", "mlstm"})
+
 
 class Custom(lj.Cell):
     """A cell from a function `(params, h, x) -> h`, with weights of many shapes to choose from."""

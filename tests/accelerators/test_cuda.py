@@ -1,0 +1,223 @@
+"""The generated CUDA kernels against the scan: on a GPU if there is one, and else emulated."""
+
+import functools
+
+import emulation
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from comparison import NATIVE_CELLS, Custom, assert_close, assert_matches_scan, problem
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from random_steps import MOVES, SOME_MOVES, composed
+
+import lstm_jax as lj
+from lstm_jax.kernels import on_cuda
+from lstm_jax.kernels.cuda import all_steps, compile, expressions
+from lstm_jax.kernels.graph.operations import PRIMITIVES, SLOPES
+from lstm_jax.testing.checks import CHECKS
+
+
+def flags(*shape, share, seed=0):
+    return np.random.default_rng(seed).random(shape) < share
+
+
+@pytest.mark.parametrize("first", range(0, len(MOVES), 7))
+def test_each_kind_of_operation(use_gpu, first):
+    """The first value that `composed` offers is the state, so each of these is inside the loop."""
+    use_gpu()
+    moves = [(name, -1, 0) for name in list(MOVES)[first : first + 7]]
+    cell = Custom(functools.partial(composed, moves), features=38)
+    assert_matches_scan(cell, problem(cell, (5,)))
+
+
+@settings(max_examples=6)
+@given(
+    moves=SOME_MOVES,
+    features=st.integers(1, 110).map(lambda half: 2 * half),
+    batch=st.integers(1, 5),
+    steps=st.integers(1, 9),
+    chunk=st.none() | st.just(2),
+    reverse=st.booleans(),
+    order=st.integers(0, 99),
+)
+def test_random_steps(use_gpu, moves, features, batch, steps, chunk, reverse, order):
+    use_gpu(order=order)
+    cell = Custom(functools.partial(composed, moves), features)
+    options = {"mask": flags(batch, steps, share=0.8), "chunk": chunk, "reverse": reverse}
+    assert_matches_scan(cell, problem(cell, (batch,), steps), 1e-4, **options)
+
+
+MASK, RESET = flags(2, 3, 11, share=0.7), flags(2, 3, 11, share=0.25, seed=1)
+MASK[0, 0] = False
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"reset": RESET, "outputs": "last"},
+        {"chunk": 4, "outputs": "last", "reverse": True},
+        {"mask": MASK, "reset": RESET, "chunk": 3, "reverse": True},
+        {"mask": MASK, "reset": RESET, "chunk": 1, "outputs": "last"},
+        {"lengths": MASK.sum(-1), "reverse": True, "outputs": "last"},
+        {"mask": MASK, "record": True},
+    ],
+    ids=", ".join,
+)
+def test_every_option(use_gpu, options):
+    use_gpu()
+    cell = lj.cells.LSTM(5)
+    params, xs, *states = problem(cell, (2, 3), 11)
+    if "mask" in options:
+        xs[~MASK] = np.nan
+    assert_matches_scan(cell, (params, xs, *states), **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "architecture"),
+    [("lstm", 128, 90), ("gru", 170, 90), ("lstm", 256, 90), ("lstm", 128, 89)],
+    ids=["cluster of 2", "of 4, uneven", "of 8", "no cluster, weights in shared memory"],
+)
+def test_weights_spread_over_the_chip(use_gpu, name, features, architecture):
+    use_gpu(architecture)
+    cell = lj.make_cell(name, features=features)
+    assert_matches_scan(cell, problem(cell, (2,), 6))
+
+
+@pytest.mark.parametrize("name", NATIVE_CELLS)
+def test_every_shipped_cell_conforms(use_gpu, name):
+    use_gpu(order=len(name))
+    cell, prepare = lj.make_cell(name, features=8), np.abs if name == "t_lstm" else np.asarray
+    # The others never reach a kernel, or reach it in the same way for every cell.
+    checks = {"padding", "reset", "backends", "large_inputs"}
+    checks |= {"streaming", "rows", "reverse", "vmap"} if name == "lstm" else set()
+    lj.testing.check_cell(cell, prepare=prepare, skip=set(CHECKS) - checks)
+
+
+def test_every_operation_spreads_nan_and_infinity_as_on_the_scan(use_gpu):
+    class EveryMove(Custom):
+        def initial_state(self, batch_shape, feature_shape):
+            return [super().initial_state(batch_shape, feature_shape)] * len(MOVES)
+
+        def step(self, params, state, x):
+            pairs = zip(MOVES.values(), state, strict=True)
+            return [move(params, h, h[..., ::-1]) for move, h in pairs], x
+
+    use_gpu()
+    cell = EveryMove(None, features=10)
+    params, xs, state, _ = problem(cell, steps=1)
+    for leaf in state:
+        leaf[:, 3] = np.nan, np.inf, -np.inf
+    assert_close(*(lj.unroll(cell, params, xs, state, backend=b) for b in ("native", "scan")))
+
+
+def test_every_elementwise_operation_has_both_forms():
+    assert {*PRIMITIVES, *SLOPES, "fill"} == set(expressions.FORMS)
+    assert {*PRIMITIVES, *SLOPES} == set(all_steps.ELEMENTWISE)
+
+
+class Stateless(Custom):
+    def initial_state(self, batch_shape, feature_shape):
+        return ()
+
+    def step(self, params, state, x):
+        return state, jnp.tanh(x @ params["W"])
+
+
+@pytest.mark.parametrize(
+    ("cell", "batch", "steps"),
+    [
+        (Stateless(None), (3,), 5),
+        (Custom(lambda p, h, x: jnp.broadcast_to(p["v"], h.shape)), (), 5),
+        (Custom(lambda p, h, x: jnp.concatenate([h[..., 4:], x], -1)), (3,), 5),
+        (lj.cells.RNN(2), (0,), 5),
+        (lj.cells.RNN(2), (3,), 0),
+    ],
+    ids=["no state", "constant", "shift", "no rows", "no steps"],
+)
+def test_loops_with_little_to_do(use_gpu, cell, batch, steps):
+    use_gpu()
+    assert_matches_scan(cell, problem(cell, batch, steps))
+
+
+def test_a_long_sequence_runs_in_chunks(use_gpu, monkeypatch):
+    use_gpu()
+    monkeypatch.setattr(on_cuda, "_MOST_AT_ONCE", 200)
+    cell = lj.cells.RNN(5)
+    params, xs, *_ = arrays = problem(cell, (2,), 37)
+    gradient = jax.grad(lambda p: lj.unroll(cell, p, xs, outputs="last")[1].sum())
+    assert "2x37x5x" not in jax.jit(gradient).lower(params).as_text()
+    assert_matches_scan(cell, arrays, outputs="last")
+
+
+CELL = lj.cells.GRU(3)
+PARAMS, XS, *_ = problem(CELL, batch=(4,), steps=4, inputs=2)
+MEMBERS = jax.tree.map(lambda a: np.stack([a, a / 2, -a]), PARAMS)
+
+
+def loss(backend, params, xs):
+    return jnp.sin(lj.unroll(CELL, params, xs, mask=xs[..., 0] < 1, backend=backend)[1]).sum()
+
+
+TRANSFORMATIONS = {
+    "a sweep": (2, lambda f: jax.vmap(jax.grad(f), (0, None))(MEMBERS, XS)),
+    "per-example gradients": (2, lambda f: jax.vmap(jax.grad(f), (None, 0))(PARAMS, XS)),
+    "gradient of inputs": (2, lambda f: jax.grad(f, 1)(PARAMS, XS)),
+    "forward mode": (1, lambda f: jax.jvp(f, (PARAMS, XS), (PARAMS, XS))),
+}
+
+
+@pytest.mark.parametrize("name", TRANSFORMATIONS)
+def test_a_transformation_takes_one_launch_for_each_pass(use_gpu, name):
+    use_gpu()
+    launches, transform = TRANSFORMATIONS[name]
+    native, scan = (
+        jax.jit(lambda backend=backend: transform(functools.partial(loss, backend)))
+        for backend in ("native", "scan")
+    )
+    lowered = native.lower()
+    assert lowered.as_text().count("custom_call @lstm_jax_launch") == launches
+    assert_close(lowered.compile()(), scan())
+
+
+def test_a_sharded_batch_stays_sharded(use_gpu, devices):
+    if use_gpu().device and jax.device_count() < 2:
+        pytest.skip("there is one GPU")
+    native, scan = (
+        jax.jit(jax.grad(functools.partial(loss, b), (0, 1))) for b in ("native", "scan")
+    )
+    expected = scan(PARAMS, XS)
+    with devices(2) as own:
+        xs = jax.device_put(XS, jax.NamedSharding(jax.sharding.Mesh(own, "rows"), jax.P("rows")))
+        program = native.lower(PARAMS, xs).compile()
+        assert_close(program(PARAMS, xs), expected)
+    assert "lstm_jax_launch" in program.as_text() and "all-gather" not in program.as_text()
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("    sync_block();\n", ""),
+        ("    sync_cluster();\n", "    sync_block();\n"),
+        ("    wait_for_copies<DEPTH - 2>();\n", ""),
+        ("now * 512", "0"),
+    ],
+    ids=["a barrier", "the cluster's barrier", "the wait for copies", "the second buffer"],
+)
+def test_the_emulator_notices_a_kernel_that_lacks(use_gpu, monkeypatch, right, wrong):
+    if use_gpu().device:
+        pytest.skip("a real device may get away with it")
+
+    def spoilt(text, architecture):
+        assert right in text
+        return emulation.image(text.replace(right, wrong), architecture)
+
+    monkeypatch.setattr(compile, "image", spoilt)
+    cell = lj.cells.LSTM(128)
+    params, xs, state, _ = problem(cell, (1,), 6)
+    jax.clear_caches()
+    native, scan = (lj.unroll(cell, params, xs, state, backend=b)[1] for b in ("native", "scan"))
+    assert not np.allclose(native, scan, atol=1e-3)
+    jax.clear_caches()
