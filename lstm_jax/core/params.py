@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from lstm_jax.core.naming import by_name
 from lstm_jax.core.step import Step
 from lstm_jax.core.types import Params, Shape
 
@@ -49,7 +50,4 @@ def _init(step: Step, init: Any, feature_shape: Shape, settings: Any) -> Params:
 
 
 def _shapes_by_name(params: Params) -> dict[str, Shape]:
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="."): np.shape(leaf)
-        for path, leaf in jax.tree.leaves_with_path(params)
-    }
+    return {name: np.shape(leaf) for name, leaf in by_name(params).items()}

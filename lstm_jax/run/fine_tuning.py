@@ -8,6 +8,7 @@ from typing import Any
 
 from lstm_jax import interop
 from lstm_jax.core.cell import Cell
+from lstm_jax.core.naming import by_name
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.interop.weights import Weights
 from lstm_jax.models import EncoderDecoder, Stack
@@ -19,7 +20,6 @@ from lstm_jax.run.start_config import StartConfig
 from lstm_jax.tasks import Task
 from lstm_jax.tasks.application import Application
 from lstm_jax.tasks.real.text import Text
-from lstm_jax.training.start import by_name
 
 _LIBRARIES = {".onnx": "onnx", ".keras": "keras", ".h5": "keras", ".hdf5": "keras"}
 # The settings of a layer that change its function, and that its weights may not show.

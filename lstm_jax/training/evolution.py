@@ -10,6 +10,7 @@ from annotated_types import Ge, Le
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.naming import by_name
 from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Params
 from lstm_jax.tasks.control.environment import Environment
@@ -20,7 +21,7 @@ from lstm_jax.training.judge import Judge
 from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
 from lstm_jax.training.optimizer import Positive
 from lstm_jax.training.player import Player
-from lstm_jax.training.start import by_name, chosen
+from lstm_jax.training.start import chosen
 from lstm_jax.training.strategies import Kind, Strategy
 from lstm_jax.training.supervised import Supervised
 

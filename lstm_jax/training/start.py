@@ -7,9 +7,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from lstm_jax.core.lapack import unbatched
+from lstm_jax.core.naming import by_name
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Params, Shape
 
@@ -63,12 +64,6 @@ def draw(model: Any, key: PRNGKeyArray, feature_shape: Shape) -> Params:
     """`model.init`, safe under a sweep's `vmap` even if a user's cell factorises a matrix."""
     init = functools.partial(model.init, key, feature_shape)
     return unbatched(init) if isinstance(key, jax.core.Tracer) else init()
-
-
-def by_name(params: Params) -> dict[str, Array]:
-    """In the order of the leaves."""
-    leaves = jax.tree.leaves_with_path(params)
-    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
 
 
 def chosen(names: Collection[str], starts: Iterable[str], setting: str) -> set[str]:
