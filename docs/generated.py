@@ -59,8 +59,11 @@ def _api(name: str, module: types.ModuleType) -> Iterator[str]:
     members = {f"{name}.{own}": getattr(module, own) for own in module.__all__}
     for path, member in members.items():
         if not inspect.ismodule(member):
-            options = json.dumps({"heading": path, "toc_label": member.__name__})
-            yield f"::: {member.__module__}.{member.__name__}\n    options: {options}"
+            own, home = member.__name__, member.__module__
+            if typing.get_origin(member):  # An alias knows neither its name nor its module.
+                own, home = path.rpartition(".")[2], module.__name__
+            options = json.dumps({"heading": path, "toc_label": own})
+            yield f"::: {home}.{own}\n    options: {options}"
     for path, member in members.items():
         if inspect.ismodule(member):
             yield from _api(path, member)
@@ -100,7 +103,7 @@ def _values(annotation: Any) -> str:
             for name, sign in _BOUNDS.items()
             if hasattr(part, name)
         ]
-        return f"{_values(parts[0])} {' and '.join(bounds)}"
+        return f"{_values(parts[0])} {' and '.join(bounds)}".rstrip()
     if origin is typing.Literal:
         return ", ".join(f"`{json.dumps(part).strip(chr(34))}`" for part in parts)
     if origin in (typing.Union, types.UnionType):

@@ -14,6 +14,7 @@ __all__ = [
     "Cell",
     "DivergedError",
     "Environment",
+    "Free",
     "Goal",
     "HeldOut",
     "RunError",
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from lstm_jax.core.cell import Cell, list_cells, make_cell
     from lstm_jax.core.gates import expose
     from lstm_jax.core.parallel import linear_scan
+    from lstm_jax.core.types import Free
     from lstm_jax.run import DivergedError, RunError, extract, load_run, sweep, train
     from lstm_jax.tasks import Batch, Goal, HeldOut, Task
     from lstm_jax.tasks.control.environment import Environment
@@ -53,6 +55,7 @@ _HOMES = {
     "Cell": "core.cell",
     "DivergedError": "run",
     "Environment": "tasks.control.environment",
+    "Free": "core.types",
     "Goal": "tasks",
     "HeldOut": "tasks",
     "RunError": "run",

@@ -11,7 +11,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import input_width, uniform, zeros
 from lstm_jax.core.ops import dense
-from lstm_jax.core.types import Count, Params, Shape
+from lstm_jax.core.types import Count, Free, Params, Shape
 
 
 @CELLS.register("carousel")
@@ -27,7 +27,7 @@ class Carousel(Cell):
     """
 
     features: Count
-    init_range: Annotated[float, Gt(0)] = 0.2
+    init_range: Free[Annotated[float, Gt(0)]] = 0.2
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         shape = input_width(feature_shape), 2 * self.features

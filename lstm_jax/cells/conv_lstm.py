@@ -13,7 +13,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import input_kernel, lstm_bias, recurrent_kernel, zeros
 from lstm_jax.core.ops import convolve
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 @CELLS.register("conv_lstm")
@@ -39,8 +39,8 @@ class ConvLSTM(Cell):
 
     features: Count
     kernel_size: tuple[int, ...] = (3, 3)
-    forget_bias: float = 1.0
-    chrono_horizon: Horizon | None = None
+    forget_bias: Free[float] = 1.0
+    chrono_horizon: Free[Horizon | None] = None
     peepholes: bool = True
     per_pixel_peepholes: bool = False
 

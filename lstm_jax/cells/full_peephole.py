@@ -12,7 +12,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import input_kernel, input_width, lstm_bias, recurrent_kernel, zeros
 from lstm_jax.core.ops import ACTIVATIONS, dense
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 @CELLS.register("full_peephole")
@@ -34,8 +34,8 @@ class FullPeephole(Cell):
     """
 
     features: Count
-    forget_bias: float = 1.0
-    chrono_horizon: Horizon | None = None
+    forget_bias: Free[float] = 1.0
+    chrono_horizon: Free[Horizon | None] = None
     output_activation: Literal["tanh", "identity"] = "tanh"
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:

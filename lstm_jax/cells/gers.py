@@ -14,7 +14,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import input_width, uniform, zeros
 from lstm_jax.core.ops import dense
-from lstm_jax.core.types import Count, Params, Shape
+from lstm_jax.core.types import Count, Free, Params, Shape
 
 
 @CELLS.register("gers")
@@ -46,12 +46,12 @@ class Gers(Cell):
     peepholes: bool = False
     squashing: bool = True
     decay: Annotated[float, Ge(0), Le(1)] | None = None
-    gradient: Literal["full", "truncated"] = "full"
+    gradient: Free[Literal["full", "truncated"]] = "full"
     biases: Literal["all", "gates"] = "all"
-    input_gate_bias: tuple[float, ...] | None = None
-    forget_gate_bias: tuple[float, ...] | None = None
-    output_gate_bias: tuple[float, ...] | None = None
-    init_range: Annotated[float, Gt(0)] = 0.1
+    input_gate_bias: Free[tuple[float, ...] | None] = None
+    forget_gate_bias: Free[tuple[float, ...] | None] = None
+    output_gate_bias: Free[tuple[float, ...] | None] = None
+    init_range: Free[Annotated[float, Gt(0)]] = 0.1
 
     def validate(self) -> None:
         check_blocks(self, "input_gate_bias", "forget_gate_bias", "output_gate_bias")

@@ -8,7 +8,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import chrono, gate_kernels, zeros
 from lstm_jax.core.ops import ACTIVATIONS, GateActivation, dense
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 @CELLS.register("gru")
@@ -33,7 +33,7 @@ class GRU(Cell):
 
     features: Count
     reset_after: bool = True
-    chrono_horizon: Horizon | None = None
+    chrono_horizon: Free[Horizon | None] = None
     gate_activation: GateActivation = "sigmoid"
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:

@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.initializers import chrono, input_kernel, input_width, zeros
 from lstm_jax.core.ops import ACTIVATIONS, dense
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 @CELLS.register("ind_rnn")
@@ -34,7 +34,7 @@ class IndRNN(Cell):
     features: Count
     activation: Literal["tanh", "relu"] = "relu"
     recurrent_limit: Annotated[float, Gt(0)] | None = 1.0
-    chrono_horizon: Horizon | None = None
+    chrono_horizon: Free[Horizon | None] = None
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         input_key, recurrent_key = jax.random.split(key)

@@ -8,7 +8,7 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.initializers import input_width, zeros
 from lstm_jax.core.ops import affine
-from lstm_jax.core.types import Count, Params, Shape
+from lstm_jax.core.types import Count, Free, Params, Shape
 
 
 @CELLS.register("irnn")
@@ -26,8 +26,8 @@ class IRNN(Cell):
     """
 
     features: Count
-    identity_scale: float = 1.0
-    input_scale: float = 0.001
+    identity_scale: Free[float] = 1.0
+    input_scale: Free[float] = 0.001
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         shape = (input_width(feature_shape), self.features)

@@ -13,7 +13,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import zeros
 from lstm_jax.core.ops import dense
-from lstm_jax.core.types import Horizon, Params, Shape
+from lstm_jax.core.types import Free, Horizon, Params, Shape
 
 
 @CELLS.register("layer_norm_lstm")
@@ -38,8 +38,8 @@ class LayerNormLSTM(Cell):
     """
 
     features: Annotated[int, Ge(2)]
-    forget_bias: float = 1.0
-    chrono_horizon: Horizon | None = None
+    forget_bias: Free[float] = 1.0
+    chrono_horizon: Free[Horizon | None] = None
     normalize_inputs: bool = True
     epsilon: Annotated[float, Gt(0)] = 1e-5
 

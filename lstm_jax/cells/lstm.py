@@ -10,7 +10,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import gate_kernels, lstm_bias, zeros
 from lstm_jax.core.ops import ACTIVATIONS, GateActivation, affine
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 class LSTMState(NamedTuple):
@@ -40,8 +40,8 @@ class LSTM(Cell):
     """
 
     features: Count
-    forget_bias: float = 1.0
-    chrono_horizon: Horizon | None = None
+    forget_bias: Free[float] = 1.0
+    chrono_horizon: Free[Horizon | None] = None
     output_activation: Literal["tanh", "identity"] = "tanh"
     gate_activation: GateActivation = "sigmoid"
 

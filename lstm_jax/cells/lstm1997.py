@@ -13,7 +13,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import chrono, input_width, zeros
 from lstm_jax.core.ops import dense
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 class LSTM1997State(NamedTuple):
@@ -48,12 +48,12 @@ class LSTM1997(Cell):
 
     features: Count
     cells_per_block: Count = 1
-    gradient: Literal["full", "truncated"] = "full"
+    gradient: Free[Literal["full", "truncated"]] = "full"
     biases: Literal["all", "gates", "none"] = "all"
-    input_gate_bias: tuple[float, ...] | None = None
-    output_gate_bias: tuple[float, ...] | None = None
-    chrono_horizon: Horizon | None = None
-    init_range: Annotated[float, Gt(0)] = 0.1
+    input_gate_bias: Free[tuple[float, ...] | None] = None
+    output_gate_bias: Free[tuple[float, ...] | None] = None
+    chrono_horizon: Free[Horizon | None] = None
+    init_range: Free[Annotated[float, Gt(0)]] = 0.1
 
     @property
     def blocks(self) -> int:

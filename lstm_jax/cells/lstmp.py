@@ -13,7 +13,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import input_kernel, input_width, lstm_bias, recurrent_kernel, zeros
 from lstm_jax.core.ops import affine, dense
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 @CELLS.register("lstmp")
@@ -37,8 +37,8 @@ class LSTMP(Cell):
 
     features: Count
     projection: Count | None = None
-    forget_bias: float = 1.0
-    chrono_horizon: Horizon | None = None
+    forget_bias: Free[float] = 1.0
+    chrono_horizon: Free[Horizon | None] = None
     peepholes: bool = False
     cell_clip: Annotated[float, Gt(0)] | None = None
 

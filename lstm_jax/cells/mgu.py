@@ -11,7 +11,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import gate_kernels, lstm_bias, zeros
 from lstm_jax.core.ops import dense
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 @CELLS.register("mgu")
@@ -35,8 +35,8 @@ class MGU(Cell):
 
     features: Count
     form: Literal["paper", "flax"] = "paper"
-    forget_bias: float = 1.0
-    chrono_horizon: Horizon | None = None
+    forget_bias: Free[float] = 1.0
+    chrono_horizon: Free[Horizon | None] = None
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         kernel_key, bias_key = jax.random.split(key)

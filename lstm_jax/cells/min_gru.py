@@ -10,7 +10,7 @@ from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import chrono, input_kernel, input_width, zeros
 from lstm_jax.core.ops import dense
 from lstm_jax.core.parallel import linear_scan
-from lstm_jax.core.types import Count, Flags, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Flags, Free, Horizon, Params, Shape
 
 
 @CELLS.register("min_gru")
@@ -29,7 +29,7 @@ class MinGRU(Cell):
     """
 
     features: Count
-    chrono_horizon: Horizon | None = None
+    chrono_horizon: Free[Horizon | None] = None
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         kernel_key, bias_key = jax.random.split(key)

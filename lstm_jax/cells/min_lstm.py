@@ -10,7 +10,7 @@ from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import input_kernel, input_width, lstm_bias, zeros
 from lstm_jax.core.ops import dense
 from lstm_jax.core.parallel import linear_scan
-from lstm_jax.core.types import Count, Flags, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Flags, Free, Horizon, Params, Shape
 
 
 @CELLS.register("min_lstm")
@@ -30,8 +30,8 @@ class MinLSTM(Cell):
     """
 
     features: Count
-    forget_bias: float = 1.0
-    chrono_horizon: Horizon | None = None
+    forget_bias: Free[float] = 1.0
+    chrono_horizon: Free[Horizon | None] = None
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         kernel_key, bias_key = jax.random.split(key)

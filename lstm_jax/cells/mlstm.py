@@ -16,7 +16,7 @@ from lstm_jax.core.heads import check_heads, merge_heads, split_heads
 from lstm_jax.core.initializers import chrono, input_kernel, input_width, zeros
 from lstm_jax.core.ops import dense
 from lstm_jax.core.parallel import scan_chunks
-from lstm_jax.core.types import Count, Flags, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Flags, Free, Horizon, Params, Shape
 
 
 class MLSTMState(NamedTuple):
@@ -48,7 +48,7 @@ class MLSTM(Cell):
 
     features: Count
     heads: Count = 1
-    chrono_horizon: Horizon | None = None
+    chrono_horizon: Free[Horizon | None] = None
 
     def validate(self) -> None:
         check_heads(self, self.features, self.heads)

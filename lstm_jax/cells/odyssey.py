@@ -11,7 +11,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import zeros
 from lstm_jax.core.ops import affine, dense
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 _UNITS = {"NIG": "fgo", "NFG": "igo", "NOG": "ifg", "CIFG": "igo"}
 
@@ -55,8 +55,8 @@ class Odyssey(Cell):
     variant: Literal["vanilla", "NIG", "NFG", "NOG", "NIAF", "NOAF", "CIFG", "NP", "FGR"] = (
         "vanilla"
     )
-    forget_bias: float = 1.0
-    chrono_horizon: Horizon | None = None
+    forget_bias: Free[float] = 1.0
+    chrono_horizon: Free[Horizon | None] = None
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         def without_absent(array: Array) -> Array:

@@ -9,7 +9,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import zeros
 from lstm_jax.core.ops import affine
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 @CELLS.register("peephole")
@@ -29,8 +29,8 @@ class Peephole(Cell):
     """
 
     features: Count
-    forget_bias: float = 1.0
-    chrono_horizon: Horizon | None = None
+    forget_bias: Free[float] = 1.0
+    chrono_horizon: Free[Horizon | None] = None
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         params = LSTM(self.features, self.forget_bias, self.chrono_horizon).init(key, feature_shape)

@@ -13,7 +13,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import chrono, input_kernel, input_width, recurrent_kernel, zeros
 from lstm_jax.core.ops import dense
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 MAX_DEPTH = 128
 """Each layer is compiled separately."""
@@ -43,8 +43,8 @@ class RHN(Cell):
     features: Count
     depth: Annotated[int, Gt(0), Le(MAX_DEPTH)] = 3
     coupled: bool = True
-    forget_bias: float = 2.0
-    chrono_horizon: Horizon | None = None
+    forget_bias: Free[float] = 2.0
+    chrono_horizon: Free[Horizon | None] = None
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         input_key, recurrent_key, bias_key = jax.random.split(key, 3)

@@ -12,7 +12,7 @@ from lstm_jax.core.gates import expose
 from lstm_jax.core.heads import check_heads, merge_heads, per_head
 from lstm_jax.core.initializers import chrono, input_kernel, input_width, zeros
 from lstm_jax.core.ops import dense
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 class SLSTMState(NamedTuple):
@@ -44,7 +44,7 @@ class SLSTM(Cell):
 
     features: Count
     heads: Count = 1
-    chrono_horizon: Horizon | None = None
+    chrono_horizon: Free[Horizon | None] = None
 
     def validate(self) -> None:
         check_heads(self, self.features, self.heads)

@@ -12,7 +12,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import input_width, zeros
 from lstm_jax.core.ops import dense
-from lstm_jax.core.types import Count, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 @CELLS.register("t_lstm")
@@ -35,8 +35,8 @@ class TLSTM(Cell):
     """
 
     features: Count
-    forget_bias: float = 1.0
-    chrono_horizon: Horizon | None = None
+    forget_bias: Free[float] = 1.0
+    chrono_horizon: Free[Horizon | None] = None
 
     needs_raw_inputs = True
 

@@ -1,6 +1,6 @@
 """Names for the values that cross every layer."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from annotated_types import Ge, Gt, Lt
 from jaxtyping import Array, Bool, Float, Int
@@ -17,6 +17,11 @@ Backend = Literal["auto", "scan", "native", "parallel", "hoisted", "cudnn"]
 Count = Annotated[int, Gt(0)]
 Rate = Annotated[float, Ge(0), Lt(1)]
 Horizon = Annotated[float, Gt(2)]
+
+_Setting = TypeVar("_Setting")
+Free = Annotated[_Setting, "free"]
+"""Marks a setting that fine-tuning may change, since trained weights mean the same whatever it is:
+`forget_bias: Free[float]`."""
 
 
 class Flags(NamedTuple):

@@ -9,7 +9,7 @@ from jax.nn import sigmoid
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.cell import Cell
-from lstm_jax.core.types import Params, Shape, State
+from lstm_jax.core.types import Free, Params, Shape, State
 from lstm_jax.models.call import Call
 from lstm_jax.models.feed_forward import Dense
 from lstm_jax.models.model import MODELS, Model, check_names
@@ -98,7 +98,7 @@ class Highway(Connection):
         gate_bias: The initial b, under `gate`. Below zero, most of `x` is carried at first.
     """
 
-    gate_bias: float = -1.0
+    gate_bias: Free[float] = -1.0
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         params = super().init(key, feature_shape)

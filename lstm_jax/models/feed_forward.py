@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.initializers import input_kernel, input_width, uniform
 from lstm_jax.core.ops import dense
 from lstm_jax.core.params import check_params
-from lstm_jax.core.types import Count, Params, Shape, State
+from lstm_jax.core.types import Count, Free, Params, Shape, State
 from lstm_jax.models.call import Call
 from lstm_jax.models.model import MODELS, Model
 
@@ -51,7 +51,7 @@ class Dense(FeedForward):
 
     features: Count
     use_bias: bool = True
-    init_range: Annotated[float, Gt(0)] | None = None
+    init_range: Free[Annotated[float, Gt(0)] | None] = None
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         if self.init_range is not None:

@@ -8,7 +8,7 @@ from annotated_types import Ge
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.cell import Cell
-from lstm_jax.core.types import Params, Rate, Shape, State
+from lstm_jax.core.types import Free, Params, Rate, Shape, State
 from lstm_jax.models.call import Call
 from lstm_jax.models.dropout import chosen, dropout_scales, is_on
 from lstm_jax.models.masked_cell import MaskedCell, MaskedInput, recurrent_sizes, zoneout_rates
@@ -36,12 +36,12 @@ class Regularized(Model):
     """
 
     layer: Cell | Model
-    input_noise: Deviation = 0.0
-    locked_dropout: Rate = 0.0
-    recurrent_dropout: Rate = 0.0
-    drop_connect: Rate = 0.0
-    zoneout: Rate = 0.0
-    zoneout_c: Rate | None = None
+    input_noise: Free[Deviation] = 0.0
+    locked_dropout: Free[Rate] = 0.0
+    recurrent_dropout: Free[Rate] = 0.0
+    drop_connect: Free[Rate] = 0.0
+    zoneout: Free[Rate] = 0.0
+    zoneout_c: Free[Rate | None] = None
 
     def validate(self) -> None:
         kind, axes = type(self.layer).__name__, as_model(self.layer).num_feature_axes

@@ -7,7 +7,7 @@ import jax
 from jaxtyping import PRNGKeyArray
 
 from lstm_jax.core.cell import Cell
-from lstm_jax.core.types import Params, Rate, Shape, State
+from lstm_jax.core.types import Free, Params, Rate, Shape, State
 from lstm_jax.models.call import Call
 from lstm_jax.models.dropout import dropout
 from lstm_jax.models.feed_forward import FeedForward
@@ -38,7 +38,7 @@ class Stack(Model):
     layers: Sequence[Cell | Model]
     embedding: FeedForward | None = None
     head: FeedForward | None = None
-    dropout: Rate = 0.0
+    dropout: Free[Rate] = 0.0
     learn_initial_state: bool = False
     tied: bool = False
 

@@ -12,7 +12,7 @@ from annotated_types import Gt, Le, Lt
 from jaxtyping import Array
 
 from lstm_jax.core.service import Service
-from lstm_jax.core.types import State
+from lstm_jax.core.types import Free, State
 from lstm_jax.data.table import Reading
 from lstm_jax.tasks.exhibits import Picture
 from lstm_jax.tasks.task import Task
@@ -81,9 +81,10 @@ class Application(Task):
         notes: What the user should know of how it was read.
         suffix: That of the file which `apply` makes.
         options: Which of `length`, `prompt`, `beam`, `sample` and `align` its `apply` reads.
+        rereads: Whether its `apply`, given no file, reads the one that was trained on.
     """
 
-    read: Reading = dataclasses.field(default_factory=Reading, kw_only=True)
+    read: Free[Reading] = dataclasses.field(default_factory=Reading, kw_only=True)
     fitted: dict[str, Any] = dataclasses.field(
         default_factory=dict, kw_only=True, repr=False, compare=False, metadata=_ON_HOST
     )
@@ -95,6 +96,7 @@ class Application(Task):
     )
     suffix: ClassVar[str] = ".csv"
     options: ClassVar[tuple[str, ...]] = ()
+    rereads: ClassVar[bool] = True
 
     @abc.abstractmethod
     def report(self, net: Net) -> Report:

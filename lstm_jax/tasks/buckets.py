@@ -13,7 +13,7 @@ import numpy as np
 from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Hypotheses
+from lstm_jax.core.types import Free, Hypotheses
 from lstm_jax.tasks.application import Application, finite
 from lstm_jax.tasks.batching import in_batches, mapped, mean_scores
 from lstm_jax.tasks.task import Batch, HeldOut, Split, Task
@@ -49,7 +49,9 @@ class Bucketed(Application):
         buckets: The most groups of similar length in a split. Each is compiled once.
     """
 
-    buckets: Annotated[int, Gt(0), Le(MAX_BUCKETS)] = dataclasses.field(default=4, kw_only=True)
+    buckets: Free[Annotated[int, Gt(0), Le(MAX_BUCKETS)]] = dataclasses.field(
+        default=4, kw_only=True
+    )
 
     @abc.abstractmethod
     def batch(self, bucket: Bucket, examples: Array, key: PRNGKeyArray | None = None) -> Batch:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.tasks.task import Batch, Goal, HeldOut, Scores, Split, Task, held_out_key
 
 _HELD_OUT_STREAMS = 10
@@ -33,7 +33,7 @@ class StreamTask(Task):
         tolerance: The least error in any output that is a mistake.
     """
 
-    window: Count = 1000
+    window: Free[Count] = 1000
 
     objective = "squared_error"
     goal = Goal("survived", maximize=True, solved=1)

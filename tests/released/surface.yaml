@@ -171,7 +171,7 @@ config: [task, model.cell, model.layers=1, model.embedding=null, model.dropout=0
   search.sampler random, search.sampler optuna, search.batch=8, search.seed=0, search.halving=null, search.wave=null]
 lj: [Batch, Cell, DivergedError, Environment, Goal, HeldOut, RunError, Task, cells, ctc, diagnostics,
   expose, extract, interop, linear_scan, linen, list_cells, load_run, make_cell, models, nnx, sweep, testing,
-  train, unroll]
+  train, unroll, Free]
 lj.Batch: [inputs, targets, scored, lengths, reset, steps]
 lj.Batch(): [0 inputs, 1 targets, 2 scored=None, 3 lengths=None, 4 reset=None, 5 steps=None]
 lj.Cell: [needs_raw_inputs, init, initial_state, step, parallel, check_inputs, num_feature_axes]

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 from lstm_jax.core.cell import Cell
 from lstm_jax.core.sequences import check_count, check_options, read_sequences
 from lstm_jax.core.settings import Settings
-from lstm_jax.core.types import Backend, Count, Hypotheses, Params, Rate, Shape, State
+from lstm_jax.core.types import Backend, Count, Free, Hypotheses, Params, Rate, Shape, State
 from lstm_jax.models.call import Call
 from lstm_jax.models.dropout import dropout
 from lstm_jax.models.feed_forward import Dense, Embedding
@@ -56,12 +56,12 @@ class EncoderDecoder(Settings):
 
     encoder: Cell | Model
     decoder: Cell | Model
-    vocabulary: Count
-    embedding: Count = 64
+    vocabulary: Free[Count]
+    embedding: Free[Count] = 64
     attention: Attention | None = "multiplicative"
     upper: Cell | Model | None = None
     reverse_source: bool = False
-    dropout: Rate = 0.0
+    dropout: Free[Rate] = 0.0
 
     def validate(self) -> None:
         as_model(self.encoder)

@@ -6,7 +6,7 @@ from jax.nn import silu
 from jaxtyping import Array
 
 from lstm_jax.core.cell import Cell
-from lstm_jax.core.types import Params, Shape, State
+from lstm_jax.core.types import Free, Params, Shape, State
 from lstm_jax.models.call import Call
 from lstm_jax.models.model import Model
 from lstm_jax.models.recurrent import Recurrent
@@ -22,7 +22,7 @@ class Block(Model):
     features: int
     heads: int
     convolution: CausalConvolution
-    chrono_horizon: float | None
+    chrono_horizon: Free[float | None]
     index: int
     blocks: int
 

@@ -7,7 +7,7 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.heads import check_heads
 from lstm_jax.core.initializers import input_width
 from lstm_jax.core.params import check_params
-from lstm_jax.core.types import Count, Horizon, Params, Shape, State
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape, State
 from lstm_jax.models.call import Call
 from lstm_jax.models.feed_forward import Dense
 from lstm_jax.models.model import MODELS, Model
@@ -40,7 +40,7 @@ class XLSTM(Model):
     pattern: str = "ms"
     heads: Count = 4
     kernel_size: Count = 4
-    chrono_horizon: Horizon | None = None
+    chrono_horizon: Free[Horizon | None] = None
 
     def validate(self) -> None:
         if not (isinstance(self.pattern, str) and self.pattern and {*self.pattern} <= {*_BLOCKS}):

@@ -7,7 +7,7 @@ from typing import Any, Self
 import jax
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Count, State
+from lstm_jax.core.types import Count, Free, State
 from lstm_jax.tasks.control import episodes
 from lstm_jax.tasks.control.checks import check_environment
 from lstm_jax.tasks.task import Batch, Goal, Scores, Task
@@ -24,7 +24,7 @@ class Environment(Task):
         time_limit: The steps after which an episode is cut off, which is no true end.
     """
 
-    time_limit: Count = dataclasses.field(default=1000, kw_only=True)
+    time_limit: Free[Count] = dataclasses.field(default=1000, kw_only=True)
 
     predicts_inputs = True
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.tasks.control.environment import Environment
 from lstm_jax.tasks.task import TASKS, Goal
 
@@ -36,9 +36,9 @@ class TMaze(Environment):
         noisy: The corridor shows a0b, with a and b uniform in [0, 1).
     """
 
-    corridor: Count = 50
-    noisy: bool = False
-    time_limit: Count = dataclasses.field(default=500, kw_only=True)
+    corridor: Free[Count] = 50
+    noisy: Free[bool] = False
+    time_limit: Free[Count] = dataclasses.field(default=500, kw_only=True)
 
     actions = 4
     goal = Goal("success_rate", maximize=True, solved=0.95)

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxtyping import Array
 
 from lstm_jax.core.service import Input, Service, Values
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.data.location import find_data
 from lstm_jax.data.sequences import Sequences, read_arrays, read_ts
 from lstm_jax.data.table.labels import folded
@@ -54,15 +54,15 @@ class Classify(Indexed):
         max_length: A longer sequence is cut to its start.
     """
 
-    path: str
-    test_path: str | None = None
-    validation: Share = 0.15
-    test: Share = 0.15
-    text: str = "text"
-    label: str = "label"
+    path: Free[str]
+    test_path: Free[str | None] = None
+    validation: Free[Share] = 0.15
+    test: Free[Share] = 0.15
+    text: Free[str] = "text"
+    label: Free[str] = "label"
     tokens: Unit = "characters"
     flatten: bool = True
-    max_length: Count = 2000
+    max_length: Free[Count] = 2000
 
     objective = "cross_entropy"
 

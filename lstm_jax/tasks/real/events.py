@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.data.events import Log, care_pathways, read_log
 from lstm_jax.data.location import find_data
 from lstm_jax.data.table.labels import coded
@@ -59,14 +59,14 @@ class Events(Indexed):
         max_length: Only the last so many events of a case are read.
     """
 
-    path: str | None = None
-    case: str = "case"
-    event: str = "event"
-    time: str | tuple[str, ...] = "time"
+    path: Free[str | None] = None
+    case: Free[str] = "case"
+    event: Free[str] = "event"
+    time: Free[str | tuple[str, ...]] = "time"
     gaps: Literal["log", "linear", "none"] = "log"
-    validation: Share = 0.15
-    test: Share = 0.15
-    max_length: Count = 500
+    validation: Free[Share] = 0.15
+    test: Free[Share] = 0.15
+    max_length: Free[Count] = 500
 
     predicts_inputs = True
 

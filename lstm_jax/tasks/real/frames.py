@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.data.films import moving_digits, read_clips
 from lstm_jax.data.location import find_data
 from lstm_jax.tasks.application import Answer, Net, Report, Request, Share, finite
@@ -42,12 +42,12 @@ class Frames(Indexed):
         test: The share held out for the test.
     """
 
-    path: str | None = None
-    context: Count = 5
-    horizon: Count = 5
+    path: Free[str | None] = None
+    context: Free[Count] = 5
+    horizon: Free[Count] = 5
     patch: Count = 1
-    validation: Share = 0.15
-    test: Share = 0.15
+    validation: Free[Share] = 0.15
+    test: Free[Share] = 0.15
 
     objective = "mse"
     suffix = ".npz"

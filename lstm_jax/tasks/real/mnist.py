@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.types import Free
 from lstm_jax.data.mnist import read_mnist
 from lstm_jax.tasks.batching import in_batches
 from lstm_jax.tasks.scores import label_scores
@@ -32,7 +33,7 @@ class MNIST(Task):
         permuted: Whether the pixels come in one fixed random order, the same for every seed.
     """
 
-    path: str = "mnist"
+    path: Free[str] = "mnist"
     permuted: bool = False
 
     objective = "cross_entropy"

@@ -11,7 +11,7 @@ import optax  # type: ignore[import-untyped]
 from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Count, State
+from lstm_jax.core.types import Count, Free, State
 from lstm_jax.data import music
 from lstm_jax.data.location import find_data
 from lstm_jax.data.music import KEYS, Roll
@@ -41,17 +41,18 @@ class PianoRoll(Application):
         test: The share held out for the test. A file's own splits override both.
     """
 
-    path: str
-    window: Count = 64
+    path: Free[str]
+    window: Free[Count] = 64
     frames_per_beat: Annotated[int, Gt(0), Le(96)] = 1
-    validation: Share = 0.1
-    test: Share = 0.1
+    validation: Free[Share] = 0.1
+    test: Free[Share] = 0.1
 
     objective = "nll"
     output_size = KEYS
     predicts_inputs = True
     suffix = ".mid"
     options = ("length",)
+    rereads = False
 
     def load(self) -> Self:
         splits = self._read(find_data(self.path, folder=True))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.data.location import find_data
 from lstm_jax.data.text import alphabet_of, encode, read_text
 from lstm_jax.tasks.scores import cross_entropy
@@ -35,9 +35,9 @@ class Text(Task):
         alphabet: The characters that the model knows. By default, those of the file.
     """
 
-    path: str
-    window: Count = 100
-    encoding: str = "utf-8"
+    path: Free[str]
+    window: Free[Count] = 100
+    encoding: Free[str] = "utf-8"
     alphabet: str | None = None
 
     objective = "nats_per_char"

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Rate
+from lstm_jax.core.types import Free, Rate
 from lstm_jax.data.ink import Ink, read_ink
 from lstm_jax.tasks.exhibits import Alignment, Mark
 from lstm_jax.tasks.seq2seq.ragged import Gathered
@@ -35,7 +35,7 @@ class Handwriting(Transcribe):
         distortion: The deviation of the random stretch and shear of each example in training.
     """
 
-    distortion: Rate = 0.15
+    distortion: Free[Rate] = 0.15
 
     def _recordings(self, path: Path, labelled: bool, notes: list[str]) -> Iterator[Recording]:
         for ink in read_ink(path, self.read, self.text if labelled else None, notes):

@@ -10,7 +10,7 @@ import numpy as np
 from annotated_types import Ge, Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Rate
+from lstm_jax.core.types import Free, Rate
 from lstm_jax.data import audio
 from lstm_jax.data.spoken_digits import spoken_digits
 from lstm_jax.data.table import labels, read_table
@@ -39,12 +39,12 @@ class Speech(Transcribe):
         band_masking: Training hides two ranges of bands, each of up to this share of them.
     """
 
-    audio: str = "audio"
-    speaker: str | None = None
+    audio: Free[str] = "audio"
+    speaker: Free[str | None] = None
     sample_rate: Annotated[int, Ge(4000), Le(48_000)] = 16_000
     mels: Annotated[int, Gt(0), Le(256)] = 40
-    time_masking: Rate = 0.1
-    band_masking: Rate = 0.15
+    time_masking: Free[Rate] = 0.1
+    band_masking: Free[Rate] = 0.15
 
     def _recordings(self, path: Path, labelled: bool, notes: list[str]) -> Iterator[Recording]:
         if not labelled and path.suffix.lower() not in _TABLES:
@@ -100,7 +100,7 @@ class SpokenDigits(Speech):
         path: The folder of the dataset's recordings.
     """
 
-    path: str = "fsdd/recordings"
+    path: Free[str] = "fsdd/recordings"
     sample_rate: Annotated[int, Ge(4000), Le(48_000)] = 8000
 
     def _files(self, notes: list[str]) -> list[list[Recording]]:

@@ -14,7 +14,7 @@ from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax import ctc
-from lstm_jax.core.types import Hypotheses
+from lstm_jax.core.types import Free, Hypotheses
 from lstm_jax.ctc.likelihood import frames_needed
 from lstm_jax.data import tokens
 from lstm_jax.data.location import find_data
@@ -49,19 +49,20 @@ class Transcribe(Bucketed):
         beam: The width of the prefix search, or None for greedy decoding.
     """
 
-    path: str
-    test_path: str | None = None
-    validation: Share = 0.1
-    test: Share = 0.1
-    text: str = "text"
+    path: Free[str]
+    test_path: Free[str | None] = None
+    validation: Free[Share] = 0.1
+    test: Free[Share] = 0.1
+    text: Free[str] = "text"
     tokens: Unit = "characters"
-    join_up_to: Annotated[int, Gt(0), Le(20)] = 1
+    join_up_to: Free[Annotated[int, Gt(0), Le(20)]] = 1
     stack: Annotated[int, Gt(0), Le(16)] = 2
-    beam: Beam | None = 8
+    beam: Free[Beam | None] = 8
 
     objective = "ctc_loss"
     suffix = ".txt"
     options = ("beam", "align")
+    rereads = False
 
     @abc.abstractmethod
     def _recordings(self, path: Path, labelled: bool, notes: list[str]) -> Iterator[Recording]:

@@ -11,7 +11,7 @@ import pandas as pd
 from annotated_types import Ge, Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Hypotheses
+from lstm_jax.core.types import Free, Hypotheses
 from lstm_jax.data import tokens
 from lstm_jax.data.location import find_data
 from lstm_jax.data.pairs import Pair, read_pairs
@@ -47,21 +47,22 @@ class Translate(Bucketed):
         length_penalty: The search divides a log-probability by the length to this power.
     """
 
-    path: str
-    test_path: str | None = None
-    validation: Share = 0.05
-    test: Share = 0.1
+    path: Free[str]
+    test_path: Free[str | None] = None
+    validation: Free[Share] = 0.05
+    test: Free[Share] = 0.1
     tokens: Unit = "words"
     target_tokens: Unit | None = None
-    max_length: Annotated[int, Gt(0), Le(MAX_LENGTH)] = 200
-    beam: Beam = 4
-    length_penalty: Annotated[float, Ge(0)] = 1.0
+    max_length: Free[Annotated[int, Gt(0), Le(MAX_LENGTH)]] = 200
+    beam: Free[Beam] = 4
+    length_penalty: Free[Annotated[float, Ge(0)]] = 1.0
 
     objective = "cross_entropy"
     # The cross-entropy turns upwards while the decoded targets are still improving.
     goal = Goal("accuracy", maximize=True)
     suffix = ".txt"
     options = ("prompt", "beam", "sample")
+    rereads = False
 
     @property
     def vocabulary(self) -> int:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from annotated_types import Ge
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.types import Free
 from lstm_jax.tasks.scores import mean_squared_error
 from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores, Task
 
@@ -22,7 +23,7 @@ class Adding(Task):
         length: The number of steps in a sequence.
     """
 
-    length: Annotated[int, Ge(2)] = 1000
+    length: Free[Annotated[int, Ge(2)]] = 1000
 
     objective = "mse"
     outputs = "last"

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from annotated_types import Ge
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.types import Free
 from lstm_jax.tasks.scores import mean_squared_error
 from lstm_jax.tasks.task import TASKS, Batch, Scores, Task
 
@@ -25,8 +26,8 @@ class Bouncing(Task):
         length: The number of frames in a sequence.
     """
 
-    size: Annotated[int, Ge(4)] = 12
-    length: Annotated[int, Ge(2)] = 8
+    size: Free[Annotated[int, Ge(4)]] = 12
+    length: Free[Annotated[int, Ge(2)]] = 8
 
     objective = "mse"
     output_size = 1

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from annotated_types import Ge
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.tasks.scores import accuracy, cross_entropy
 from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores, Task
 
@@ -31,9 +31,9 @@ class Copy(Task):
         symbols: The size of its alphabet.
     """
 
-    delay: Count = 100
-    items: Count = 10
-    symbols: Annotated[int, Ge(2)] = 8
+    delay: Free[Count] = 100
+    items: Free[Count] = 10
+    symbols: Free[Annotated[int, Ge(2)]] = 8
 
     objective = "cross_entropy"
     goal = Goal("accuracy", maximize=True, solved=0.99)

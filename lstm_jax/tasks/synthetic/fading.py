@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.tasks.scores import mean_squared_error
 from lstm_jax.tasks.task import TASKS, Batch, Scores, Task
 
@@ -24,7 +24,7 @@ class Fading(Task):
         length: The number of events in a sequence.
     """
 
-    length: Count = 20
+    length: Free[Count] = 20
 
     objective = "mse"
     output_size = 1

@@ -8,6 +8,7 @@ import numpy as np
 from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.types import Free
 from lstm_jax.tasks.application import Illustrated, Net
 from lstm_jax.tasks.exhibits import Chart, Panel
 from lstm_jax.tasks.scores import mean_squared_error
@@ -32,8 +33,8 @@ class Meta(Illustrated):
         length: The number of examples of each function.
     """
 
-    family: Literal["quadratic", "semi-linear"] = "quadratic"
-    length: Annotated[int, Gt(_SEEN), Le(10_000)] = 64
+    family: Free[Literal["quadratic", "semi-linear"]] = "quadratic"
+    length: Free[Annotated[int, Gt(_SEEN), Le(10_000)]] = 64
 
     objective = "mse"
     output_size = 1

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.tasks.scores import label_scores
 from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores, Task
 
@@ -29,9 +29,9 @@ class AssociativeRecall(Task):
         symbols: The size of the vocabulary.
     """
 
-    length: Count = 64
-    pairs: Count = 4
-    symbols: Count = 8192
+    length: Free[Count] = 64
+    pairs: Free[Count] = 4
+    symbols: Free[Count] = 8192
 
     objective = "cross_entropy"
     goal = Goal("accuracy", maximize=True, solved=0.99)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from annotated_types import Gt
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.data.location import find_data
 from lstm_jax.data.series import Series
 from lstm_jax.data.table.labels import indices
@@ -34,13 +34,13 @@ class Anomalies(Forecast):
         labels: A file of known anomalies. They are only counted, and decide nothing.
     """
 
-    horizon: Count = 1
+    horizon: Free[Count] = 1
     normalize: Normalize = "none"
-    train_until: float | str = 0.25
-    validate_until: float | str = 0.4
-    smoothing: Count = 5
-    margin: Annotated[float, Gt(0)] = 1.25
-    labels: str | None = None
+    train_until: Free[float | str] = 0.25
+    validate_until: Free[float | str] = 0.4
+    smoothing: Free[Count] = 5
+    margin: Free[Annotated[float, Gt(0)]] = 1.25
+    labels: Free[str | None] = None
 
     without: ClassVar = Forecast.without | {"validation": "nothing in them is ever flagged"}
 

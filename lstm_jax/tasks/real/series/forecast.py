@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.data.series import Series, with_empty_rows
 from lstm_jax.data.step import Step, spelt
 from lstm_jax.data.table.labels import indices
@@ -35,7 +35,7 @@ class Forecast(Windowed):
     future: Names = ()
     independent: bool = False
     normalize: Normalize = "mean"
-    season: Count | None = None
+    season: Free[Count | None] = None
 
     trivial = "seasonal_naive"
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.tasks.application import Answer, Net, Report, Request
 from lstm_jax.tasks.real.series import presentation
@@ -23,7 +23,7 @@ class Regress(Windowed):
     """
 
     inputs: Names = ()
-    horizon: Count = 96
+    horizon: Free[Count] = 96
 
     trivial = "mean"
     predicts_inputs = True

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lstm_jax.core.settings import Settings
+from lstm_jax.core.types import Free
 from lstm_jax.data import series as tables
 from lstm_jax.data.location import find_data
 from lstm_jax.data.series import Columns, Series
@@ -32,8 +33,8 @@ class Join(Settings):
         columns: Those to take from it. Another setting must give each its role.
     """
 
-    path: str
-    time: Names
+    path: Free[str]
+    time: Free[Names]
     columns: Names
 
 
@@ -62,13 +63,13 @@ class Tabular(Application):
         uneven: Takes the rows as they come, with the gap as the last input.
     """
 
-    path: Names
-    time: Names
+    path: Free[Names]
+    time: Free[Names]
     target: Names
-    id: str | None = None
+    id: Free[str | None] = None
     static: Names = ()
-    reference: Names = ()
-    join: Join | None = dataclasses.field(default=None)
+    reference: Free[Names] = ()
+    join: Free[Join | None] = dataclasses.field(default=None)
     calendar: bool = True
     uneven: bool = False
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.service import Service
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.data import series as tables
 from lstm_jax.data.series import Series
 from lstm_jax.data.step import Step
@@ -58,13 +58,13 @@ class Windowed(Tabular):
         without: What follows for a series that has no row in a split.
     """
 
-    context: Count = 96
-    horizon: Count = 24
+    context: Free[Count] = 96
+    horizon: Free[Count] = 24
     patch: Count = 1
     quantiles: tuple[Share, ...] = ()
-    train_until: float | str = 0.7
-    validate_until: float | str = 0.85
-    test_until: float | str = 1.0
+    train_until: Free[float | str] = 0.7
+    validate_until: Free[float | str] = 0.85
+    test_until: Free[float | str] = 1.0
 
     trivial: ClassVar[str]
     without: ClassVar[dict[str, str]] = {"training": "they are scaled as all others together"}

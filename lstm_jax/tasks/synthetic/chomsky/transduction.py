@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.types import Free
 from lstm_jax.tasks.scores import label_scores
 from lstm_jax.tasks.task import Batch, Goal, HeldOut, Scores, Split, Task, held_out_key
 
@@ -38,8 +39,8 @@ class Transduction(Task):
         test_length: Held-out lengths run from `length` + 1 to this.
     """
 
-    length: Length = 40
-    test_length: Length = 500
+    length: Free[Length] = 40
+    test_length: Free[Length] = 500
 
     objective = "cross_entropy"
     goal = Goal("accuracy", maximize=True, solved=0.9)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.tasks.stream import StreamTask, Symbol
 from lstm_jax.tasks.synthetic import reber_grammar as grammar
 from lstm_jax.tasks.task import TASKS
@@ -19,8 +19,8 @@ class ContinualReber(StreamTask):
         resets: Whether the model is reset before each string, so that it need not forget.
     """
 
-    length: Count = 100_000
-    resets: bool = False
+    length: Free[Count] = 100_000
+    resets: Free[bool] = False
 
     output_size = len(grammar.SYMBOLS)
     predicts_inputs = True

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.types import Free
 from lstm_jax.tasks.scores import half_squared_error
 from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Scores, Split, Task
 
@@ -29,8 +30,8 @@ class AnBn(Task):
         test_count: The test has every n from 1 to this.
     """
 
-    count: Repeats = 10
-    test_count: Repeats = 1000
+    count: Free[Repeats] = 10
+    test_count: Free[Repeats] = 1000
 
     objective = "squared_error"
     goal = Goal("accepted", maximize=True, solved=1)
@@ -80,6 +81,6 @@ class AnBn(Task):
 class AnBnCn(AnBn):
     """Mark the legal next symbols of aⁿbⁿcⁿ (Gers and Schmidhuber 2001)."""
 
-    test_count: Repeats = 500
+    test_count: Free[Repeats] = 500
 
     letters = 3

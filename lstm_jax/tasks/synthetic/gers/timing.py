@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from annotated_types import Ge, Le
 from jaxtyping import Array
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.tasks.stream import StreamTask, Symbol
 from lstm_jax.tasks.task import TASKS
 
@@ -27,8 +27,8 @@ class Spikes(StreamTask):
         delays: Each delay is uniform from 0 to one less than this.
     """
 
-    interval: Interval = 10
-    delays: Annotated[Count, Le(1000)] = 2
+    interval: Free[Interval] = 10
+    delays: Free[Annotated[Count, Le(1000)]] = 2
 
     output_size = 1
 
@@ -59,7 +59,7 @@ class MeasureSpikes(Spikes):
         continual: If false, the model is reset after each spike, which is NMSD.
     """
 
-    continual: bool = True
+    continual: Free[bool] = True
 
     def emit(self, position: Countdown, draw: Array) -> tuple[Countdown, Symbol]:
         left, delay = after = self._tick(position, draw)
@@ -76,7 +76,7 @@ class MeasureSpikes(Spikes):
 class GenerateSpikes(Spikes):
     """Make spikes on time, from an input that holds each delay (Gers et al. 2002, GTS)."""
 
-    delays: Annotated[Count, Le(1000)] = 1
+    delays: Free[Annotated[Count, Le(1000)]] = 1
 
     def emit(self, position: Countdown, draw: Array) -> tuple[Countdown, Symbol]:
         left, delay = after = self._tick(position, draw)
@@ -95,8 +95,8 @@ class Rhythm(StreamTask):
         period: The number of steps in one cycle.
     """
 
-    wave: Literal["cosine", "triangle", "square"] = "cosine"
-    period: Interval = 10
+    wave: Free[Literal["cosine", "triangle", "square"]] = "cosine"
+    period: Free[Interval] = 10
 
     output_size = 1
     tolerance = 0.3

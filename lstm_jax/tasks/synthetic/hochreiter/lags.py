@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from annotated_types import Ge, Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.types import Free
 from lstm_jax.tasks.scores import half_squared_error, logits_of
 from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Scores, Split, Task, held_out_key
 
@@ -59,8 +60,8 @@ class LongLag(Lag):
         noisy: Whether the symbols between are random, as in 2b. Only the last step is then judged.
     """
 
-    lag: Annotated[int, Ge(2), Le(1000)] = 100
-    noisy: bool = False
+    lag: Free[Annotated[int, Ge(2), Le(1000)]] = 100
+    noisy: Free[bool] = False
 
     tolerance = 0.25
     predicts_inputs = True
@@ -96,8 +97,8 @@ class Distractors(Lag):
         symbols: The number of kinds of distractor, the paper's p.
     """
 
-    lag: Annotated[int, Ge(0), Le(100_000)] = 50
-    symbols: Annotated[int, Gt(0), Le(10_000)] = 50
+    lag: Free[Annotated[int, Ge(0), Le(100_000)]] = 50
+    symbols: Free[Annotated[int, Gt(0), Le(10_000)]] = 50
 
     outputs = "last"
     output_size = 2

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from annotated_types import Ge
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.types import Free
 from lstm_jax.tasks.synthetic.hochreiter.trial import Length, Trial, stretched
 from lstm_jax.tasks.task import TASKS, Batch
 
@@ -23,7 +24,7 @@ class Adding1997(Trial):
         length: The least number of steps.
     """
 
-    length: Length = 100
+    length: Free[Length] = 100
 
     output_size = 1
     limits = (0.04, 0, 0.01)
@@ -44,8 +45,8 @@ class Multiplication(Trial):
         allowed: How many of the 2,000 validation sequences may be wrong. The paper has 139 and 12.
     """
 
-    length: Length = 100
-    allowed: Annotated[int, Ge(0)] = 139
+    length: Free[Length] = 100
+    allowed: Free[Annotated[int, Ge(0)]] = 139
 
     output_size = 1
 

@@ -9,6 +9,7 @@ import numpy as np
 from annotated_types import Ge
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.types import Free
 from lstm_jax.tasks.scores import half_squared_error
 from lstm_jax.tasks.synthetic import reber_grammar as grammar
 from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Scores, Split, Task
@@ -31,7 +32,7 @@ class Reber(Task):
         data_seed: Chooses the strings.
     """
 
-    data_seed: Annotated[int, Ge(0)] = 0
+    data_seed: Free[Annotated[int, Ge(0)]] = 0
 
     objective = "squared_error"
     output_size = len(grammar.SYMBOLS)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.types import Free
 from lstm_jax.tasks.synthetic.hochreiter.trial import Trial, stretched
 from lstm_jax.tasks.task import TASKS, Batch
 
@@ -24,7 +25,7 @@ class TemporalOrder(Trial):
         relevant: How many symbols are X or Y: 2 in task 6a, and 3 in task 6b.
     """
 
-    relevant: Literal[2, 3] = 2
+    relevant: Free[Literal[2, 3]] = 2
 
     limits = (0.3, 0, 0.1)
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Count
+from lstm_jax.core.types import Count, Free
 from lstm_jax.tasks.synthetic.hochreiter.trial import Length, Trial, stretched
 from lstm_jax.tasks.task import TASKS, Batch
 
@@ -25,9 +25,9 @@ class TwoSequences(Trial):
         signal: The number of steps at the start that show the class.
     """
 
-    variant: Literal["a", "b", "c"] = "a"
-    length: Length = 100
-    signal: Count = 3
+    variant: Free[Literal["a", "b", "c"]] = "a"
+    length: Free[Length] = 100
+    signal: Free[Count] = 3
 
     output_size = 1
     judged = 256
