@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from annotated_types import Ge
+from annotated_types import Ge, Le
 
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Backend, Count
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.run.documents import Tree, overridden, read_document
+from lstm_jax.run.formats import FORMAT
 from lstm_jax.run.model_config import ModelConfig
 from lstm_jax.run.schema import from_tree, setting_names
 from lstm_jax.run.shipped import find_config
@@ -58,6 +59,7 @@ class Config(Settings):
         method: How the weights change.
         seed: Decides the first weights, the batches and every mask.
         backend: As for `unroll`.
+        format: That of the run's folder. The run sets it, whatever a config says.
     """
 
     task: Task
@@ -68,6 +70,7 @@ class Config(Settings):
     seed: Annotated[int, Ge(0)] = 0
     backend: Backend = "auto"
     start: StartConfig | None = None
+    format: Annotated[int, Ge(1), Le(FORMAT)] = FORMAT
 
     def validate(self) -> None:
         if not self.method.regularizes and (names := self.model.regularizers):

@@ -13,13 +13,10 @@ import filelock
 
 from lstm_jax.run.checkpoints import Checkpoints
 from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.formats import FORMAT, format_of
 
 Row = dict[str, Any]
 """One line of `metrics.jsonl`."""
-
-FORMAT = 1
-"""A killed run has no `result.json`. So a later format must also add a key to its config, which
-this version refuses."""
 
 _LOCK = ".lock"
 _PARTIAL = ".partial"
@@ -61,8 +58,8 @@ class RunFolder:
         try:
             later = read_json(self.result)["format"] > FORMAT
         except (RunError, KeyError, TypeError):  # Nothing else needs the result.
-            return
-        if later:
+            later = False
+        if later or format_of(self.config) > FORMAT:
             raise RunError(f"a later version of lstm-jax wrote {self.path}; upgrade to open it")
 
     def require_empty(self) -> None:

@@ -16,6 +16,7 @@ from lstm_jax.run.arrays import from_arrays, to_arrays
 from lstm_jax.run.config import Config, load_config
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.folder import RunFolder, read_json
+from lstm_jax.run.formats import format_of
 from lstm_jax.tasks import Task
 from lstm_jax.tasks.application import Application
 
@@ -61,15 +62,18 @@ def with_fitted(config: Config, fitted: dict[str, Any] | None) -> Config:
 
 def with_data(config: Config) -> Config:
     """`config`, whose task has read its files."""
+    task = config.task
     with blame("task"):
-        return dataclasses.replace(config, task=config.task.load())
+        if isinstance(task, Application):
+            task = dataclasses.replace(task, format_1=config.format == 1)
+        return dataclasses.replace(config, task=task.load())
 
 
 def read_run(path: str | Path) -> tuple[Config, Any, Params]:
     """Like `load_run`, with the config."""
     folder = RunFolder(path)
     folder.require_run()
-    config = load_config(folder.config)
+    config = load_config(folder.config, {"format": format_of(folder.config)})
     config = with_fitted(config, read_fitted(config, folder))
     if not folder.params.is_file():
         raise RunError(f"{folder.params} is missing; a run writes it at its first validation")

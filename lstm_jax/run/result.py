@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from lstm_jax.run.config import Config
-from lstm_jax.run.folder import FORMAT
 from lstm_jax.run.progress import format_scores
 from lstm_jax.training.trainer import TrainState
 
@@ -33,7 +32,7 @@ def conclude(
         status = "completed"
     counts = {name: int(n) for name, n in getattr(state.learner.memory, "counts", {}).items()}
     return {
-        "format": FORMAT,
+        "format": config.format,
         "status": status,
         "steps": step,
         "seconds": round(seconds, 2),

@@ -15,6 +15,7 @@ from lstm_jax.run.documents import dotted, format_document, read_document
 from lstm_jax.run.errors import DivergedError, RunError
 from lstm_jax.run.fine_tuning import prepared
 from lstm_jax.run.folder import Row, RunFolder
+from lstm_jax.run.formats import format_of
 from lstm_jax.run.interrupts import stop_requests
 from lstm_jax.run.loading import read_fitted, save_fitted, with_data, with_fitted
 from lstm_jax.run.plots import learning_curve, png
@@ -106,6 +107,8 @@ def _prepare(
     source: ConfigSource, overrides: Mapping[str, Any] | None, resumed: RunFolder | None
 ) -> Config:
     """The config, with its data and its starting weights."""
+    own_format = cluster.on_first(lambda: format_of(resumed.config if resumed else None))
+    overrides = {**(overrides or {}), "format": own_format}
     config, started = cluster.on_each(lambda: load_config(source, overrides)), False
     if config.train.tensorboard:
         cluster.on_each(tensorboard_writer)

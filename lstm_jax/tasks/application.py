@@ -79,6 +79,7 @@ class Application(Task):
         fitted: Scalers and vocabularies, as JSON. A run saves them, and `load` keeps any it has.
         source: What `load` read, in the file's own terms.
         notes: What the user should know of how it was read.
+        format_1: Whether to split as a run folder of that format did, which its weights rest on.
         suffix: That of the file which `apply` makes.
         options: Which of `length`, `prompt`, `beam`, `sample` and `align` its `apply` reads.
         rereads: Whether its `apply`, given no file, reads the one that was trained on.
@@ -94,6 +95,7 @@ class Application(Task):
     notes: Sequence[str] = dataclasses.field(
         default=(), kw_only=True, repr=False, compare=False, metadata=_ON_HOST
     )
+    format_1: bool = dataclasses.field(default=False, kw_only=True, repr=False, metadata=_ON_HOST)
     suffix: ClassVar[str] = ".csv"
     options: ClassVar[tuple[str, ...]] = ()
     rereads: ClassVar[bool] = True

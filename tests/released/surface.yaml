@@ -168,7 +168,8 @@ config: [task, model.cell, model.layers=1, model.embedding=null, model.dropout=0
   backend scan, backend native, backend parallel, backend hoisted, backend cudnn, start.path, start.library=null,
   start.library torch, start.library keras, start.library flax, start.library haiku, start.library onnx,
   start.prefix=null, 'start.fresh=[]', start.refit=false, search.trials=null, search.sampler="random",
-  search.sampler random, search.sampler optuna, search.batch=8, search.seed=0, search.halving=null, search.wave=null]
+  search.sampler random, search.sampler optuna, search.batch=8, search.seed=0, search.halving=null, search.wave=null,
+  format=2]
 lj: [Batch, Cell, DivergedError, Environment, Goal, HeldOut, RunError, Task, cells, ctc, diagnostics,
   expose, extract, interop, linear_scan, linen, list_cells, load_run, make_cell, models, nnx, sweep, testing,
   train, unroll, Free]

@@ -16,12 +16,14 @@ from typer.testing import CliRunner
 
 import lstm_jax as lj
 from lstm_jax.run.cli import app
-from lstm_jax.run.folder import FORMAT
+from lstm_jax.run.formats import FORMAT
+
+ARCHIVES = sorted(Path(__file__).parent.glob("format-*.tar.gz"))
 
 
-@pytest.fixture(autouse=True, params=range(1, FORMAT + 1), ids="format-{}".format)
+@pytest.fixture(autouse=True, params=ARCHIVES, ids=lambda path: path.name.partition(".")[0])
 def unpacked(request, tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name(f"format-{request.param}.tar.gz")) as archive:
+    with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
 
@@ -73,6 +75,17 @@ def test_a_folder_of_a_later_format_is_refused():
         lj.load_run("run")
     with pytest.raises(lj.RunError, match="a later version of lstm-jax wrote sweep"):
         lj.extract("sweep", 0)
+
+
+def test_a_run_keeps_its_format_and_a_new_one_from_its_config_has_the_latest():
+    before = json.loads(Path("run/result.json").read_text())["format"]
+    assert lj.train("run/config.yaml", out="run", resume=True).result["format"] == before
+    assert lj.train("run/config.yaml", out="new").result["format"] == FORMAT
+    Path("new/result.json").unlink()
+    config = Path("new/config.yaml")
+    config.write_text(config.read_text().replace(f"format: {FORMAT}", f"format: {FORMAT + 1}"))
+    with pytest.raises(lj.RunError, match="a later version of lstm-jax wrote new"):
+        lj.load_run("new")
 
 
 def test_damaged_scalers_are_refused():

@@ -68,7 +68,7 @@ def test_adding_is_learnt_and_loads_back():
     assert folder == Path("runs/adding") and result == result_of(folder)
     rows = RunFolder(folder).rows()
     assert result == result | {
-        "format": 1,
+        "format": 2,
         "status": "completed",
         "steps": rows[-1]["step"],
         "solved_at": next(row["step"] for row in rows if row["validation"]["mse"] <= 0.01),

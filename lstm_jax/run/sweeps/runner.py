@@ -9,6 +9,7 @@ from lstm_jax.run import cluster, devices
 from lstm_jax.run.config import ConfigSource, config_name
 from lstm_jax.run.documents import Tree, dotted, format_document, read_document
 from lstm_jax.run.errors import DivergedError, RunError
+from lstm_jax.run.formats import format_of
 from lstm_jax.run.interrupts import stop_requests
 from lstm_jax.run.progress import plain_console, tensorboard_writer
 from lstm_jax.run.reports import notes
@@ -50,10 +51,12 @@ def sweep(
         DivergedError: If every member diverges.
         KeyboardInterrupt: After saving, on SIGINT or SIGTERM.
     """
+    given = None if out is None else SweepFolder(out)
+    own_format = cluster.on_first(lambda: format_of(given.space if given and resume else None))
+    overrides = {**(overrides or {}), "format": own_format}
     space = cluster.on_each(lambda: read_space(config, overrides))
     cluster.require_alike("their config", format_document(space.tree()).encode())
     console = plain_console(quiet or not cluster.is_first())
-    given = None if out is None else SweepFolder(out)
     cluster.on_first(lambda: _check_folder(given, space, resume))
     recruiter, adapts = Recruiter(space), space.adapts
     per_batch = min(space.search.batch, space.trials) if adapts else space.trials
@@ -131,7 +134,7 @@ def _check_folder(folder: SweepFolder | None, space: Space, resume: bool) -> Non
     if folder is None:
         raise RunError("--resume needs --out, the folder of the sweep to continue")
     folder.require_sweep()
-    saved = read_space(read_document(folder.space), None)
+    saved = read_space(read_document(folder.space), {"format": format_of(folder.space)})
     if list(saved.axes) != list(space.axes):
         raise RunError(f"cannot resume {folder.path}: its axes were {', '.join(saved.axes)}")
     folder.require_unchanged(dotted(saved.tree()), dotted(space.tree()), ["search.wave"])
