@@ -11,9 +11,20 @@ import numpy as np
 from lstm_jax.cells import GRU, IRNN, LSTM, LSTMP, RNN, Odyssey, Peephole
 from lstm_jax.core.cell import Cell
 from lstm_jax.core.types import Params, Shape
-from lstm_jax.models import Bidirectional, Dense, Embedding, Model, Regularized, Stack
+from lstm_jax.interop.plain import PLAIN, Plain
+from lstm_jax.models import (
+    Activation,
+    Bidirectional,
+    Dense,
+    Embedding,
+    Model,
+    Regularized,
+    Scale,
+    Stack,
+)
 from lstm_jax.models.dropout import is_on
 from lstm_jax.models.model import parts_of
+from lstm_jax.models.recurrent import as_model
 
 Kind = Literal["RNN", "GRU", "LSTM"]
 GATES: dict[Kind, str] = {"RNN": "h", "GRU": "rzn", "LSTM": "ifgo"}
@@ -57,6 +68,9 @@ class Layer(NamedTuple):
     merge: Literal["concatenate", "sum"] = "concatenate"
 
 
+Part = Layer | Plain
+
+
 def reordered(array: np.ndarray, order: str, new_order: str) -> np.ndarray:
     """With the gates' blocks along its last axis rearranged."""
     blocks = dict(zip(order, np.split(array, len(order), axis=-1), strict=True))
@@ -84,33 +98,60 @@ def direction(cell: Any, order: str | None, *matrices: np.ndarray, **more: np.nd
 
 
 def stacked(
-    layers: Sequence[Layer], activation: str | None = None, dropout: float = 0.0
+    parts: Sequence[Part], activation: str | None = None, dropout: float = 0.0
 ) -> tuple[Stack, Params]:
-    """Raises `ValueError` unless each layer reads what the one below it writes.
+    """Raises `ValueError` unless each part reads what the one below it writes.
 
-    `activation` is what the caller said of the source, which only a plain RNN can follow.
+    An `Embedding` or a `Dense` at the bottom becomes the stack's embedding, and a `Dense` at the
+    top its head. `activation` is what the caller said of the source, which only a plain RNN can
+    follow.
     """
-    if activation not in (None, "tanh") and all(one.directions[0].kind != "RNN" for one in layers):
-        raise ValueError(f"cannot import an LSTM or a GRU with activation={activation!r}")
+    layers = [part for part in parts if isinstance(part, Layer)]
     if not layers:
         raise ValueError("there is no recurrent layer to import")
-    models: list[Cell | Model] = []
-    params, width = {}, len(layers[0].directions[0].params["input_kernel"])
-    for index, (name, directions, merge) in enumerate(layers):
-        cells, weights = zip(*directions, strict=True)
-        for own in weights:
-            if (reads := len(own["input_kernel"])) != width:
-                raise ValueError(f"{name!r} reads {reads} features, where it would get {width}")
-        if len(cells) == 1:
-            models.append(cells[0])
-            params[f"layer_{index}"] = weights[0]
-        else:
-            models.append(
-                Bidirectional(cells[0], None if cells[0] == cells[1] else cells[1], merge)
-            )
-            params[f"layer_{index}"] = dict(zip(("forward", "backward"), weights, strict=True))
-        (width,) = Stack(models[-1:]).output_shape((width,))
-    return Stack(models, dropout=dropout), jax.tree.map(jnp.asarray, params)
+    if activation not in (None, "tanh") and all(one.directions[0].kind != "RNN" for one in layers):
+        raise ValueError(f"cannot import an LSTM or a GRU with activation={activation!r}")
+    built, width = [], next(filter(None, map(_reads, parts)))[0]
+    for part in parts:
+        model, params = _as_model(part) if isinstance(part, Layer) else part[1:]
+        if isinstance(model, Embedding) and built:
+            raise ValueError(f"{part.name!r} is an embedding, so it can only be the first layer")
+        for reads in _reads(part):
+            if reads != width and not isinstance(model, Embedding):
+                raise ValueError(
+                    f"{part.name!r} reads {reads} features, where it would get {width}"
+                )
+        if isinstance(model, Scale):
+            params = {name: np.broadcast_to(own, width) for name, own in params.items()}
+        built.append((model, params))
+        (width,) = as_model(model).output_shape((width,))
+    ends = {}
+    if isinstance(built[0][0], Embedding | Dense):
+        ends["embedding"] = built.pop(0)
+    if isinstance(built[-1][0], Dense):
+        ends["head"] = built.pop()
+    named = ends | {f"layer_{index}": own for index, own in enumerate(built)}
+    stack = Stack([own[0] for own in built], dropout=dropout, **{n: e[0] for n, e in ends.items()})
+    return stack, jax.tree.map(jnp.asarray, {name: own[1] for name, own in named.items()})
+
+
+def _as_model(layer: Layer) -> tuple[Any, Params]:
+    cells, weights = zip(*layer.directions, strict=True)
+    if len(cells) == 1:
+        return cells[0], weights[0]
+    both = Bidirectional(cells[0], None if cells[0] == cells[1] else cells[1], layer.merge)
+    return both, dict(zip(("forward", "backward"), weights, strict=True))
+
+
+def _reads(part: Part) -> list[int]:
+    """The width of its inputs, according to each weight that shows it."""
+    owners = [own.params for own in part.directions] if isinstance(part, Layer) else [part.params]
+    return [width for params in owners for width in _widths(params)]
+
+
+def _widths(params: Params) -> list[int]:
+    names = ("input_kernel", "kernel", "table", "scale", *["bias"] * ("scale" in params))
+    return [len(params[name]) for name in names if np.ndim(params.get(name))]
 
 
 def paired(layers: list[Layer], bidirectional: bool | None) -> list[Layer]:
@@ -130,20 +171,34 @@ def paired(layers: list[Layer], bidirectional: bool | None) -> list[Layer]:
     return [Layer(layers[i].name, cells[i : i + 2]) for i in range(0, len(cells), 2)]
 
 
-def unstacked(
+def parts_in(
     model: Cell | Model, params: Params, library: str, expressible: Collection[str]
-) -> tuple[Params | None, list[Layer], Params | None]:
-    """The parameters of any embedding, the layers, and those of any head."""
+) -> list[Part]:
+    """The inverse of `stacked`: any embedding, the layers, and any head."""
     model, params = as_stack(model, params, library)
     if model.learn_initial_state:
         raise ValueError(f"{library} cannot express learn_initial_state")
     if is_on(model.dropout) or any(isinstance(part, Regularized) for part in parts_of(model)):
         warnings.warn(f"dropout and the other regularisers do not carry to {library}", stacklevel=3)
-    layers = [
-        plain_layer(f"layer_{index}", layer, params[f"layer_{index}"], library, expressible)
-        for index, layer in enumerate(model.layers)
+    layers = {f"layer_{index}": layer for index, layer in enumerate(model.layers)}
+    return [
+        Plain(name, part, params[name])
+        if type(part) in PLAIN
+        else plain_layer(name, part, params[name], library, expressible)
+        for name, part in {"embedding": model.embedding, **layers, "head": model.head}.items()
+        if part is not None
     ]
-    return params.get("embedding"), layers, params.get("head")
+
+
+def unstacked(
+    model: Cell | Model, params: Params, library: str, expressible: Collection[str]
+) -> tuple[Params | None, list[Layer], Params | None]:
+    """The parameters of any embedding, the layers, and those of any head."""
+    parts = parts_in(model, params, library, expressible)
+    ends = {part.name: part.params for part in parts if isinstance(part, Plain)}
+    if others := ends.keys() - {"embedding", "head"}:
+        raise ValueError(f"{library} cannot express {min(others)}")
+    return ends.get("embedding"), [p for p in parts if isinstance(p, Layer)], ends.get("head")
 
 
 def as_stack(model: Cell | Model, params: Params, library: str) -> tuple[Stack, Params]:
@@ -151,7 +206,7 @@ def as_stack(model: Cell | Model, params: Params, library: str) -> tuple[Stack, 
     if not isinstance(model, Stack):
         model, params = Stack([model]), {"layer_0": params}
     for end in (model.embedding, model.head):
-        if type(end) not in (Dense, Embedding, type(None)):
+        if type(end) not in (*PLAIN, type(None)):
             raise ValueError(f"{library} cannot express {type(end).__name__}")
     shape = feature_shape_of(model, params, library)
     expected = jax.eval_shape(lambda: model.init(jax.random.key(0), shape))
@@ -173,14 +228,16 @@ def as_stack(model: Cell | Model, params: Params, library: str) -> tuple[Stack, 
 
 def feature_shape_of(model: Stack, params: Params, library: str) -> Shape:
     """That of the inputs, from the lowest weights."""
-    lowest: Any = params.get("embedding", params.get("layer_0", {}))
-    while inner := lowest.get("layer", lowest.get("forward")):
-        lowest = inner
-    kernel = lowest.get("kernel", lowest.get("input_kernel"))
-    if np.ndim(kernel) != 2 and "table" not in lowest:
-        kind = type(model.layers[0]).__name__
-        raise ValueError(f"{library} cannot express {kind}, or these are not its params")
-    return () if kernel is None else kernel.shape[:1]
+    for name, part in (("embedding", model.embedding), *enumerate(model.layers)):
+        if part is None or isinstance(part, Activation):
+            continue
+        lowest: Any = params.get(name if isinstance(name, str) else f"layer_{name}", {})
+        while inner := lowest.get("layer", lowest.get("forward")):
+            lowest = inner
+        if widths := _widths(lowest):
+            return () if "table" in lowest else (widths[0],)
+        break
+    raise ValueError(f"{library} cannot express {type(part).__name__}, or these are not its params")
 
 
 def plain_layer(

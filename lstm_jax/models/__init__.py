@@ -1,10 +1,12 @@
 """Models of whole sequences, which nest: a layer of one is a cell or another model."""
 
+from lstm_jax.models.activations import Activation
 from lstm_jax.models.bidirectional import Bidirectional
 from lstm_jax.models.connections import Highway, Residual, Shortcut
 from lstm_jax.models.feed_forward import Dense, Embedding
 from lstm_jax.models.mlp import MLP
 from lstm_jax.models.model import Model
+from lstm_jax.models.norms import LayerNorm, Scale
 from lstm_jax.models.regularized import Regularized
 from lstm_jax.models.seq2seq import EncoderDecoder
 from lstm_jax.models.stack import Stack
@@ -14,14 +16,17 @@ from lstm_jax.models.xlstm import XLSTM
 __all__ = [
     "MLP",
     "XLSTM",
+    "Activation",
     "Bidirectional",
     "Dense",
     "Embedding",
     "EncoderDecoder",
     "Highway",
+    "LayerNorm",
     "Model",
     "Regularized",
     "Residual",
+    "Scale",
     "Shortcut",
     "Stack",
     "Stream",

@@ -268,7 +268,9 @@ lj.linen.RNN.__call__(): [0 xs, 1 state=None, 2 lengths=None, return_carry=False
 lj.load_run(): [0 path]
 lj.make_cell(): [0 name, settings]
 lj.models: [MLP, XLSTM, Bidirectional, Dense, Embedding, EncoderDecoder, Highway, Model, Regularized,
-  Residual, Shortcut, Stack, Stream]
+  Residual, Shortcut, Stack, Stream, Activation, LayerNorm, Scale]
+lj.models.Activation: [effective_alpha]
+lj.models.Activation(): [0 function, 1 alpha=None]
 lj.models.Bidirectional(): [0 layer, 1 backward=None, 2 merge='concatenate']
 lj.models.Dense(): [0 features, 1 use_bias=True, 2 init_range=None]
 lj.models.Embedding(): [0 vocabulary, 1 features]
@@ -283,6 +285,7 @@ lj.models.EncoderDecoder.init(): [0 key, 1 feature_shape]
 lj.models.EncoderDecoder.sample(): [0 params, 1 sources, 2 lengths=None, max_length, key, temperature=1.0,
   backend='auto']
 lj.models.Highway(): [0 layer, 1 gate_bias=-1.0]
+lj.models.LayerNorm(): [0 epsilon=1e-05, 1 center=True]
 lj.models.MLP(): [0 features, 1 depth=1, 2 connection=None, 3 activation='relu']
 lj.models.Model: [init, initial_state, output_shape, num_feature_axes, causal, needs_raw_inputs, apply]
 lj.models.Model.apply(): [0 params, 1 xs, 2 state=None, 3 lengths=None, mask=None, reset=None, reverse=False,
