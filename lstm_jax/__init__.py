@@ -19,6 +19,7 @@ __all__ = [
     "HeldOut",
     "RunError",
     "Task",
+    "batchwise",
     "cells",
     "ctc",
     "diagnostics",
@@ -45,7 +46,7 @@ if TYPE_CHECKING:
     from lstm_jax.core.parallel import linear_scan
     from lstm_jax.core.types import Free
     from lstm_jax.run import DivergedError, RunError, extract, load_run, sweep, train
-    from lstm_jax.tasks import Batch, Goal, HeldOut, Task
+    from lstm_jax.tasks import Batch, Goal, HeldOut, Task, batchwise
     from lstm_jax.tasks.control.environment import Environment
     from lstm_jax.unroll import unroll
 
@@ -60,6 +61,7 @@ _HOMES = {
     "HeldOut": "tasks",
     "RunError": "run",
     "Task": "tasks",
+    "batchwise": "tasks",
     "expose": "core.gates",
     "extract": "run",
     "linear_scan": "core.parallel",

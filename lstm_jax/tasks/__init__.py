@@ -1,7 +1,7 @@
 """What a model is trained to do. A task knows no cell or model, and lives in one file."""
 
-from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Task
+from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Task, batchwise
 
 TASKS.discover(__name__)
 
-__all__ = ["Batch", "Goal", "HeldOut", "Task"]
+__all__ = ["Batch", "Goal", "HeldOut", "Task", "batchwise"]

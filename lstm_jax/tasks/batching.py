@@ -1,7 +1,6 @@
 """Going through a whole split, so many rows at a time."""
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from lstm_jax.tasks.task import Batch, HeldOut, Scores
+from lstm_jax.tasks.task import Batch, HeldOut
 
 
 def in_batches(count: int, most_rows: int, batch: Callable[[Array], Batch]) -> HeldOut:
@@ -21,7 +20,7 @@ def in_batches(count: int, most_rows: int, batch: Callable[[Array], Batch]) -> H
         made, fresh = batch(items % count), items < count
         return made._replace(scored=fresh if made.scored is None else (made.scored.T & fresh).T)
 
-    return HeldOut(-(-count // rows), nth)
+    return HeldOut(-(-count // rows), nth, count)
 
 
 def mapped(function: Callable[[Any, Array], Any], data: Any, items: np.ndarray, rows: int) -> Any:
@@ -33,18 +32,3 @@ def mapped(function: Callable[[Any, Array], Any], data: Any, items: np.ndarray, 
             yield jax.device_get(compiled(data, np.resize(items[start : start + rows], rows)))
 
     return jax.tree.map(lambda *part: np.concatenate(part)[: len(items)], *parts())
-
-
-def mean_scores(parts: Sequence[HeldOut], score: Callable[[Batch], Scores]) -> dict[str, float]:
-    """Over a whole split, weighted as a model's scores are. Empty if nothing is scored."""
-
-    def weighted(held_out: HeldOut, index: Array) -> tuple[Scores, Array]:
-        batch = held_out.batch(index)
-        assert batch.scored is not None
-        return score(batch), batch.scored.sum()
-
-    each = (jax.lax.map(functools.partial(weighted, p), jnp.arange(p.batches)) for p in parts)
-    scores, weights = jax.tree.map(lambda *values: np.concatenate(values), *each)
-    if not weights.any():
-        return {}
-    return {name: float(np.average(values, weights=weights)) for name, values in scores.items()}

@@ -15,7 +15,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Free, Hypotheses
 from lstm_jax.tasks.application import Application, finite
-from lstm_jax.tasks.batching import in_batches, mapped, mean_scores
+from lstm_jax.tasks.batching import in_batches, mapped
+from lstm_jax.tasks.scoring import guess_scores
 from lstm_jax.tasks.task import Batch, HeldOut, Split, Task
 
 MAX_BUCKETS = 16
@@ -67,10 +68,8 @@ class Bucketed(Application):
         self, logits: np.ndarray, steps: Callable[[Batch], Any]
     ) -> dict[str, float]:
         """The test scores of giving the same `logits` at all the `steps` of a batch."""
-        return mean_scores(
-            held_outs(jax.device_put(self), "test"),
-            lambda batch: self.score(jnp.tile(logits, (*steps(batch).shape[:2], 1)), batch),
-        )
+        parts = held_outs(jax.device_put(self), "test")
+        return guess_scores(self, parts, lambda b: jnp.tile(logits, (*steps(b).shape[:2], 1)))
 
 
 def samplers(task: Task) -> list[tuple[int, Sampler]]:

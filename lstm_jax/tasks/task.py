@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from lstm_jax.core.types import Outputs
 
 Split = Literal["validation", "test"]
 Scores = dict[str, Array]
+_Score = TypeVar("_Score", bound=Callable[..., Scores])
 
 _HELD_OUT_ROWS = 64
 _HELD_OUT_BATCHES = {"validation": 8, "test": 32}
@@ -59,6 +60,18 @@ class HeldOut(NamedTuple):
     batches: int
     batch: Callable[[Array], Batch]
     """From an index, which is traced, to that batch."""
+    rows: int | None = None
+    """How many there are in all, if the last batch is filled up with some that are not `scored`."""
+
+
+def batchwise(score: _Score) -> _Score:
+    """Marks a task's `score` as giving only means, each over `Task.counted` values.
+
+    A split is then scored one batch at a time, so that its predictions need not fit in memory.
+    The mark is on the method, and so a subclass that adds a score of its own does not inherit it.
+    """
+    score.batchwise = True  # type: ignore[attr-defined]
+    return score
 
 
 def held_out_key(split: Split, index: Array) -> PRNGKeyArray:
@@ -100,7 +113,15 @@ class Task(Settings, abc.ABC):
 
     @abc.abstractmethod
     def score(self, predictions: Array, batch: Batch) -> Scores:
-        """Named scalars, the `objective` among them, each a mean over the scored targets."""
+        """Named scalars, the `objective` among them. A held-out split comes as a single batch."""
+
+    def counted(self, batch: Batch, name: str) -> Array | int:
+        """How many values of `batch` the `batchwise` score `name` is the mean of."""
+        if batch.scored is not None:
+            return batch.scored.sum()
+        if batch.lengths is not None and self.outputs == "all":
+            return batch.lengths.sum()
+        return len(batch.inputs)
 
     @property
     def vocabulary(self) -> int | None:

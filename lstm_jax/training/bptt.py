@@ -33,8 +33,7 @@ class BPTT(Supervised, Method):
 
         def objective(params: Params, batch: Batch) -> tuple[Array, State]:
             held, (start, batch) = self.start.held(params), spread((carry, batch))
-            state, scores = self._run(held, start, batch, step == 0, dropout_key)
-            return scores[self.task.objective], state
+            return self._loss(held, start, batch, step == 0, dropout_key)
 
         differentiated = partial(jax.value_and_grad(objective, has_aux=True), params)
         (loss, carry), gradients = self.on_batch(differentiated, batch_key, step)

@@ -14,6 +14,7 @@ from lstm_jax.core.types import Params, Shape, State
 from lstm_jax.models import EncoderDecoder
 from lstm_jax.models.feed_forward import FeedForward
 from lstm_jax.tasks.buckets import Sampler, held_outs, samplers
+from lstm_jax.tasks.scoring import Predictor, split_scores
 from lstm_jax.tasks.task import Batch, HeldOut, Scores, Split
 from lstm_jax.training.buckets import bucket_at
 from lstm_jax.training.judge import Judge
@@ -35,40 +36,55 @@ class Supervised(Judge):
 
     def loss(self, params: Params, key: PRNGKeyArray, step: Array) -> Array:
         first = jnp.bool(True)
-        scores = self.on_batch(lambda batch: self._run(params, None, batch, first)[1], key, step)
-        return scores[self.task.objective]
+        return self.on_batch(lambda batch: self._loss(params, None, batch, first)[0], key, step)
 
     def evaluate(self, params: Params, split: Split) -> Scores:
-        parts = (self._batch_scores(params, part) for part in held_outs(self.task, split))
-        scores, weights = jax.tree.map(lambda *values: jnp.concatenate(values), *parts)
-        # Without the clip, rounding can keep a perfect score from meeting a goal of exactly 1.
-        return {
-            name: jnp.clip(jnp.average(values, weights=weights), values.min(), values.max())
-            for name, values in scores.items()
-        }
+        return split_scores(self.task, held_outs(self.task, split), self.predictor(params))
 
-    def _batch_scores(self, params: Params, held_out: HeldOut) -> tuple[Scores, Any]:
-        def score(carry: State, index: Array) -> tuple[State, tuple[Scores, Any]]:
-            batch = spread(held_out.batch(index))
-            carry, scores = self._run(params, carry, batch, index == 0)
-            return carry, (scores, 1 if batch.scored is None else batch.scored.sum())
+    def predictor(self, params: Params) -> Predictor:
+        """The model with these weights, going through held-out batches in their order."""
 
-        carry = self._carry(jax.eval_shape(held_out.batch, jnp.int32(0)).inputs.shape)
-        return jax.lax.scan(score, carry, jnp.arange(held_out.batches))[1]
+        def through(held_out: HeldOut, keep: Callable[[Any, Batch], Any]) -> Any:
+            def predict(carry: State, index: Array) -> tuple[State, Any]:
+                batch = spread(held_out.batch(index))
+                carry, predictions = self._predict(params, carry, batch, index == 0)
+                return carry, keep(predictions, batch)
 
-    def _carry(self, input_shape: Shape) -> State | None:
-        if not self.task.continues or isinstance(self.model, EncoderDecoder):
-            return None
-        return self.model.initial_state(input_shape[:1], input_shape[2:])
+            carry = self._carry(jax.eval_shape(held_out.batch, jnp.int32(0)).inputs.shape)
+            return jax.lax.scan(predict, carry, jnp.arange(held_out.batches))[1]
 
-    def _run(
+        return through
+
+    def _loss(
         self,
         params: Params,
         carry: State | None,
         batch: Batch,
         first: Array,
         dropout_key: PRNGKeyArray | None = None,
-    ) -> tuple[State | None, Scores]:
+    ) -> tuple[Array, State | None]:
+        state, predictions = self._predict(params, carry, batch, first, dropout_key)
+        scores = self.task.score(predictions, batch)
+        if not isinstance(scores, dict) or any(map(jnp.ndim, scores.values())):
+            raise ValueError("the task's score must return a dict of scalars")
+        for name in (self.task.objective, self.goal.metric):
+            if name not in scores:
+                raise ValueError(f"the task's score must return a scalar named {name!r}")
+        return scores[self.task.objective], state
+
+    def _carry(self, input_shape: Shape) -> State | None:
+        if not self.task.continues or isinstance(self.model, EncoderDecoder):
+            return None
+        return self.model.initial_state(input_shape[:1], input_shape[2:])
+
+    def _predict(
+        self,
+        params: Params,
+        carry: State | None,
+        batch: Batch,
+        first: Array,
+        dropout_key: PRNGKeyArray | None = None,
+    ) -> tuple[State | None, Any]:
         options: dict[str, Any] = {"chunk": self.chunk, "backend": self.backend}
         options |= {"training": dropout_key is not None, "key": dropout_key}
         if isinstance(self.model, EncoderDecoder):
@@ -80,13 +96,7 @@ class Supervised(Judge):
                 model = dataclasses.replace(model, head=_AtSteps(model.head, batch.steps))
             options |= {"reset": self._reset(batch, first), "outputs": self.task.outputs}
             state, predictions = model.apply(params, batch.inputs, carry, batch.lengths, **options)
-        scores = self.task.score(predictions, batch)
-        if not isinstance(scores, dict) or any(map(jnp.ndim, scores.values())):
-            raise ValueError("the task's score must return a dict of scalars")
-        for name in (self.task.objective, self.goal.metric):
-            if name not in scores:
-                raise ValueError(f"the task's score must return a scalar named {name!r}")
-        return (state if self.task.continues else None), scores
+        return (state if self.task.continues else None), predictions
 
     def _reset(self, batch: Batch, first: Array) -> Array | None:
         if not self.task.continues:

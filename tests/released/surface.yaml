@@ -172,7 +172,7 @@ config: [task, model.cell, model.layers=1, model.embedding=null, model.dropout=0
   format=2]
 lj: [Batch, Cell, DivergedError, Environment, Goal, HeldOut, RunError, Task, cells, ctc, diagnostics,
   expose, extract, interop, linear_scan, linen, list_cells, load_run, make_cell, models, nnx, sweep, testing,
-  train, unroll, Free]
+  train, unroll, Free, batchwise]
 lj.Batch: [inputs, targets, scored, lengths, reset, steps]
 lj.Batch(): [0 inputs, 1 targets, 2 scored=None, 3 lengths=None, 4 reset=None, 5 steps=None]
 lj.Cell: [needs_raw_inputs, init, initial_state, step, parallel, check_inputs, num_feature_axes]
@@ -191,14 +191,16 @@ lj.Environment.step(): [0 key, 1 state, 2 action]
 lj.Environment.succeeded(): [0 state, 1 ended]
 lj.Goal: [metric, maximize, solved]
 lj.Goal(): [0 metric, 1 maximize=False, 2 solved=None]
-lj.HeldOut: [batches, batch]
-lj.HeldOut(): [0 batches, 1 batch]
+lj.HeldOut: [batches, batch, rows]
+lj.HeldOut(): [0 batches, 1 batch, 2 rows=None]
 lj.Task: [objective, outputs, continues, predicts_inputs, output_size, sample, score, vocabulary, goal,
-  baseline, load, held_out]
+  baseline, load, held_out, counted]
 lj.Task(): [data=…]
+lj.Task.counted(): [0 batch, 1 name]
 lj.Task.held_out(): [0 split]
 lj.Task.sample(): [0 key, 1 batch_size, 2 step]
 lj.Task.score(): [0 predictions, 1 batch]
+lj.batchwise(): [0 score]
 lj.cells: [Carousel, ConvLSTM, FullPeephole, GRU, Gers, Graph, IRNN, IndRNN, LSTM, LSTM1997, LSTMP, LayerNormLSTM,
   MGU, MLSTM, MinGRU, MinLSTM, Odyssey, Peephole, RHN, RNN, SLSTM, TLSTM]
 lj.cells.Carousel(): [0 features, 1 init_range=0.2]

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from lstm_jax.tasks.batching import mean_scores
 from lstm_jax.tasks.real.classify import Classify
 from lstm_jax.tasks.real.events import Events
 from lstm_jax.tasks.real.frames import Frames
 from lstm_jax.tasks.real.piano_roll import PianoRoll
+from lstm_jax.tasks.scoring import mean_scores
 
 
 def test_classes_are_split_evenly_and_padding_is_not_scored(tmp_path):
@@ -25,7 +25,9 @@ def test_classes_are_split_evenly_and_padding_is_not_scored(tmp_path):
     training = np.concatenate([x[row, : lengths[row]] for row in rows["training"]])
     scaled = (x - training.mean(0)) / training.std(0)
     guesses = np.array([scaled[row, : lengths[row]].mean(0).argmax() for row in rows["test"]])
-    scores = mean_scores([task.held_out("test")], lambda batch: task.score(batch.inputs, batch))
+    scores = mean_scores(
+        task, [task.held_out("test")], lambda batch: task.score(batch.inputs, batch)
+    )
     assert scores["accuracy"] == pytest.approx(np.mean(guesses == y[rows["test"]]))
     counts = task.report(lambda inputs, *_: (None, inputs)).files["test"].counts
     assert counts.tolist() == [
@@ -71,7 +73,7 @@ def test_the_nll_is_summed_over_keys_and_averaged_over_frames(tmp_path):
     now, then = (np.concatenate([roll[part] for roll in rolls]) for part in np.s_[:-1, 1:])
     chance = 1 / (1 + np.exp(2 - 3.0 * now))
     expected = -np.log(np.where(then, chance, 1 - chance)).sum(1).mean()
-    scores = mean_scores([task.held_out("test")], lambda b: task.score(3 * b.inputs - 2, b))
+    scores = mean_scores(task, [task.held_out("test")], lambda b: task.score(3 * b.inputs - 2, b))
     assert scores["nll"] == pytest.approx(expected, 1e-5)
     batch = task.sample(jax.random.key(0), 16, 0)
     taught = np.concatenate([batch.inputs, batch.targets], -1)[np.asarray(batch.scored)]
@@ -90,7 +92,9 @@ def test_a_net_that_repeats_its_last_frame_scores_as_persistence(tmp_path, patch
         return task.score(jnp.repeat(batch.inputs[:, 2:3, ..., :-1], 5, axis=1), batch)
 
     assert task.baseline()["mse"] == pytest.approx(expected, 1e-5)
-    assert mean_scores([task.held_out("test")], repeat)["mse"] == pytest.approx(expected, 1e-5)
+    assert mean_scores(task, [task.held_out("test")], repeat)["mse"] == pytest.approx(
+        expected, 1e-5
+    )
     assert not task.held_out("test").batch(0).inputs[:, 3:].any()
 
 

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins import write_speech
 
-from lstm_jax.tasks.batching import in_batches, mean_scores
+from lstm_jax.tasks.batching import in_batches
 from lstm_jax.tasks.buckets import bucketed
+from lstm_jax.tasks.scoring import guess_scores, mean_scores
 from lstm_jax.tasks.seq2seq import measures
 from lstm_jax.tasks.seq2seq.handwriting import Handwriting
 from lstm_jax.tasks.seq2seq.joining import joined
@@ -88,7 +89,7 @@ def test_a_source_is_in_one_split_with_all_its_targets(tmp_path):
         dataclasses.replace(task, tokens="characters", target_tokens="words", max_length=2).load()
 
 
-def test_an_impossible_label_is_counted_and_left_out(tmp_path):
+def test_an_impossible_label_is_wrong_and_left_out_of_the_loss(tmp_path):
     write_speech(table := tmp_path / "x.csv", ["ab"] * 10)
     table.write_text(table.read_text().replace("4.wav,ab", "4.wav,aabbaa"))
     task = Speech(path=str(table), sample_rate=8000, stack=3).load()
@@ -96,9 +97,11 @@ def test_an_impossible_label_is_counted_and_left_out(tmp_path):
     assert note.startswith("1 of 10 transcripts are left out") and note.endswith("row 6")
     bucket = task.data["buckets"]["training"][-1]._replace(targets=np.arange(6))
     one_by_one = in_batches(10, 1, lambda examples: task.batch(bucket, examples))
-    scores = mean_scores([one_by_one], lambda batch: task.score(jnp.zeros((1, 6, 3)), batch))
+    scores = mean_scores(task, [one_by_one], lambda batch: task.score(jnp.zeros((1, 6, 3)), batch))
     # Of the 3⁶ paths, C(6 + 2, 4) spell two different labels.
     assert scores["ctc_loss"] == pytest.approx(np.log(3**6 / 70))
+    spelt = 9 * jax.nn.one_hot(jnp.array([[1, 2, 0, 0, 0, 0]]), 3)
+    assert guess_scores(task, [one_by_one], lambda batch: spelt)["accuracy"] == pytest.approx(0.9)
     with pytest.raises(ValueError, match=r"of the training split has .*a label that training"):
         dataclasses.replace(task, fitted={"labels": ["b"]}).load()
 

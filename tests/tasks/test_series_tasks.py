@@ -9,11 +9,11 @@ import pytest
 from lstm_jax.data.table import Reading
 from lstm_jax.run.config import load_config
 from lstm_jax.tasks.application import Request
-from lstm_jax.tasks.batching import mean_scores
 from lstm_jax.tasks.real.series import alarms
 from lstm_jax.tasks.real.series.anomalies import Anomalies
 from lstm_jax.tasks.real.series.forecast import Forecast
 from lstm_jax.tasks.real.series.regress import Regress
+from lstm_jax.tasks.scoring import mean_scores
 
 ROWS, TRAINING, TEST = 200, 140, 170
 
@@ -104,7 +104,7 @@ def test_scores_and_baselines_skip_missing_values(table, loaded):
         np.where(actual > q, p * (actual - q), (1 - p) * (q - actual))
         for p, q in ((0.2, -0.5), (0.8, 1))
     ]
-    scores = mean_scores([task.held_out("test")], constant)
+    scores = mean_scores(task, [task.held_out("test")], constant)
     assert scores["mse"] == pytest.approx(np.mean((actual - 0.1) ** 2), 1e-5)
     assert scores["pinball"] == pytest.approx(np.mean(pinball), 1e-5)
     assert scores["coverage"] == pytest.approx(np.mean((actual >= -0.5) & (actual <= 1)), 1e-5)

@@ -7,7 +7,7 @@ from lstm_jax.cells import LSTM, RNN
 from lstm_jax.models import Dense, Stack
 from lstm_jax.tasks import Batch, Task
 from lstm_jax.tasks.scores import mean_squared_error
-from lstm_jax.tasks.task import HeldOut
+from lstm_jax.tasks.task import HeldOut, batchwise
 from lstm_jax.training.bptt import BPTT
 from lstm_jax.training.optimizer import Optimizer
 from lstm_jax.training.trainer import Trainer
@@ -140,6 +140,7 @@ def test_in_a_sweep_a_perfect_score_stays_exact_through_the_mean_of_the_batches(
             # In float32, 41 times its reciprocal is not 1.
             return Batch(jnp.zeros((batch_size, 1, 1)), None, jnp.arange(batch_size) < 41)
 
+        @batchwise
         def score(self, predictions, batch):
             return {"loss": 1 + 0 * predictions.sum()}
 

@@ -25,12 +25,13 @@ from lstm_jax.tasks.application import (
     finite,
     side_by_side,
 )
-from lstm_jax.tasks.batching import mapped, mean_scores
+from lstm_jax.tasks.batching import mapped
 from lstm_jax.tasks.exhibits import Confusion
 from lstm_jax.tasks.indexed import Indexed
 from lstm_jax.tasks.scores import label_scores, mean_over
+from lstm_jax.tasks.scoring import guess_scores
 from lstm_jax.tasks.splits import split_in_order
-from lstm_jax.tasks.task import TASKS, Batch, Scores
+from lstm_jax.tasks.task import TASKS, Batch, Scores, batchwise
 
 MAX_EVENTS = 1000
 _GENERATED_CASES = 4000
@@ -83,6 +84,7 @@ class Events(Indexed):
         data = task._arrays(log) | {"splits": cases}
         return dataclasses.replace(task, data=data, source=log, notes=log.notes)
 
+    @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         logits, (_, following, wait) = predictions[..., :-1], batch.targets
         goes_on = following < logits.shape[-1] - 1
@@ -99,7 +101,7 @@ class Events(Indexed):
         known = pd.Series(waits).where(following < classes - 1)
         usual = known.groupby(events).median().reindex(range(classes)).fillna(known.median())
         table = jnp.column_stack([logits, usual.fillna(0).to_numpy()])
-        return mean_scores([self.held_out("test")], lambda b: self.score(table[b.targets[0]], b))
+        return guess_scores(self, [self.held_out("test")], lambda batch: table[batch.targets[0]])
 
     def report(self, net: Net) -> Report:
         names = self.fitted["events"] + _OUTCOMES

@@ -13,12 +13,13 @@ from lstm_jax.core.types import Count, Free
 from lstm_jax.data.films import moving_digits, read_clips
 from lstm_jax.data.location import find_data
 from lstm_jax.tasks.application import Answer, Net, Report, Request, Share, finite
-from lstm_jax.tasks.batching import mapped, mean_scores
+from lstm_jax.tasks.batching import mapped
 from lstm_jax.tasks.exhibits import Film
 from lstm_jax.tasks.indexed import Indexed
 from lstm_jax.tasks.scores import mean_over
+from lstm_jax.tasks.scoring import mean_scores
 from lstm_jax.tasks.splits import split_in_order
-from lstm_jax.tasks.task import TASKS, Batch, Scores
+from lstm_jax.tasks.task import TASKS, Batch, Scores, batchwise
 
 MAX_GENERATED_FRAMES = 100
 _GENERATED_CLIPS = 3000
@@ -83,14 +84,17 @@ class Frames(Indexed):
         data = _arrays(clips, fitted) | {"splits": starts}
         return dataclasses.replace(self, data=data, fitted=fitted)
 
+    @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         return _scores(self._frames(predictions, batch), batch)
 
     def baseline(self) -> dict[str, float]:
         """Persistence, which repeats the last frame. Beside it, the mean of all training pixels."""
         test, mean = self.held_out("test"), self.fitted["mean"] / self.fitted["scale"]
-        flat = mean_scores([test], lambda batch: _scores(jnp.float32(mean), batch))
-        persistence = mean_scores([test], lambda batch: _scores(batch.targets[0][:, -1:], batch))
+        flat = mean_scores(self, [test], lambda batch: _scores(jnp.float32(mean), batch))
+        persistence = mean_scores(
+            self, [test], lambda batch: _scores(batch.targets[0][:, -1:], batch)
+        )
         both = {"persistence": persistence, "mean": flat}
         return persistence | {f"{n}.{k}": v for n, own in both.items() for k, v in own.items()}
 

@@ -17,11 +17,12 @@ from lstm_jax.data.location import find_data
 from lstm_jax.data.music import KEYS, Roll
 from lstm_jax.data.sequences import Sequences
 from lstm_jax.tasks.application import Answer, Application, Net, Report, Request, Share, finite
-from lstm_jax.tasks.batching import in_batches, mean_scores
+from lstm_jax.tasks.batching import in_batches
 from lstm_jax.tasks.exhibits import Notes
 from lstm_jax.tasks.scores import logits_of, mean_over
+from lstm_jax.tasks.scoring import guess_scores
 from lstm_jax.tasks.splits import fixed_order, split_in_order
-from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split
+from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split, batchwise
 
 _FRAMES_PER_BATCH = 4096
 _SAMPLE_FRAMES = 64
@@ -94,6 +95,7 @@ class PianoRoll(Application):
     def unsquashed(self, targets: Array) -> Array:
         return logits_of(targets)
 
+    @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         surprise = optax.sigmoid_binary_cross_entropy(predictions, batch.targets).sum(-1)
         return {"nll": mean_over(surprise, batch.scored)}
@@ -102,7 +104,8 @@ class PianoRoll(Application):
         """Each key's frequency in training, with one added to the counts of both its states."""
         frames = self.data["training"]["frames"]
         logits = jnp.log((frames.sum(0) + 1) / ((~frames).sum(0) + 1))
-        return mean_scores([self.held_out("test")], lambda batch: self.score(logits, batch))
+        test = self.held_out("test")
+        return guess_scores(self, [test], lambda b: jnp.broadcast_to(logits, b.targets.shape))
 
     def report(self, net: Net) -> Report:
         answer = self.apply(net, Request())

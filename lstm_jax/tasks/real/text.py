@@ -12,7 +12,7 @@ from lstm_jax.core.types import Count, Free
 from lstm_jax.data.location import find_data
 from lstm_jax.data.text import alphabet_of, encode, read_text
 from lstm_jax.tasks.scores import cross_entropy
-from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split, Task
+from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split, Task, batchwise
 
 MAX_ALPHABET = 16_384
 _HELD_OUT_PARTS = 20
@@ -107,6 +107,7 @@ class Text(Task):
 
         return HeldOut(math.ceil(row_length / self.window), batch)
 
+    @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         return {"nats_per_char": cross_entropy(predictions, batch.targets, batch.scored)}
 

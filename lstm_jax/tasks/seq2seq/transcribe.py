@@ -28,7 +28,7 @@ from lstm_jax.tasks.seq2seq.joining import joined
 from lstm_jax.tasks.seq2seq.ragged import Gathered
 from lstm_jax.tasks.seq2seq.recordings import Recording, arrays, impossible, numbered
 from lstm_jax.tasks.splits import split_at_random
-from lstm_jax.tasks.task import Batch, Scores
+from lstm_jax.tasks.task import Batch, Scores, batchwise
 
 MAX_BYTES = 3 * 2**30
 MAX_LABELS = 4000
@@ -111,10 +111,9 @@ class Transcribe(Bucketed):
         features = jnp.where(valid[..., None], self._features(frames, key), 0)
         steps = features.reshape(len(examples), len(bucket.inputs), -1)
         labels = self.data["labels"].gather(numbers, len(bucket.targets))
-        lengths, present = self._steps(frames.lengths), bucket.targets < labels.lengths[:, None]
-        possible = (frames_needed(labels.steps, present) <= lengths) & (labels.steps >= 0).all(1)
-        return Batch(steps, labels[:2], possible, lengths)
+        return Batch(steps, labels[:2], jnp.ones(len(examples), bool), self._steps(frames.lengths))
 
+    @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         labels, counts = batch.targets
         losses, _ = ctc.loss(predictions, labels, batch.lengths, counts)
@@ -122,9 +121,13 @@ class Transcribe(Bucketed):
         width = min(labels.shape[1], best.tokens.shape[1])
         right = (best.tokens[:, :width] == labels[:, :width]).all(1) & (best.lengths == counts)
         return {
-            "ctc_loss": mean_over(losses, batch.scored),
+            "ctc_loss": mean_over(losses, _spellable(batch)),
             "accuracy": mean_over(right.astype(losses.dtype), batch.scored),
         }
+
+    def counted(self, batch: Batch, name: str) -> Array | int:
+        """A transcript that no path spells has no loss, but it is wrong all the same."""
+        return _spellable(batch).sum() if name == "ctc_loss" else super().counted(batch, name)
 
     def baseline(self) -> dict[str, float]:
         """At every step, each label's frequency per step of training."""
@@ -240,3 +243,10 @@ class Transcribe(Bucketed):
             raise ValueError(f"--align: the recording cannot hold {len(labels)} labels")
         lines = (f"{mark.start:g}\t{mark.end:g}\t{mark.label}\n" for mark in picture.marks)
         return Answer("".join(lines), picture, notes)
+
+
+def _spellable(batch: Batch) -> Array:
+    """The scored rows whose labels are all known, and few enough for their steps."""
+    labels, counts = batch.targets
+    needed = frames_needed(labels, jnp.arange(labels.shape[1]) < counts[:, None])
+    return (needed <= batch.lengths) & (labels >= 0).all(1) & jnp.asarray(batch.scored)

@@ -25,7 +25,7 @@ from lstm_jax.tasks.scores import label_scores
 from lstm_jax.tasks.seq2seq import measures, vocabularies
 from lstm_jax.tasks.seq2seq.ragged import Ragged
 from lstm_jax.tasks.splits import split_at_random
-from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores
+from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores, batchwise
 
 MAX_LENGTH = 2000
 _PICTURED = 4
@@ -98,6 +98,7 @@ class Translate(Bucketed):
         with_end = bucket.targets <= targets.lengths[:, None]
         return Batch(sources.steps, targets.steps, with_end, sources.lengths)
 
+    @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         return label_scores(predictions, batch.targets, batch.scored)
 

@@ -9,7 +9,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Free
 from lstm_jax.tasks.scores import mean_squared_error
-from lstm_jax.tasks.task import TASKS, Batch, Scores, Task
+from lstm_jax.tasks.scoring import guess_scores
+from lstm_jax.tasks.task import TASKS, Batch, Scores, Task, batchwise
 
 _BLOB_WIDTH = 1.5
 
@@ -45,14 +46,9 @@ class Bouncing(Task):
         scored = jnp.broadcast_to(jnp.arange(self.length) > 0, (batch_size, self.length))
         return Batch(frames[:, :-1], frames[:, 1:], scored)
 
+    @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         return {"mse": mean_squared_error(predictions, batch.targets, batch.scored)}
 
     def baseline(self) -> dict[str, float]:
-        test = self.held_out("test")
-
-        def persistence(index: Array) -> Array:
-            batch = test.batch(index)
-            return self.score(batch.inputs, batch)["mse"]
-
-        return {"mse": float(jax.lax.map(persistence, jnp.arange(test.batches)).mean())}
+        return guess_scores(self, [self.held_out("test")], lambda batch: batch.inputs)

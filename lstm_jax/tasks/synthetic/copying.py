@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Count, Free
 from lstm_jax.tasks.scores import accuracy, cross_entropy
-from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores, Task
+from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores, Task, batchwise
 
 
 @TASKS.register("copy")
@@ -60,6 +60,7 @@ class Copy(Task):
         targets = jnp.where(since_signal >= 0, recalled, blank)
         return Batch(jax.nn.one_hot(inputs, self.symbols + 2), targets)
 
+    @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         return {
             "cross_entropy": cross_entropy(predictions, batch.targets),

@@ -8,7 +8,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Count, Free
 from lstm_jax.tasks.scores import label_scores
-from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores, Task
+from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores, Task, batchwise
 
 _POWER = 0.01
 
@@ -66,6 +66,7 @@ class AssociativeRecall(Task):
 
         return jax.vmap(row)(jax.random.split(key, batch_size))
 
+    @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         return label_scores(predictions, batch.targets)
 

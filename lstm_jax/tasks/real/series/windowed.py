@@ -15,13 +15,14 @@ from lstm_jax.data import series as tables
 from lstm_jax.data.series import Series
 from lstm_jax.data.step import Step
 from lstm_jax.tasks.application import Net, Share, finite
-from lstm_jax.tasks.batching import in_batches, mapped, mean_scores
+from lstm_jax.tasks.batching import in_batches, mapped
 from lstm_jax.tasks.real.series import features
 from lstm_jax.tasks.real.series.serving import Served
 from lstm_jax.tasks.real.series.splits import PARTS, UNUSED, split_by_time
 from lstm_jax.tasks.real.series.tabular import Tabular
 from lstm_jax.tasks.real.series.windows import Windows, spaced
-from lstm_jax.tasks.task import Batch, HeldOut, Scores, Split
+from lstm_jax.tasks.scoring import mean_scores
+from lstm_jax.tasks.task import Batch, HeldOut, Scores, Split, batchwise
 
 MAX_WINDOW = 100_000
 _RESIDUAL_WINDOWS = 2000
@@ -128,6 +129,7 @@ class Windowed(Tabular):
 
         return in_batches(len(origins) * self._groups, self.windows.batch_rows, batch)
 
+    @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         predicted = self.windows.decode(predictions, batch.targets)
         return self.windows.scores(predicted, batch, self.quantiles)
@@ -148,7 +150,7 @@ class Windowed(Tabular):
                 guess = batch.targets.guesses[name][..., None] + offsets
                 return self.windows.scores(guess, batch, self.quantiles)
 
-            own = mean_scores([HeldOut(test.batches, lambda i: scored(test.batch(i)))], score)
+            own = mean_scores(self, [HeldOut(test.batches, lambda i: scored(test.batch(i)))], score)
             scores |= own if name == self.trivial else {}
             scores |= {f"{name}.{k}": v for k, v in own.items() if k in ("mse", "mae", "nse")}
         return scores

@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Free
 from lstm_jax.tasks.scores import label_scores
-from lstm_jax.tasks.task import Batch, Goal, HeldOut, Scores, Split, Task, held_out_key
+from lstm_jax.tasks.task import Batch, Goal, HeldOut, Scores, Split, Task, batchwise, held_out_key
 
 Length = Annotated[int, Gt(0), Le(10_000)]
 
@@ -78,9 +78,14 @@ class Transduction(Task):
         """Held-out strings of any one length up to `test_length`."""
         return self._batch(held_out_key(split, length), _ROWS, length, self.test_length)
 
+    @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         scored = batch.targets != UNSCORED
         return label_scores(predictions, batch.targets, scored)
+
+    def counted(self, batch: Batch, name: str) -> int:
+        """A batch holds one length, and the paper weighs all lengths alike."""
+        return 1
 
     def baseline(self) -> dict[str, float]:
         """A uniform guess."""

@@ -10,7 +10,17 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Free
 from lstm_jax.tasks.scores import half_squared_error, logits_of
-from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Scores, Split, Task, held_out_key
+from lstm_jax.tasks.task import (
+    TASKS,
+    Batch,
+    Goal,
+    HeldOut,
+    Scores,
+    Split,
+    Task,
+    batchwise,
+    held_out_key,
+)
 
 _BATCHES, _ROWS = 100, 100
 # One sequence in 38,000 would have more.
@@ -36,6 +46,7 @@ class Lag(Task):
     def unsquashed(self, targets: Array) -> Array:
         return logits_of(targets)
 
+    @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         errors = jax.nn.sigmoid(predictions) - jax.nn.one_hot(batch.targets, self.output_size)
         worst = jnp.abs(self._judged(errors)).reshape(len(errors), -1).max(axis=1)

@@ -36,7 +36,6 @@ class Trial(Task):
         """The error that is wrong, how many may be wrong, and the limit on the mean error."""
 
     def held_out(self, split: Split) -> HeldOut:
-        # In one batch, since `criterion` is no mean.
         rows = self.judged if split == "validation" else 2560
         return HeldOut(1, lambda index: self.sample(held_out_key(split, index), rows, index))
 
