@@ -1,6 +1,6 @@
 """The standard LSTM."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import gate_kernels, lstm_bias, zeros
-from lstm_jax.core.ops import ACTIVATIONS, GateActivation, affine
+from lstm_jax.core.ops import ACTIVATIONS, CellActivation, GateActivation, affine
 from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
@@ -25,10 +25,11 @@ class LSTM(Cell):
     """The LSTM with a forget gate (Gers, Schmidhuber and Cummins 2000), in its modern form.
 
         i, f, g, o = W x + R h + b
-        c' = σ(f) ⊙ c + σ(i) ⊙ tanh(g)
+        c' = σ(f) ⊙ c + σ(i) ⊙ ψ(g)
         h' = σ(o) ⊙ φ(c')
 
-    Unlike the paper's, each cell has its own gates and the gradient is not truncated.
+    ψ and φ are tanh by default. Unlike the paper's, each cell has its own gates and the gradient
+    is not truncated.
 
     Attributes:
         features: The width of `c` and `h`.
@@ -37,13 +38,15 @@ class LSTM(Cell):
             steps. Use it for dependencies longer than about a hundred steps.
         output_activation: φ, which is applied to `c` on its way out.
         gate_activation: σ, which in a model from Keras may be piecewise linear.
+        activation: ψ, which is applied to what enters `c`. Keras's `activation` is both ψ and φ.
     """
 
     features: Count
     forget_bias: Free[float] = 1.0
     chrono_horizon: Free[Horizon | None] = None
-    output_activation: Literal["tanh", "identity"] = "tanh"
+    output_activation: CellActivation = "tanh"
     gate_activation: GateActivation = "sigmoid"
+    activation: CellActivation = "tanh"
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         kernel_key, bias_key = jax.random.split(key)
@@ -58,7 +61,7 @@ class LSTM(Cell):
     def step(self, params: Params, state: LSTMState, x: Array) -> tuple[LSTMState, Array]:
         (c, h), sigmoid = state, ACTIVATIONS[self.gate_activation]
         i, f, g, o = jnp.split(affine(params, x, h), 4, axis=-1)
-        i, f, g, o = sigmoid(i), sigmoid(f), jnp.tanh(g), sigmoid(o)
+        i, f, g, o = sigmoid(i), sigmoid(f), ACTIVATIONS[self.activation](g), sigmoid(o)
         expose(i=i, f=f, g=g, o=o)
         c = f * c + i * g
         h = o * ACTIVATIONS[self.output_activation](c)

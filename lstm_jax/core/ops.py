@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+CellActivation = Literal["tanh", "relu", "sigmoid", "identity"]
 GateActivation = Literal["sigmoid", "hard_sigmoid", "steep_hard_sigmoid"]
 GATE_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "sigmoid": jax.nn.sigmoid,

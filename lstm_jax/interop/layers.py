@@ -44,6 +44,8 @@ class Direction(NamedTuple):
     def traits(self) -> list[str]:
         """How it differs from the plainest cell of its kind, which every library has."""
         plain = {"gate_activation": "sigmoid", "output_activation": "tanh", "reset_after": True}
+        if self.kind != "RNN":
+            plain = {"activation": "tanh", **plain}
         own = {name: getattr(self.cell, name, usual) for name, usual in plain.items()}
         traits = [f"{name}={own[name]}" for name in plain if own[name] != plain[name]]
         traits += ["cell_clip"] * (getattr(self.cell, "cell_clip", None) is not None)

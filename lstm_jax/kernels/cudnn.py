@@ -16,7 +16,7 @@ from lstm_jax.kernels.cuda import gpu
 def obstacle(loop: Loop, operands: Operands) -> str | None:
     """Why cuDNN cannot run this loop, or None if it can."""
     cell, _ = loop.cell_and_params(operands.weights)
-    if type(cell) is not LSTM or (cell.gate_activation, cell.output_activation) != _STANDARD:
+    if type(cell) is not LSTM or _functions(cell) != _functions(LSTM(1)):
         return "cuDNN runs only the standard LSTM, with no regulariser inside its step"
     arrays = jax.tree.leaves((operands.weights, operands.state, operands.xs))
     if other := next((leaf.dtype for leaf in arrays if leaf.dtype != jnp.float32), None):
@@ -31,7 +31,8 @@ def obstacle(loop: Loop, operands: Operands) -> str | None:
     return None if gpu.kind() else "cuDNN needs an NVIDIA GPU, and pip install 'lstm-jax[cuda]'"
 
 
-_STANDARD = "sigmoid", "tanh"
+def _functions(cell: LSTM) -> tuple[str, ...]:
+    return cell.gate_activation, cell.activation, cell.output_activation
 
 
 def packed(params: Params) -> Array:

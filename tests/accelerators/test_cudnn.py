@@ -52,6 +52,7 @@ def test_results_and_gradients_are_the_scans(with_cudnn, options):
     ("cell", "dtype", "options", "reason"),
     [
         (lj.cells.GRU(5), np.float32, {}, "only the standard LSTM"),
+        (lj.cells.LSTM(5, activation="relu"), np.float32, {}, "only the standard LSTM"),
         (lj.cells.LSTM(5, output_activation="identity"), np.float32, {}, "only the standard LSTM"),
         (CELL, jnp.bfloat16, {}, "not in bfloat16"),
         (CELL, np.float32, {"reset": MASK}, "neither reset nor chunk"),

@@ -16,7 +16,7 @@ import lstm_jax as lj
         ({"forget_bias": float("nan")}, "LSTM.forget_bias must be a number"),
         ({"forget_bias": "1"}, "LSTM.forget_bias must be a number"),
         ({"chrono_horizon": 2}, "LSTM.chrono_horizon must be greater than 2"),
-        ({"output_activation": "relu"}, "must be one of 'tanh', 'identity'"),
+        ({"output_activation": "elu"}, "must be one of 'tanh', 'relu'"),
     ],
 )
 def test_an_impossible_setting_is_refused_by_name(settings, message):

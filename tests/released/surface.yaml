@@ -9,14 +9,16 @@ Cell gers: [type, features, cells_per_block=1, peepholes=false, squashing=true, 
 Cell graph: [type, features, equations="c = sigmoid(a1 + 1) * c + sigmoid(a2) * tanh(a3); h = sigmoid(a4)
     * tanh(c)"]
 Cell gru: [type, features, reset_after=true, chrono_horizon=null, gate_activation="sigmoid", gate_activation
-    sigmoid, gate_activation hard_sigmoid, gate_activation steep_hard_sigmoid]
+    sigmoid, gate_activation hard_sigmoid, gate_activation steep_hard_sigmoid, activation="tanh", activation
+    tanh, activation relu, activation sigmoid, activation identity]
 Cell ind_rnn: [type, features, activation="relu", activation tanh, activation relu, recurrent_limit=1.0,
   chrono_horizon=null]
 Cell irnn: [type, features, identity_scale=1.0, input_scale=0.001]
 Cell layer_norm_lstm: [type, features, forget_bias=1.0, chrono_horizon=null, normalize_inputs=true, epsilon=1e-05]
 Cell lstm: [type, features, forget_bias=1.0, chrono_horizon=null, output_activation="tanh", output_activation
     tanh, output_activation identity, gate_activation="sigmoid", gate_activation sigmoid, gate_activation
-    hard_sigmoid, gate_activation steep_hard_sigmoid]
+    hard_sigmoid, gate_activation steep_hard_sigmoid, output_activation relu, output_activation sigmoid,
+  activation="tanh", activation tanh, activation relu, activation sigmoid, activation identity]
 Cell lstm1997: [type, features, cells_per_block=1, gradient="full", gradient full, gradient truncated,
   biases="all", biases all, biases gates, biases none, input_gate_bias=null, output_gate_bias=null, chrono_horizon=null,
   init_range=0.1]
@@ -207,7 +209,8 @@ lj.cells.Carousel(): [0 features, 1 init_range=0.2]
 lj.cells.ConvLSTM(): [0 features, '1 kernel_size=(3, 3)', 2 forget_bias=1.0, 3 chrono_horizon=None, 4
     peepholes=True, 5 per_pixel_peepholes=False]
 lj.cells.FullPeephole(): [0 features, 1 forget_bias=1.0, 2 chrono_horizon=None, 3 output_activation='tanh']
-lj.cells.GRU(): [0 features, 1 reset_after=True, 2 chrono_horizon=None, 3 gate_activation='sigmoid']
+lj.cells.GRU(): [0 features, 1 reset_after=True, 2 chrono_horizon=None, 3 gate_activation='sigmoid', 4
+    activation='tanh']
 lj.cells.Gers(): [0 features, 1 cells_per_block=1, 2 peepholes=False, 3 squashing=True, 4 decay=None,
   5 gradient='full', 6 biases='all', 7 input_gate_bias=None, 8 forget_gate_bias=None, 9 output_gate_bias=None,
   10 init_range=0.1]
@@ -216,7 +219,7 @@ lj.cells.Graph(): [0 features, 1 equations='c = sigmoid(a1 + 1) * c + sigmoid(a2
 lj.cells.IRNN(): [0 features, 1 identity_scale=1.0, 2 input_scale=0.001]
 lj.cells.IndRNN(): [0 features, 1 activation='relu', 2 recurrent_limit=1.0, 3 chrono_horizon=None]
 lj.cells.LSTM(): [0 features, 1 forget_bias=1.0, 2 chrono_horizon=None, 3 output_activation='tanh', 4
-    gate_activation='sigmoid']
+    gate_activation='sigmoid', 5 activation='tanh']
 lj.cells.LSTM1997(): [0 features, 1 cells_per_block=1, 2 gradient='full', 3 biases='all', 4 input_gate_bias=None,
   5 output_gate_bias=None, 6 chrono_horizon=None, 7 init_range=0.1]
 lj.cells.LSTMP(): [0 features, 1 projection=None, 2 forget_bias=1.0, 3 chrono_horizon=None, 4 peepholes=False,

@@ -21,7 +21,7 @@ def test_a_run_goes_on_from_another_with_its_alphabet(cli, refused, text_config,
     )
     assert "add embedding to start.fresh" in refused(*command, "start.refit=true")
     assert "no weight is named 'layer_1'" in refused(*command, "train.frozen=layer_1")
-    assert "where the model has LSTM(gate_activation=hard" in refused(
+    assert "gate_activation=hard_sigmoid" in refused(
         *command, "model.cell.gate_activation=hard_sigmoid"
     )
     cli("export", "first", "first.safetensors")
