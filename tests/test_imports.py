@@ -1,5 +1,6 @@
 """What importing does. Each case needs an interpreter that has imported nothing yet."""
 
+import inspect
 import subprocess
 import sys
 
@@ -38,3 +39,4 @@ def test_every_public_name_resolves_and_no_other():
     for name in lj.__all__:
         assert getattr(lj, name).__name__.rpartition(".")[2] == name
     assert not hasattr(lj, "LSTM")
+    assert dict(inspect.getmembers(lj))["nnx"].RNN

@@ -6,9 +6,10 @@ import functools
 import math
 import numbers
 import operator
+import os
 import types
 import typing
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, Self, Union, dataclass_transform
 
 import annotated_types
@@ -21,6 +22,7 @@ _Static = tuple[tuple[str, ...], tuple[tuple[str, Any], ...], derived.Static | N
 # Marks a copy that exists only to derive its attributes, from fields that need no checking.
 _ON_TRIAL = "_on_trial"
 
+_LISTS = (tuple, list, Sequence)
 _BOUNDS = {
     annotated_types.Gt: ("gt", "greater than"),
     annotated_types.Ge: ("ge", "at least"),
@@ -170,28 +172,72 @@ def _checked(name: str, value: Any, annotation: Any) -> Any:
     """Returns `value` in its canonical type, or raises `ValueError` naming the setting."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (Union, types.UnionType):
-        kinds = [kind for kind in arguments if kind is not types.NoneType]
-        if value is None and types.NoneType in arguments:
-            return None
-        return _checked(name, value, kinds[0] if len(kinds) == 1 else Any)
+        return _checked_alternatives(name, value, arguments)
     if origin is Annotated:
         value = _checked(name, value, arguments[0])
         for bound in arguments[1:]:
             _check_bound(name, value, bound)
         return value
-    if origin is Literal and value not in arguments:
+    if origin in _LISTS and arguments:
+        return _checked_items(name, value, origin, arguments)
+    if origin is Literal and not any(value == own and _alike(value, own) for own in arguments):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, arguments))}; got {value!r}")
-    if annotation is bool and not isinstance(value, bool | np.bool_):
+    if annotation is bool and not _is_bool(value):
         raise ValueError(f"{name} must be true or false; got {value!r}")
+    if annotation is str and not isinstance(value, str | os.PathLike):
+        raise ValueError(f"{name} must be a string; got {value!r}")
     if annotation is int:
-        if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        if not isinstance(value, numbers.Integral) or _is_bool(value):
             raise ValueError(f"{name} must be a whole number; got {value!r}")
         return int(value)
     if annotation is float and not is_array(value):
-        if not isinstance(value, numbers.Real) or math.isnan(value):
+        if not isinstance(value, numbers.Real) or _is_bool(value) or math.isnan(value):
             raise ValueError(f"{name} must be a number; got {value!r}")
         return float(value)
     return tuple(value) if isinstance(value, list) else value
+
+
+def _checked_alternatives(name: str, value: Any, kinds: tuple[Any, ...]) -> Any:
+    """By the first that fits. If none does, the error is that of the one most like the value."""
+    if value is None and types.NoneType in kinds:
+        return None
+    errors = []
+    for kind in sorted(kinds, key=lambda kind: not _resembles(value, kind)):
+        if kind is not types.NoneType:
+            try:
+                return _checked(name, value, kind)
+            except ValueError as error:
+                errors.append(error)
+    raise errors[0]
+
+
+def _checked_items(name: str, value: Any, origin: Any, kinds: tuple[Any, ...]) -> Any:
+    if is_array(value):
+        return value
+    if not isinstance(value, Sequence) or isinstance(value, str):
+        raise ValueError(f"{name} must be a list; got {value!r}")
+    if origin is not tuple or kinds[-1] is ...:
+        kinds = kinds[:1] * len(value)
+    if len(value) != len(kinds):
+        raise ValueError(f"{name} must be a list of {len(kinds)}; got {value!r}")
+    items = enumerate(zip(value, kinds, strict=True))
+    return tuple(_checked(f"{name}[{index}]", *item) for index, item in items)
+
+
+def _resembles(value: Any, kind: Any) -> bool:
+    origin = typing.get_origin(kind)
+    if origin is Annotated:
+        return _resembles(value, typing.get_args(kind)[0])
+    return isinstance(value, list | tuple) if origin in _LISTS else type(value) is kind
+
+
+def _is_bool(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+def _alike(first: Any, second: Any) -> bool:
+    """Python takes True for 1."""
+    return _is_bool(first) == _is_bool(second)
 
 
 def _check_bound(name: str, value: Any, bound: Any) -> None:

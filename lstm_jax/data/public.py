@@ -3,7 +3,7 @@
 import csv
 import hashlib
 import os
-import tempfile
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -40,30 +40,42 @@ def download(name: str, root: Path | None) -> Path:
     if mirror == "off":
         raise ValueError(f"{name} is absent, and ${MIRROR_VARIABLE} is off; {advice}")
     try:
-        url, checksum = f"{mirror.rstrip('/')}/{address}", f"sha256:{source['sha256']}"
-        if name in FOLDERS:
-            return _download_folder(url, FOLDERS[name], source["sha256"], target)
-        return Path(pooch.retrieve(url, checksum, target.name, target.parent))
+        return _fetch(
+            f"{mirror.rstrip('/')}/{address}", FOLDERS.get(name), source["sha256"], target
+        )
     except (OSError, ValueError) as error:
-        cause = "its checksum is wrong" if "SHA256" in str(error) else type(error).__name__
+        cause = error if isinstance(error, _WrongChecksum) else type(error).__name__
         raise ValueError(
             f"{name} is absent, and its download failed ({cause}); {advice}"
         ) from error
 
 
-def _download_folder(url: str, names: list[str], checksum: str, target: Path) -> Path:
-    """It appears whole, or not at all."""
+class _WrongChecksum(ValueError):
+    pass
+
+
+def _fetch(url: str, names: list[str] | None, checksum: str, target: Path) -> Path:
+    """A file, or a folder of those `names`. It appears whole, and a failure keeps what came."""
+    import filelock
     import pooch
 
+    def fetch(url: str, path: Path) -> bytes:
+        if not path.exists():
+            arriving = path.with_name(f"{path.name}.arriving")
+            pooch.HTTPDownloader()(url, arriving, None)
+            arriving.rename(path)
+        return path.read_bytes()
+
+    scratch = target.with_name(f".{target.name}.partial")
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        (folder := Path(scratch, "files")).mkdir()
-
-        def fetch(name: str) -> bytes:
-            pooch.HTTPDownloader()(f"{url}/{name}", folder / name, None)
-            return (folder / name).read_bytes()
-
-        with ThreadPoolExecutor(8) as pool:
-            if hashlib.sha256(b"".join(pool.map(fetch, names))).hexdigest() != checksum:
-                raise ValueError("SHA256")
-        return folder.rename(target)
+    urls = {name: f"{url}/{name}" for name in names} if names else {target.name: url}
+    with filelock.FileLock(scratch.with_suffix(".lock")), ThreadPoolExecutor(8) as pool:
+        if not target.exists():  # Another process may have held the lock.
+            scratch.mkdir(exist_ok=True)
+            contents = pool.map(fetch, urls.values(), [scratch / name for name in urls])
+            if hashlib.sha256(b"".join(contents)).hexdigest() != checksum:
+                shutil.rmtree(scratch)
+                raise _WrongChecksum("its checksum is wrong")
+            (scratch if names else scratch / target.name).rename(target)
+            shutil.rmtree(scratch, ignore_errors=True)
+    return target

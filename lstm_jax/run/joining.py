@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from lstm_jax.run.errors import RunError
 
@@ -88,6 +88,7 @@ def _join(coordinator: str | None, processes: int | None, rank: int | None, slur
         coordinator,
         processes,
         rank,
+        local_device_ids=slurm_gpus(os.environ) if slurm else None,
         cluster_detection_method="slurm" if slurm else "deactivate",
         initialization_timeout=SECONDS_TO_JOIN,
         heartbeat_timeout_seconds=SECONDS_TO_NOTICE,
@@ -99,6 +100,26 @@ def _join(coordinator: str | None, processes: int | None, rank: int | None, slur
         raise RunError("every process of a job needs the same number of devices; hide the others")
     # The first exchange has a short deadline, so it comes while the processes are in step.
     cluster.gathered(None)
+
+
+def slurm_gpus(variables: Mapping[str, str]) -> list[int] | None:
+    """This task's share of the GPUs that it sees. Empty means all, and None leaves it to JAX.
+
+    JAX would give it only GPU `SLURM_LOCALID`, however many there are for each task.
+    """
+    counts = re.findall(r"(\d+)(?:\(x(\d+)\))?", variables.get("SLURM_STEP_TASKS_PER_NODE", ""))
+    by_node = [int(tasks) for tasks, nodes in counts for _ in range(int(nodes or 1))]
+    if "JAX_LOCAL_DEVICE_IDS" in variables or not by_node or "SLURM_NODEID" not in variables:
+        return None
+    tasks = by_node[int(variables["SLURM_NODEID"])]
+    if tasks == 1 or "SLURM_GPUS_PER_TASK" in variables:
+        return []
+    visible = variables.get("CUDA_VISIBLE_DEVICES") or variables.get("ROCR_VISIBLE_DEVICES")
+    if not visible:
+        return None
+    share = len(visible.split(",")) // tasks  # None each, if SLURM has bound them already.
+    first = share * int(variables["SLURM_LOCALID"])
+    return list(range(first, first + share))
 
 
 @contextlib.contextmanager

@@ -39,6 +39,10 @@ def test_an_absent_file_is_fetched_once(served, tmp_path):
     assert find_data("series/a.csv").read_bytes() == CONTENT
 
 
+def test_a_download_is_as_readable_as_any_new_file(served):
+    assert find_data("series/a.csv").stat().st_mode == served.stat().st_mode
+
+
 @pytest.mark.parametrize("fault", ["checksum", "HTTPError", "off"])
 def test_a_failure_says_which_file_to_put_where(served, tmp_path, monkeypatch, fault):
     if fault == "checksum":
@@ -61,7 +65,11 @@ def test_a_folder_arrives_whole_or_not_at_all(served, tmp_path, monkeypatch):
     served.with_name("b.csv").write_bytes(b"c")
     with pytest.raises(ValueError, match="checksum"):
         find_data("both", folder=True)
-    assert not list((tmp_path / "data").iterdir())
+    served.with_name("b.csv").unlink()
+    with pytest.raises(ValueError, match="HTTPError"):
+        find_data("both", folder=True)
+    assert not (tmp_path / "data/both").exists()
+    served.unlink()  # It came with the second try, and is not asked for again.
     served.with_name("b.csv").write_bytes(b"b")
     assert (find_data("both", folder=True) / "a.csv").read_bytes() == CONTENT
 

@@ -13,7 +13,7 @@ from support import assert_close
 from test_devices import SMALL, outcome
 
 import lstm_jax as lj
-from lstm_jax.run.joining import SECONDS_TO_NOTICE
+from lstm_jax.run.joining import SECONDS_TO_NOTICE, slurm_gpus
 
 LONG = {"train.steps": 30, "optimizer.learning_rate": 0.05}
 
@@ -110,3 +110,21 @@ def test_starting_weights_that_differ_are_refused(job):
 )
 def test_flags_that_make_no_job_are_refused(refused, flags, message):
     assert message in refused("train", "adding", *flags.split())
+
+
+@pytest.mark.parametrize(
+    ("tasks", "visible", "more", "share"),
+    [
+        ("1(x2)", "0,1,2,3", {"SLURM_LOCALID": "0"}, []),
+        ("4(x2)", "0,1,2,3", {}, [1]),
+        ("3,2", "4,5,6,7", {}, [2, 3]),
+        ("2(x2)", "2,3", {"SLURM_GPUS_PER_TASK": "2"}, []),
+        ("4(x2)", "1", {}, []),
+        ("4(x2)", "", {}, None),
+        ("1(x2)", "0,1", {"JAX_LOCAL_DEVICE_IDS": "0"}, None),
+    ],
+)
+def test_the_tasks_on_a_slurm_node_share_all_its_gpus(tasks, visible, more, share):
+    """An empty share restricts nothing, and None leaves the choice to JAX."""
+    told = {"SLURM_STEP_TASKS_PER_NODE": tasks, "CUDA_VISIBLE_DEVICES": visible}
+    assert slurm_gpus(told | {"SLURM_NODEID": "1", "SLURM_LOCALID": "1"} | more) == share

@@ -1,9 +1,10 @@
 import gc
 
 import jax
+import pytest
 
 import lstm_jax as lj
-from lstm_jax.run.sweeps import batch, waves
+from lstm_jax.run.sweeps import batch, members, waves
 
 
 def test_a_sweep_lets_its_older_programs_go(monkeypatch):
@@ -20,3 +21,12 @@ def test_a_sweep_lets_its_older_programs_go(monkeypatch):
     settings = {"task.length": 4, "train.steps": 1, "model.cell": {"type": "rnn", "features": 2}}
     lj.sweep("adding", settings | {"sweep.train.batch_size": [1, 2, 3]}, quiet=True)
     assert live[2] <= live[1]
+
+
+def test_too_many_structures_are_refused_before_the_rest_are_built(monkeypatch):
+    built, real = [], members.load_config
+    monkeypatch.setattr(members, "load_config", lambda *own: built.append(own) or real(*own))
+    monkeypatch.setattr(members, "MAX_COMPILATIONS", 5)
+    with pytest.raises(lj.RunError, match="differ in structure in more than 5 ways"):
+        lj.sweep("adding", {"sweep.model.cell.features": range(1, 5001)}, quiet=True)
+    assert len(built) == 6

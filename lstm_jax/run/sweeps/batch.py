@@ -18,8 +18,6 @@ from lstm_jax.run.sweeps.members import Member, described, groups, swept_leaves
 from lstm_jax.run.sweeps.space import Space
 from lstm_jax.run.sweeps.waves import Mapped
 
-MAX_COMPILATIONS = 500
-
 
 class Planner:
     """Divides members into cohorts, and checks each kind of model. Batches share its programs."""
@@ -32,11 +30,6 @@ class Planner:
     def cohorts(self, members: Sequence[Member]) -> list[Cohort]:
         """Raises `RunError` if any member cannot be trained."""
         search, found = self._space.search, groups(members)
-        if len(found) > MAX_COMPILATIONS:
-            raise RunError(
-                f"the members differ in structure in {len(found):,} ways, each of which is "
-                f"compiled; the limit is {MAX_COMPILATIONS}"
-            )
         goals = {member.config.task.goal.metric for member in members}
         if len(goals) > 1 and (search.halving or self._space.adapts):
             raise RunError(f"search cannot compare scores of {' and '.join(sorted(goals))}")

@@ -18,6 +18,7 @@ from lstm_jax.run.sweeps.axes import misspelt_kind
 from lstm_jax.run.sweeps.space import Space
 
 SEED = "seed"
+MAX_COMPILATIONS = 500
 
 
 class Member(NamedTuple):
@@ -53,7 +54,16 @@ class Recruiter:
             for trial, draws in enumerate(trials, first_trial)
             for swept in self._space.on_the_grid(draws)
         )
-        return [self._member(number, *point) for number, point in enumerate(points, first)]
+        members, structures = [], set()
+        for number, point in enumerate(points, first):
+            members.append(self._member(number, *point))
+            structures.add(members[-1].structure)
+            if len(structures) > MAX_COMPILATIONS:
+                raise RunError(
+                    f"the members differ in structure in more than {MAX_COMPILATIONS} ways, which "
+                    "is the limit, since each is compiled"
+                )
+        return members
 
     def _member(self, number: int, trial: int, swept: Tree) -> Member:
         with blame_member(swept):
