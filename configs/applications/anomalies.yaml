@@ -6,6 +6,7 @@ task:
     - nab/realKnownCause/machine_temperature_system_failure.csv
     - nab/realKnownCause/ambient_temperature_system_failure.csv
     - nab/realKnownCause/ec2_request_latency_system_failure.csv
+  split_each_file: true
   time: timestamp
   target: value
   labels: nab/combined_windows.json

@@ -1,17 +1,98 @@
-"""Dividing numbered items among training, validation and test, alike for every seed."""
+"""Dividing examples among training, validation and test, alike for every seed.
 
-from collections.abc import Hashable, Sequence
+Equal examples share a split. A key says which are equal: those that a model cannot tell apart.
+"""
+
+import hashlib
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 Splits = dict[str, np.ndarray]
 """The numbers of the items in each split."""
+Divide = Callable[[np.ndarray, float, float, str], Splits]
+"""From the group of each example, two shares and what to call a group, to the groups' splits."""
 
 
-def fixed_order(count: int) -> np.ndarray:
-    """One permutation for ever, from the only generator of NumPy's that never changes."""
-    return np.random.RandomState(0).permutation(count)
+def key_of(*arrays: np.ndarray) -> bytes:
+    """Equal for arrays of equal shapes and values."""
+    digest = hashlib.blake2b(digest_size=16)
+    for array in arrays:
+        if array.dtype.kind == "f":  # Zero and NaN each have several spellings in bits.
+            array = np.where(np.isnan(array), np.nan, array + 0)
+        digest.update(repr(array.shape).encode())
+        digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
+    return digest.digest()
+
+
+def split_examples(
+    keys: Sequence[Hashable],
+    divide: Divide,
+    validation: float,
+    test: float,
+    items: str,
+    notes: list[str],
+    given: Mapping[str, int] | None = None,
+) -> Splits:
+    """The shares are of the different examples.
+
+    `given` counts the last examples that come as the validation split, and then as the test split.
+    Any earlier copy of those is left out. If that empties a split, nothing counts as given.
+    """
+    groups = pd.factorize(pd.Series(list(keys), dtype=object))[0]
+    rows, free = _as_given(groups, given or {})
+    if left_out := len(keys) - len(free) - sum(map(len, rows.values())):
+        repeats = f"{left_out:,} {items} are also among those given for {' or '.join(rows)}"
+        if len(free) and all(map(len, rows.values())):
+            notes.append(f"{repeats}, and are used only there")
+        else:
+            notes.append(f"{repeats}. That leaves too few, so all are pooled and split by shares")
+            rows, free = {}, np.arange(len(keys))
+    if "validation" in rows:
+        rows["training"] = free
+    else:
+        own = np.full(len(keys), -1)
+        own[free] = pd.factorize(groups[free])[0]
+        called = f"different {items}" + " besides the test's" * bool(rows)
+        parts = divide(own, validation, test * (not rows), called)
+        if rows:
+            parts["training"] = np.append(parts["training"], parts.pop("test"))
+        rows |= {split: np.flatnonzero(np.isin(own, part)) for split, part in parts.items()}
+    return {split: rows[split].astype(np.int32) for split in ("training", "validation", "test")}
+
+
+def in_order(groups: np.ndarray, validation: float, test: float, items: str) -> Splits:
+    """Training has the first groups, and the test split the last."""
+    return split_in_order(groups.max(initial=-1) + 1, validation, test, items)
+
+
+def at_random(groups: np.ndarray, validation: float, test: float, items: str) -> Splits:
+    """By one fixed draw."""
+    parts = in_order(groups, validation, test, items)
+    places = fixed_order(groups.max() + 1)
+    return {split: np.flatnonzero(np.isin(places, part)) for split, part in parts.items()}
+
+
+def by_label(labels: Sequence[str]) -> Divide:
+    """Each label gives the same shares, and keeps one group to train on."""
+
+    def divide(groups: np.ndarray, validation: float, test: float, items: str) -> Splits:
+        table = pd.DataFrame({"group": groups, "label": labels})[groups >= 0].drop_duplicates()
+        # A group with several labels counts for the one that has the fewest others.
+        table["size"] = table.groupby("label")["label"].transform("size")
+        own = table.sort_values("size", kind="stable").groupby("group")["label"].first().to_numpy()
+        order = fixed_order(len(own))
+        alike = pd.Series(order).groupby(own[order])
+        rank, size = alike.cumcount().to_numpy(), alike.transform("size").to_numpy()
+        place = (rank + 0.5) / size
+        held_out = (place < test + validation) & (rank < size - 1)
+        validated, tested = order[held_out & (place >= test)], order[held_out & (place < test)]
+        if not len(validated) or (test and not len(tested)):
+            raise ValueError(f"{len(own)} {items} of {len(alike)} labels are too few to split")
+        return {"training": order[~held_out], "validation": validated, "test": tested}
+
+    return divide
 
 
 def split_in_order(count: int, validation: float, test: float, items: str) -> Splits:
@@ -23,36 +104,19 @@ def split_in_order(count: int, validation: float, test: float, items: str) -> Sp
     return dict(zip(("training", "validation", "test"), parts, strict=True))
 
 
-def split_at_random(
-    keys: Sequence[Hashable], validation: float, test: float, count: int, items: str
-) -> Splits:
-    """Items with equal keys stay together.
-
-    If `count` is more than there are keys, the further items are the test split.
-    """
-    groups, distinct = pd.factorize(np.array(keys, object))
-    order = fixed_order(len(distinct))
-    parts = split_in_order(len(order), validation, test * (count == len(keys)), items)
-    rows = {split: np.flatnonzero(np.isin(order[groups], part)) for split, part in parts.items()}
-    if count > len(keys):
-        rows["training"] = np.union1d(rows["training"], rows["test"])
-        rows["test"] = np.arange(len(keys), count)
-    return rows
+def fixed_order(count: int) -> np.ndarray:
+    """One permutation for ever, from the only generator of NumPy's that never changes."""
+    return np.random.RandomState(0).permutation(count)
 
 
-def split_by_label(labels: Sequence[str], validation: float, test: float, count: int) -> Splits:
-    """Each label gives the same shares, and keeps one item to train on. A split may be empty.
+def _as_given(groups: np.ndarray, given: Mapping[str, int]) -> tuple[Splits, np.ndarray]:
+    """The rows of the given splits and the rows before them, each without a later one's groups."""
+    rows, end = {}, len(groups)
 
-    If `count` is more than there are labels, the further items are the test split.
-    """
-    order, test = fixed_order(len(labels)), test * (count == len(labels))
-    groups = pd.Series(order).groupby([labels[row] for row in order])
-    rank, size = groups.cumcount().to_numpy(), groups.transform("size").to_numpy()
-    place = (rank + 0.5) / size
-    held_out = (place < test + validation) & (rank < size - 1)
-    rows = {
-        "training": order[~held_out],
-        "validation": order[held_out & (place >= test)],
-        "test": np.append(order[held_out & (place < test)], np.arange(len(labels), count)),
-    }
-    return {split: np.sort(numbers).astype(np.int32) for split, numbers in rows.items()}
+    def new(start: int, end: int) -> np.ndarray:
+        return start + np.flatnonzero(~np.isin(groups[start:end], groups[end:]))
+
+    for split in ("test", "validation"):
+        if count := given.get(split):
+            rows[split], end = new(end - count, end), end - count
+    return rows, new(0, end)

@@ -36,13 +36,17 @@ def test_classes_are_split_evenly_and_padding_is_not_scored(tmp_path):
 
 
 def test_texts_that_look_the_same_are_the_same_tokens(tmp_path):
-    rows = ["é à,yes", "e\u0301\u00a0a\u0300,no"] * 10
+    rows = [
+        a * n + b
+        for n in range(1, 11)
+        for a, b in [("é à", ",yes"), ("e\u0301\u00a0a\u0300", "é,no")]
+    ]
     (tmp_path / "x.csv").write_text("\n".join(["text,label", *rows]), encoding="utf-8")
     assert Classify(path=str(tmp_path / "x.csv")).load().fitted["tokens"] == [" ", "à", "é"]
 
 
 def test_a_word_keeps_its_vowel_signs(tmp_path):
-    rows = ["text,label", *["हिंदी!,yes", "हिंदी,no"] * 10]
+    rows = ["text,label", *(f"हिंदी{'!' * n},{n % 2}" for n in range(20))]
     (tmp_path / "x.csv").write_text("\n".join(rows), encoding="utf-8")
     task = Classify(path=str(tmp_path / "x.csv"), tokens="words").load()
     assert task.fitted["tokens"] == ["!", "हिंदी"]
@@ -68,7 +72,9 @@ def test_the_nll_is_summed_over_keys_and_averaged_over_frames(tmp_path):
     random = np.random.default_rng(0)
     rolls = [random.random((length, 88)) < 0.1 for length in (5, 30, 2)]
     pieces = [[(np.flatnonzero(frame) + 21).tolist() for frame in roll] for roll in rolls]
-    (tmp_path / "x.json").write_text(json.dumps(dict.fromkeys(("train", "valid", "test"), pieces)))
+    (tmp_path / "x.json").write_text(
+        json.dumps({"train": [p[::-1] for p in pieces], "valid": [pieces[1][1:]], "test": pieces})
+    )
     task = PianoRoll(path=str(tmp_path / "x.json"), window=20).load()
     now, then = (np.concatenate([roll[part] for roll in rolls]) for part in np.s_[:-1, 1:])
     chance = 1 / (1 + np.exp(2 - 3.0 * now))
@@ -77,7 +83,7 @@ def test_the_nll_is_summed_over_keys_and_averaged_over_frames(tmp_path):
     assert scores["nll"] == pytest.approx(expected, 1e-5)
     batch = task.sample(jax.random.key(0), 16, 0)
     taught = np.concatenate([batch.inputs, batch.targets], -1)[np.asarray(batch.scored)]
-    assert set(map(bytes, taught > 0)) == set(map(bytes, np.concatenate([now, then], -1)))
+    assert set(map(bytes, taught > 0)) == set(map(bytes, np.concatenate([then, now], -1)))
 
 
 @pytest.mark.parametrize("patch", [1, 4])
@@ -99,5 +105,5 @@ def test_a_net_that_repeats_its_last_frame_scores_as_persistence(tmp_path, patch
 
 
 def test_the_labels_of_arrays_may_differ_only_in_case(tmp_path):
-    np.savez(tmp_path / "x.npz", x=np.ones((40, 2, 1)), y=np.array(list("aAbB" * 10)))
+    np.savez(tmp_path / "x.npz", x=np.arange(80).reshape(40, 2, 1), y=np.array(list("aAbB" * 10)))
     assert Classify(path=str(tmp_path / "x.npz")).load().fitted["classes"] == list("ABab")

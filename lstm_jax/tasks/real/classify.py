@@ -31,7 +31,7 @@ from lstm_jax.tasks.exhibits import Confusion
 from lstm_jax.tasks.indexed import Indexed
 from lstm_jax.tasks.real import labelled
 from lstm_jax.tasks.scores import label_scores
-from lstm_jax.tasks.splits import Splits, split_by_label
+from lstm_jax.tasks.splits import Splits, by_label, key_of, split_examples
 from lstm_jax.tasks.task import TASKS, Batch, Scores
 
 MAX_CLASSES = 2000
@@ -87,7 +87,7 @@ class Classify(Indexed):
         lengths = np.concatenate([file.lengths for file in files])
         every = Sequences(np.concatenate([file.steps for file in files]), lengths, names)
         own = len(files[0].lengths)
-        rows = self._splits(names, own)
+        rows = self._splits(every, own, notes)
         fitted = self.fitted or labelled.fit(every, rows["training"], self.tokens)
         classes = pd.Index(fitted["classes"]).get_indexer(pd.Index(names)).astype(np.int32)
         if classes.min() < 0:
@@ -113,7 +113,7 @@ class Classify(Indexed):
         rows, names = self.data["splits"]["test"], self.fitted["classes"]
         chances, actual = self._chances(net, self.data, rows), self.data["classes"][rows]
         counts = confusion(actual, chances.argmax(1), len(names))
-        numbers = rows + 1 - self.source * bool(self.test_path)
+        numbers = rows + 1 - self.source * (rows >= self.source)
         columns = [
             ("sequence", numbers),
             *self._verdicts(chances),
@@ -175,13 +175,14 @@ class Classify(Indexed):
             )
         return read
 
-    def _splits(self, names: list[str], own: int) -> Splits:
+    def _splits(self, every: Sequences, own: int, notes: list[str]) -> Splits:
+        names = every.labels or []
         if not 2 <= (classes := len(set(names[:own]))) <= MAX_CLASSES:
             raise ValueError(f"expected 2 to {MAX_CLASSES:,} labels; got {classes:,}")
-        rows = split_by_label(names[:own], self.validation, self.test, len(names))
-        if not all(map(len, rows.values())):
-            raise ValueError(f"{own} sequences of {classes} labels are too few to split")
-        return rows
+        read = (steps[: self.max_length] for steps in np.split(every.steps, every.starts[1:]))
+        keys = range(len(names)) if self.format_1 else list(map(key_of, read))
+        shares, given = (self.validation, self.test), {"test": len(names) - own}
+        return split_examples(keys, by_label(names), *shares, "sequences", notes, given)
 
     def _batch(self, data: dict[str, Any], rows: Array) -> Batch:
         steps, starts, lengths = (jnp.asarray(data[n]) for n in ("steps", "starts", "lengths"))

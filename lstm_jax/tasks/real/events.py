@@ -30,7 +30,7 @@ from lstm_jax.tasks.exhibits import Confusion
 from lstm_jax.tasks.indexed import Indexed
 from lstm_jax.tasks.scores import label_scores, mean_over
 from lstm_jax.tasks.scoring import guess_scores
-from lstm_jax.tasks.splits import split_in_order
+from lstm_jax.tasks.splits import in_order, key_of, split_examples
 from lstm_jax.tasks.task import TASKS, Batch, Scores, batchwise
 
 MAX_EVENTS = 1000
@@ -77,9 +77,12 @@ class Events(Indexed):
 
     def load(self) -> Self:
         log = self._read(None)
-        starts, ends = _bounds(log)
-        cases = split_in_order(len(starts), self.validation, self.test, "cases")
-        fitted = self.fitted or _fit(log, ends[cases["training"][-1]])
+        starts = _bounds(log)[0]
+        # Cases that take the same course at other times are new, and what there is to predict.
+        each = zip(*(np.split(a, starts[1:]) for a in (log.events.codes, log.times)), strict=True)
+        keys = range(len(starts)) if self.format_1 else [key_of(*case) for case in each]
+        cases = split_examples(keys, in_order, self.validation, self.test, "cases", log.notes)
+        fitted = self.fitted or _fit(log, _rows_of(log, cases["training"]))
         task = dataclasses.replace(self, fitted=fitted)
         data = task._arrays(log) | {"splits": cases}
         return dataclasses.replace(task, data=data, source=log, notes=log.notes)
@@ -95,7 +98,7 @@ class Events(Indexed):
     def baseline(self) -> dict[str, float]:
         """What followed each event in training, with one added to every count, and how soon."""
         data, classes = self.data, self.output_size - 1
-        training = slice(data["starts"][data["splits"]["validation"][0]])
+        training = _rows_of(self.source, data["splits"]["training"])
         events, following, waits = (data[n][training] for n in ("events", "following", "waits"))
         logits = np.log(confusion(events, following, classes) + 1)
         known = pd.Series(waits).where(following < classes - 1)
@@ -203,6 +206,11 @@ def _bounds(log: Log) -> tuple[np.ndarray, np.ndarray]:
     return edges[:-1], edges[1:]
 
 
+def _rows_of(log: Log, cases: np.ndarray) -> np.ndarray:
+    starts, ends = _bounds(log)
+    return np.isin(np.arange(len(starts)), cases).repeat(ends - starts)
+
+
 def _gaps(log: Log) -> np.ndarray:
     """Since the event before in the same case: in seconds, if the times are dates."""
     gaps = np.diff(log.times, prepend=log.times[:1])
@@ -211,8 +219,8 @@ def _gaps(log: Log) -> np.ndarray:
     return gaps
 
 
-def _fit(log: Log, rows: int) -> dict[str, Any]:
-    events, gaps = sorted(log.events[:rows].unique()), _gaps(log)[:rows]
+def _fit(log: Log, rows: np.ndarray) -> dict[str, Any]:
+    events, gaps = sorted(log.events[rows].unique()), _gaps(log)[rows]
     if len(events) > MAX_EVENTS:
         raise ValueError(f"there are {len(events):,} kinds of event; the limit is {MAX_EVENTS:,}")
     unit = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0

@@ -18,12 +18,13 @@ from lstm_jax.tasks.exhibits import Film
 from lstm_jax.tasks.indexed import Indexed
 from lstm_jax.tasks.scores import mean_over
 from lstm_jax.tasks.scoring import mean_scores
-from lstm_jax.tasks.splits import split_in_order
+from lstm_jax.tasks.splits import in_order, key_of, split_examples, split_in_order
 from lstm_jax.tasks.task import TASKS, Batch, Scores, batchwise
 
 MAX_GENERATED_FRAMES = 100
 _GENERATED_CLIPS = 3000
-_MOST_WINDOWS = {"validation": 256, "test": 2048}
+# Beyond this, a validation takes evenly spaced windows. Format 1 tested on so many too.
+_MOST_WINDOWS, _FORMAT_1_TEST_WINDOWS = 256, 2048
 _BATCH_ROWS = 16
 
 
@@ -66,16 +67,19 @@ class Frames(Indexed):
             starts = {name: part[: max(len(part) - window + 1, 0)] for name, part in parts.items()}
             training = clips[0, : len(parts["training"])]
         else:
-            parts = split_in_order(count, self.validation, self.test, "clips")
+            keys = range(count) if self.format_1 else list(map(key_of, clips))
+            parts = split_examples(keys, in_order, self.validation, self.test, "clips", [])
             within = np.arange(length - window + 1, dtype=np.int32)
             starts = {
                 name: (length * part[:, None] + within).ravel() for name, part in parts.items()
             }
-            training = clips[: len(parts["training"])]
+            training = clips[parts["training"]]
+        most = {"validation": _MOST_WINDOWS}
+        most |= {"test": _FORMAT_1_TEST_WINDOWS} if self.format_1 else {}
         for name, rows in starts.items():
             if not len(rows):
                 raise ValueError(f"the {name} split has fewer than the {window} frames of a window")
-            starts[name] = rows[:: -(-len(rows) // _MOST_WINDOWS.get(name, len(rows)))]
+            starts[name] = rows[:: -(-len(rows) // most.get(name, len(rows)))]
         if np.isnan(training).all():
             raise ValueError("the training split has no pixel with a value")
         scale = max(float(np.nanmax(training)), -float(np.nanmin(training))) or 1.0

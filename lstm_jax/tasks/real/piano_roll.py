@@ -21,7 +21,7 @@ from lstm_jax.tasks.batching import in_batches
 from lstm_jax.tasks.exhibits import Notes
 from lstm_jax.tasks.scores import logits_of, mean_over
 from lstm_jax.tasks.scoring import guess_scores
-from lstm_jax.tasks.splits import fixed_order, split_in_order
+from lstm_jax.tasks.splits import fixed_order, in_order, key_of, split_examples
 from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split, batchwise
 
 _FRAMES_PER_BATCH = 4096
@@ -56,18 +56,21 @@ class PianoRoll(Application):
     rereads = False
 
     def load(self) -> Self:
-        splits = self._read(find_data(self.path, folder=True))
-        if isinstance(pieces := splits, list):
-            order = fixed_order(len(pieces))
-            numbers = split_in_order(len(pieces), self.validation, self.test, "pieces")
-            splits = {name: [pieces[i] for i in order[part]] for name, part in numbers.items()}
-        assert isinstance(splits, dict)
+        notes: list[str] = []
+        if isinstance(read := self._read(find_data(self.path, folder=True)), list):
+            pieces, given = [read[i] for i in fixed_order(len(read))], {}
+        else:
+            pieces = read["training"] + read["validation"] + read["test"]
+            given = {name: len(read[name]) for name in ("validation", "test")}
+        keys = range(len(pieces)) if self.format_1 else list(map(key_of, pieces))
+        numbers = split_examples(keys, in_order, self.validation, self.test, "pieces", notes, given)
+        splits = {name: [pieces[i] for i in part] for name, part in numbers.items()}
         opening = splits["training"][0]
         fitted = self.fitted or {
             "opening": np.flatnonzero(opening[opening.any(1).argmax()]).tolist()
         }
         data = {name: _arrays(pieces) for name, pieces in splits.items()}
-        return dataclasses.replace(self, data=data, fitted=fitted)
+        return dataclasses.replace(self, data=data, fitted=fitted, notes=notes)
 
     def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
         """Windows of the pieces laid end to end, so that no step is padding."""

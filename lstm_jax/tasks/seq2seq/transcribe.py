@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -27,7 +27,7 @@ from lstm_jax.tasks.seq2seq import measures
 from lstm_jax.tasks.seq2seq.joining import joined
 from lstm_jax.tasks.seq2seq.ragged import Gathered
 from lstm_jax.tasks.seq2seq.recordings import Recording, arrays, impossible, numbered
-from lstm_jax.tasks.splits import split_at_random
+from lstm_jax.tasks.splits import at_random, key_of, split_examples
 from lstm_jax.tasks.task import Batch, Scores, batchwise
 
 MAX_BYTES = 3 * 2**30
@@ -84,17 +84,18 @@ class Transcribe(Bucketed):
         notes: list[str] = []
         files = self._files(notes)
         recordings = [recording for file in files for recording in file]
-        # A recording that is listed twice stays in one split.
-        keys, count = [hash(recording.frames.tobytes()) for recording in recordings], len(files[0])
-        rows = split_at_random(keys[:count], self.validation, self.test, len(keys), "recordings")
+        keys: list[Hashable] = [key_of(recording.frames) for recording in recordings]
+        count, shares = len(files[0]), (self.validation, self.test)
+        if self.format_1:
+            keys[count:] = range(count, len(keys))
+        given = {"test": len(keys) - count}
+        rows = split_examples(keys, at_random, *shares, "recordings", notes, given)
         texts = [tokens.split(tokens.plain(r.text), self.tokens) for r in recordings]
         if self.join_up_to > 1 and any(" " in text for text in texts):
             texts = [[*text, " "] for text in texts]  # Or joining would glue two words together.
         fitted = self.fitted or {"labels": tokens.vocabulary(texts[i] for i in rows["training"])}
         labels = numbered(texts, fitted["labels"])
         notes += impossible(recordings, labels, rows, self.stack)
-        if shared := len(set(keys[count:]) & set(keys[:count])):
-            notes.append(f"{shared} recordings of the test split are also in {self.path}")
 
         speakers = pd.factorize(np.array([recording.speaker for recording in recordings]))[0]
         examples, numbers = joined(rows, speakers, self.join_up_to)

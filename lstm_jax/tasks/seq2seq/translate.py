@@ -1,6 +1,7 @@
 """From one line of text to another, with an encoder and a decoder."""
 
 import dataclasses
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -24,7 +25,7 @@ from lstm_jax.tasks.exhibits import Attended, Attentions
 from lstm_jax.tasks.scores import label_scores
 from lstm_jax.tasks.seq2seq import measures, vocabularies
 from lstm_jax.tasks.seq2seq.ragged import Ragged
-from lstm_jax.tasks.splits import split_at_random
+from lstm_jax.tasks.splits import at_random, split_examples
 from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores, batchwise
 
 MAX_LENGTH = 2000
@@ -77,8 +78,11 @@ class Translate(Bucketed):
         files = [self._read(find_data(name), notes) for name in (self.path, self.test_path) if name]
         pairs = [pair for file in files for pair in file]
         # All targets of a source are in one split, or the test would be on sources already seen.
-        keys = [folded(pair.source) for pair in files[0]]
-        rows = split_at_random(keys, self.validation, self.test, len(pairs), "different sources")
+        keys: list[Hashable] = [folded(pair.source) for pair in pairs]
+        own, shares = len(files[0]), (self.validation, self.test)
+        if self.format_1:
+            keys[own:] = range(own, len(keys))
+        rows = split_examples(keys, at_random, *shares, "sources", notes, {"test": len(keys) - own})
         sources = [tokens.split(pair.source, self.tokens) for pair in pairs]
         targets = [tokens.split(pair.target, self._target_unit) for pair in pairs]
         fitted = self.fitted or vocabularies.fit(sources, targets, rows["training"], self.tokens)
@@ -87,8 +91,6 @@ class Translate(Bucketed):
         lengths = inputs.lengths, outputs.lengths + 1
         buckets = {split: bucketed(rows[split], *lengths, self.buckets, split) for split in rows}
         data = {"sources": inputs, "targets": outputs, "buckets": buckets}
-        if shared := len({folded(pair.source) for pair in pairs[len(keys) :]} & set(keys)):
-            notes.append(f"{shared} sources of {self.test_path} are also in {self.path}")
         tested = [pairs[row] for row in rows["test"]]
         return dataclasses.replace(self, fitted=fitted, data=data, source=tested, notes=notes)
 

@@ -1,4 +1,4 @@
-"""Which split each row belongs to. Splits go by time, alike for all the series of a file."""
+"""Which split each row belongs to. Splits go by time, alike for all series."""
 
 import warnings
 from collections.abc import Mapping

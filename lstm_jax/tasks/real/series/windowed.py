@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.service import Service
@@ -14,6 +15,7 @@ from lstm_jax.core.types import Count, Free
 from lstm_jax.data import series as tables
 from lstm_jax.data.series import Series
 from lstm_jax.data.step import Step
+from lstm_jax.data.table.table import as_tuple
 from lstm_jax.tasks.application import Net, Share, finite
 from lstm_jax.tasks.batching import in_batches, mapped
 from lstm_jax.tasks.real.series import features
@@ -26,6 +28,8 @@ from lstm_jax.tasks.task import Batch, HeldOut, Scores, Split, batchwise
 
 MAX_WINDOW = 100_000
 _RESIDUAL_WINDOWS = 2000
+# Beyond this, a validation takes evenly spaced windows. Format 1 tested on so many too.
+_MOST_ORIGINS, _FORMAT_1_TEST_ORIGINS = 3000, 20_000
 
 
 class Estimates(NamedTuple):
@@ -55,6 +59,8 @@ class Windowed(Tabular):
             month or year in it.
         validate_until: The end of the validation split, in the same terms.
         test_until: The end of the test split, in the same terms. Later rows are not used.
+        split_each_file: Whether those ends apply to each file alone. It suits only files that
+            have nothing to do with each other, since one may then be trained on another's future.
         trivial: The baseline whose scores have the model's own names.
         without: What follows for a series that has no row in a split.
     """
@@ -66,9 +72,13 @@ class Windowed(Tabular):
     train_until: Free[float | str] = 0.7
     validate_until: Free[float | str] = 0.85
     test_until: Free[float | str] = 1.0
+    split_each_file: Free[bool] = dataclasses.field(default=False, kw_only=True)
 
     trivial: ClassVar[str]
-    without: ClassVar[dict[str, str]] = {"training": "they are scaled as all others together"}
+    without: ClassVar[dict[str, str]] = {
+        "training": "they are scaled as all others together",
+        "test": "they are not tested",
+    }
 
     def validate(self) -> None:
         super().validate()
@@ -98,18 +108,22 @@ class Windowed(Tabular):
 
     def load(self) -> Self:
         ends = {n: getattr(self, n) for n in ("train_until", "validate_until", "test_until")}
-        files, steps, splits = [], [], []
+        files, steps = [], []
         for path in self._paths():
             read = self._read(path)
             steps.append(self._step(read) if self.fitted else read.step())
             files.append(self._filled(read, steps[-1], path))
-            splits.append(split_by_time(files[-1].times, ends))
-        series, parts = tables.stacked(files), np.concatenate(splits)
+        series = tables.stacked(files)
+        divided = files if self.split_each_file or self.format_1 else [series]
+        parts = np.concatenate([split_by_time(own.times, ends) for own in divided])
         training = parts == PARTS["training"]
         task = dataclasses.replace(self, fitted=self.fitted or self._fit(series, training, steps))
         series.notes.extend(self._absences(series, parts))
         data = task._arrays(series, steps, parts)
-        data["origins"] = {split: self.windows.origins(data, split) for split in PARTS}
+        most = {"validation": _MOST_ORIGINS}
+        most |= {"test": _FORMAT_1_TEST_ORIGINS} if self.format_1 else {}
+        origins = {split: self.windows.origins(data, split) for split in PARTS}
+        data["origins"] = origins | {split: spaced(origins[split], most[split]) for split in most}
         return dataclasses.replace(task, data=data, source=series, notes=series.notes)
 
     def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
@@ -136,7 +150,7 @@ class Windowed(Tabular):
 
     def baseline(self) -> dict[str, float]:
         """A baseline's quantiles are its guess, plus those of its errors in training."""
-        data = jax.device_put(self.data)
+        data = jax.device_put(self._with_means(self.data))
         test = dataclasses.replace(self, data=data).held_out("test")
         offsets = self._error_quantiles()
         scores: dict[str, float] = {}
@@ -167,13 +181,15 @@ class Windowed(Tabular):
         return 1
 
     def _absences(self, series: Series, parts: np.ndarray) -> Iterator[str]:
+        several = len(as_tuple(self.path)) > 1
+        advice = ". For files that are unrelated, set task.split_each_file" * several
         for split, consequence in self.without.items():
             if absent := set(range(len(series.names))) - set(
                 np.unique(series.owners[parts == PARTS[split]])
             ):
                 yield (
                     f"{len(absent)} series, such as {series.names[min(absent)]!r}, have no row in "
-                    f"the {split} split, so {consequence}"
+                    f"the {split} split, so {consequence}{advice}"
                 )
         for name in self.roles.reference:
             if series.values[name][parts == PARTS["test"]].isna().all():
@@ -196,6 +212,13 @@ class Windowed(Tabular):
         seasons = np.resize(np.array(list(map(self._season, steps)), np.int32), len(series.names))
         return super()._arrays(series, steps, parts) | {"seasons": seasons}
 
+    def _with_means(self, data: dict[str, Any]) -> dict[str, Any]:
+        """For the baseline: each series' mean in training, or else that of all, which is 0."""
+        training = data["parts"] == PARTS["training"]
+        own = pd.DataFrame(data["targets"][training], dtype=float).groupby(data["owners"][training])
+        means = own.mean().reindex(range(len(data["seasons"]))).fillna(0)
+        return data | {"means": means.to_numpy(np.float32)}
+
     def _error_quantiles(self) -> np.ndarray:
         """Of the trivial baseline at each step of the horizon, after a zero for the point."""
         if not self.quantiles:
@@ -208,7 +231,7 @@ class Windowed(Tabular):
             return jnp.where(batch.scored, missed, jnp.nan)
 
         origins = spaced(self.data["origins"]["training"], _RESIDUAL_WINDOWS)
-        sample = mapped(errors, self.data, origins, self.windows.batch_rows)
+        sample = mapped(errors, self._with_means(self.data), origins, self.windows.batch_rows)
         sample[0] = np.where(np.isnan(sample).all(axis=0), 0, sample[0])
         quantiles = np.nanquantile(sample, self.quantiles, axis=(0, 2)).T
         return np.pad(quantiles, ((0, 0), (1, 0)))[:, None].astype(np.float32)
@@ -233,7 +256,7 @@ class Windowed(Tabular):
             rows[ahead == 0].astype(np.int32),
             -(-self.windows.batch_rows // groups),
         )
-        predicted, guesses = mapped(predict, data, origins, per_batch)
+        predicted, guesses = mapped(predict, self._with_means(data), origins, per_batch)
         mean, deviation = (scaler[owners] for scaler in self._scalers(series))
 
         def in_units(values: np.ndarray) -> np.ndarray:

@@ -14,8 +14,6 @@ Normalize = Literal["mean", "last", "none"]
 
 # In standardised units. Without it, a flat context would magnify its noise without bound.
 VARIANCE_FLOOR = 1e-3
-# Beyond these, a split is scored on evenly spaced windows.
-_MOST_ORIGINS = {"validation": 3000, "test": 20_000}
 _ROWS_PER_BATCH = 50_000
 
 
@@ -71,7 +69,7 @@ class Windows(NamedTuple):
                 f"longest series has {(end - first).max()} rows. Shorten the horizon, or move "
                 "train_until and validate_until"
             )
-        return spaced(rows[usable], _MOST_ORIGINS.get(split, len(rows))).astype(np.int32)
+        return rows[usable].astype(np.int32)
 
     def gather(self, data: dict[str, Any], origins: Array, groups: Array) -> Batch:
         """The windows whose horizons start at the rows `origins`, for those groups of targets."""
@@ -101,7 +99,10 @@ class Windows(NamedTuple):
         hidden = jnp.pad(jnp.concatenate(past, axis=-1), ((0, 0), (0, self.horizon), (0, 0)))
         inputs = jnp.nan_to_num(jnp.concatenate([hidden, static, known], axis=-1))
 
-        guesses = {"mean": jnp.zeros_like(values)}
+        guesses = {}
+        if "means" in data:
+            mean = data["means"][owner[..., None], columns]
+            guesses["mean"] = jnp.broadcast_to(mean, values.shape)
         if self.shows_targets:
             naive = jnp.broadcast_to(_last(history), values.shape)
             season = data["seasons"][owner]
