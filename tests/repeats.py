@@ -18,7 +18,7 @@ def write_repeats():
             f"{name}.tsv", sep="\t", header=False, index=False
         )
     Path("pieces.json").write_text(json.dumps(random.randint(40, 80, (24, 4, 2))[thrice].tolist()))
-    np.savez("clips.npz", frames=random.randint(0, 255, (24, 3, 4, 4)).astype(np.uint8)[thrice])
+    np.savez("clips.npz", frames=random.randint(0, 255, (24, 3, 4, 4, 1)).astype(np.uint8)[thrice])
     events = [(n, e, 9 * i + t * (1 + i)) for n, i in enumerate(thrice) for t, e in enumerate("ab")]
     pd.DataFrame(events, columns=["case", "event", "time"]).to_csv("log.csv")
     for i in range(24):

@@ -9,6 +9,8 @@ from lstm_jax.run.progress import format_scores
 from lstm_jax.training.trainer import TrainState
 
 Result = dict[str, Any]
+# From this share of rows that training has too, a split is not called a test.
+_MOST_REPEATED = 0.05
 
 
 def conclude(
@@ -17,6 +19,7 @@ def conclude(
     metrics: Mapping[str, Any],
     backend: str,
     baseline: Mapping[str, Any],
+    repeated: float,
     seconds: float,
     cut_short: str | None = None,
 ) -> Result:
@@ -42,6 +45,7 @@ def conclude(
         "baseline": {
             name: float(score) for name, score in baseline.items() if math.isfinite(score)
         },
+        **({"repeated": round(repeated, 4)} if repeated and metrics else {}),
         "seed": config.seed,
         "selection": {
             "rule": f"{'highest' if goal.maximize else 'lowest'} validation {goal.metric}",
@@ -72,13 +76,26 @@ def summary(result: Result) -> str:
     return "\n".join(lines)
 
 
+def split_name(repeated: float) -> str:
+    """What to call the scores of a test split, of which this share was trained on."""
+    return "test" if repeated < _MOST_REPEATED else "seen"
+
+
 def score_lines(result: Result, remark: str = "") -> list[str]:
     """The test scores, those of the baselines, and any files. `a.mse` is a further baseline's."""
     by_name: dict[str, dict[str, float]] = {}
     for key, score in result["baseline"].items():
         name, _, metric = key.rpartition(".")
         by_name.setdefault(name, {})[metric] = score
-    lines = [f"test      {format_scores(result['metrics'])}{remark}"]
+    repeated = result.get("repeated", 0)
+    lines = [f"{split_name(repeated):10}{format_scores(result['metrics'])}{remark}"]
+    if repeated:
+        lines.append(f"note: about {100 * repeated:.3g}% of the held-out rows repeat training rows")
+    if split_name(repeated) != "test":
+        lines[-1] += (
+            ", so this is no test of new data. Remove the repeats; a task that draws from a fixed "
+            "set must keep some rows apart, in held_out"
+        )
     main = by_name.pop("", {})
     # The main baseline is repeated under its own name, if it has one.
     same = next((name for name, scores in by_name.items() if scores.items() <= main.items()), "")

@@ -30,7 +30,9 @@ class Solo(Loop):
         """The content of `result.json`. Only a run that came to a good end is tested."""
         metrics = self._test(self.state) if ended and not self.state.diverged else {}
         self.unsound += not_finite(metrics)
-        shared = self._checked.backend, self._config.task.baseline(), self.seconds
+        task, batch_size = self._config.task, self._train.batch_size
+        repeated = task.repeated(batch_size, self.step) if metrics else 0
+        shared = self._checked.backend, task.baseline(), repeated, self.seconds
         return conclude(
             self._config, self.state, metrics, *shared, None if ended else "interrupted"
         )

@@ -108,6 +108,10 @@ class Application(Task):
     def apply(self, net: Net, request: Request) -> Answer:
         """On new data. The task has `fitted`, and is not loaded."""
 
+    def repeated(self, batch_size: int, steps: int) -> float:
+        """None: `load` keeps equal examples in one split, or cuts in time."""
+        return 0
+
     def service(self) -> Service | None:
         """What an export does around the network, from `fitted`. By default, nothing."""
         return None

@@ -75,6 +75,10 @@ class StreamTask(Task):
 
         return HeldOut(1, batch)
 
+    def repeated(self, batch_size: int, steps: int) -> float:
+        """None: a stream has no rows, and what is tested is how long it lasts."""
+        return 0
+
     def unsquashed(self, targets: Array) -> Array:
         raise ValueError("method.evolino cannot fit a stream; use online or bptt")
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.registry import Registry
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Outputs
+from lstm_jax.tasks.repeats import repeated_share
 
 Split = Literal["validation", "test"]
 Scores = dict[str, Array]
@@ -155,6 +156,10 @@ class Task(Settings, abc.ABC):
             return self.sample(held_out_key(split, index), _HELD_OUT_ROWS, index)
 
         return HeldOut(_HELD_OUT_BATCHES[split], batch)
+
+    def repeated(self, batch_size: int, steps: int) -> float:
+        """About what share of the test's rows a run of this length also trains on."""
+        return repeated_share(self, batch_size, steps)
 
     def batch_shapes(self, batch_size: int) -> Batch:
         """The shapes and dtypes of a training batch, found without computing it."""

@@ -17,7 +17,7 @@ RELEASED = {
     "classify": "5215790dd27f",
     "translate": "80ae860891a3",
     "piano-roll": "9e0821584d23",
-    "frames": "2b905d7ecd04",
+    "frames": "2847a061b3e8",
     "events": "2183f422f4f4",
     "speech": "1295300abb85",
     "handwriting": "84f8b3878694",

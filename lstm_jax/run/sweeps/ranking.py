@@ -64,6 +64,7 @@ def member_line(outcome: Outcome) -> Line:
         "validation": _score(outcome),
         "solved_at": result["solved_at"],
         **{f"test_{name}": score for name, score in result["metrics"].items()},
+        **({"repeated": result["repeated"]} if "repeated" in result else {}),
     }
 
 
@@ -82,6 +83,8 @@ def setting_line(seeds: Sequence[Outcome]) -> Line:
     }
     for name in results[0]["metrics"] if results else ():
         line |= _spread(f"test_{name}", [result["metrics"][name] for result in results])
+    if repeated := max((result.get("repeated", 0) for result in results), default=0):
+        line["repeated"] = repeated
     return line
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from rich import box
 from rich.table import Table
 
+from lstm_jax.run.result import split_name
 from lstm_jax.run.spreadsheet import rows_as_csv
 from lstm_jax.run.sweeps.members import spelt
 from lstm_jax.run.sweeps.ranking import Line
@@ -40,7 +41,8 @@ def summary_table(lines: Sequence[Line], keys: Collection[str], metric: str) -> 
     """The best settings, each with the mean and spread over its seeds."""
     hidden = f"and {len(lines) - _SHOWN:,} more in summary.csv" if len(lines) > _SHOWN else None
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, caption=hidden, caption_justify="left")
-    scores = {f"validation {metric}": "validation", f"test {metric}": f"test_{metric}"}
+    tested = split_name(max(line.get("repeated", 0) for line in lines))
+    scores = {f"validation {metric}": "validation", f"{tested} {metric}": f"test_{metric}"}
     counts = [name for name in ("solved", "diverged", "dropped") if any(x[name] for x in lines)]
     for name in (*short_names(keys).values(), *scores, *counts):
         table.add_column(name, overflow="fold")

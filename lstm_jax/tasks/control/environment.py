@@ -82,6 +82,10 @@ class Environment(Task):
             f"{type(self).__name__} has no targets; set method.type to ppo, reinforce or evolution"
         )
 
+    def repeated(self, batch_size: int, steps: int) -> float:
+        """None: an episode is played anew, however it starts."""
+        return 0
+
     def baseline(self) -> dict[str, float]:
         """Acting uniformly at random."""
 

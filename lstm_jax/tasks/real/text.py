@@ -19,6 +19,8 @@ _HELD_OUT_PARTS = 20
 _HELD_OUT_ROWS = 32
 # Each row of a held-out split starts without context, so rows must be long for that not to count.
 _MIN_ROW_LENGTH = 2000
+# Too many characters to come twice by chance, and how many such passages to look for.
+_PASSAGE, _PASSAGES = 200, 100
 
 
 @TASKS.register("text")
@@ -110,6 +112,13 @@ class Text(Task):
     @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         return {"nats_per_char": cross_entropy(predictions, batch.targets, batch.scored)}
+
+    def repeated(self, batch_size: int, steps: int) -> float:
+        """Of some passages all through the test, those that the training text has verbatim."""
+        training, test = self.data["training"].tobytes(), self.data["test"]
+        length = min(_PASSAGE, len(test))
+        starts = np.unique(np.linspace(0, len(test) - length, _PASSAGES).astype(int))
+        return float(np.mean([test[at : at + length].tobytes() in training for at in starts]))
 
     def baseline(self) -> dict[str, float]:
         """The characters' frequencies in the training text, with one added to every count."""

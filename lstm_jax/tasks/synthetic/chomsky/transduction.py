@@ -87,6 +87,10 @@ class Transduction(Task):
         """A batch holds one length, and the paper weighs all lengths alike."""
         return 1
 
+    def repeated(self, batch_size: int, steps: int) -> float:
+        """None: held-out strings are drawn at lengths beyond those of training."""
+        return 0
+
     def baseline(self) -> dict[str, float]:
         """A uniform guess."""
         return {"accuracy": self.chance}

@@ -1,0 +1,131 @@
+"""No test row is a training row, in any task. Where one has to be, the run does not say "test"."""
+
+import contextlib
+import gzip
+import json
+import re
+import shutil
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from repeats import write_repeats
+from support import idx
+
+import lstm_jax as lj
+from lstm_jax.tasks import TASKS
+from lstm_jax.tasks.buckets import held_outs, samplers
+from lstm_jax.tasks.real.text import Text
+from lstm_jax.tasks.seq2seq.transcribe import Transcribe
+from lstm_jax.tasks.synthetic.chomsky.transduction import Transduction
+
+SMALL = {
+    "adding": {"length": 4},
+    "copy": {"delay": 1},
+    "variable-copy": {"delay": 2},
+    "distractors": {"lag": 12, "symbols": 9},
+    "long-lag": {"lag": 14, "noisy": True},
+    "anbn": {"count": 2, "test_count": 5},
+    "anbncn": {"count": 2, "test_count": 5},
+    "continual-reber": {"length": 99, "window": 98},
+    "text": {"path": "random.txt", "window": 12},
+    "mnist": {"path": "."},
+    "spoken-digits": {"path": "digits"},
+}
+# The paper's test has every n from 1, the trained ones too.
+REPEATED = {"anbn": 0.4, "anbncn": 0.4}
+SUPERVISED = [n for n in TASKS.names() if not issubclass(TASKS.get(n), lj.Environment)]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder, random = tmp_path_factory.mktemp("repeats"), np.random.default_rng(0)
+    with contextlib.chdir(folder):
+        settings = write_repeats()
+    (folder / "random.txt").write_text("".join(random.choice(list("abcdefgh"), 500)))
+    for split in ("train", "t10k"):
+        arrays = {"images-idx3": random.integers(0, 255, (24, 3, 3)), "labels-idx1": np.zeros(24)}
+        for name, array in arrays.items():
+            content = gzip.compress(idx(array.astype(np.uint8)))
+            (folder / f"{split}-{name}-ubyte.gz").write_bytes(content)
+    (folder / "digits").mkdir()
+    for take in range(24):
+        shutil.copy(folder / f"{take % 20}.wav", folder / f"digits/0_a_{take}.wav")
+    return folder, settings
+
+
+def rows_of(batches):
+    return [
+        row[: None if batch.lengths is None else batch.lengths[index]].tobytes()
+        for batch in batches
+        for index, row in enumerate(batch.inputs)
+    ]
+
+
+@pytest.mark.parametrize("name", SUPERVISED)
+def test_no_test_row_is_a_training_row(files, monkeypatch, name):
+    monkeypatch.chdir(files[0])
+    kind = TASKS.get(name)
+    settings = files[1].get(name) or SMALL.get(name, {})
+    if issubclass(kind, Transduction):
+        settings = {"length": 6, "test_length": 8}
+    if issubclass(kind, Transcribe):  # No augmentation may hide a repeat.
+        monkeypatch.setattr(kind, "_features", lambda self, frames, key: frames.steps)
+    task = kind(**settings).load()
+
+    def batches():
+        drawn = [sample(jax.random.key(0), 256, jnp.int32(0)) for _, sample in samplers(task)]
+        return drawn, [part.batch(jnp.int32(0)) for part in held_outs(task, "test")]
+
+    training, test = map(rows_of, jax.device_get(jax.jit(batches)()))
+    assert np.mean([row in training for row in test]) == REPEATED.get(name, 0)
+
+
+TABLE = np.random.default_rng(0).normal(size=(4000, 3, 1)).astype(np.float32)
+
+
+class Fixed(lj.Task):
+    rows: int = 16
+
+    outputs = "last"
+    output_size = 1
+
+    def sample(self, key, batch_size, step):
+        xs = jnp.asarray(TABLE)[jax.random.randint(key, (batch_size,), 0, self.rows)]
+        return lj.Batch(xs[:, :2], xs[:, 2])
+
+    def score(self, predictions, batch):
+        return {"loss": ((predictions - batch.targets) ** 2).mean()}
+
+
+class Padded(Fixed):
+    """Tests on its last 6 rows and 18 others, with more padding than in training."""
+
+    def held_out(self, split):
+        xs = TABLE[10:34]
+        return lj.HeldOut(1, lambda _: lj.Batch(xs, xs[:, 2], lengths=jnp.full(24, 2)))
+
+
+def test_the_share_that_training_draws_is_found():
+    assert Padded().repeated(8, 100) == 6 / 24
+    assert Padded(rows=10).repeated(8, 100) == 0
+    assert Fixed(rows=4000).repeated(32, 256) == pytest.approx(1 - np.exp(-32 * 256 / 4000), 0.05)
+
+
+def test_a_text_that_repeats_itself_is_found(tmp_path):
+    text = "".join(np.random.default_rng(0).choice(list("abc"), 4000))
+    for copies in (1, 2):
+        (tmp_path / "x.txt").write_text(text * copies)
+        assert Text(str(tmp_path / "x.txt")).load().repeated(1, 1) == copies - 1
+
+
+@pytest.mark.parametrize("command", [lj.train, lj.sweep])
+def test_rows_that_were_trained_on_are_not_called_a_test(tmp_path, capsys, command):
+    model, rest = {"cell": {"type": "rnn", "features": 2}}, {"sweep": {"seed": [0]}}
+    config = {"task": {"type": Fixed}, "model": model, "train": {"steps": 9}, **rest}
+    command(config, out=tmp_path / "run")
+    printed = capsys.readouterr().out
+    assert "about 100% of the held-out rows repeat training rows" in printed
+    assert "seen      loss" in printed and not re.search(r"test +loss", printed)
+    assert json.loads((tmp_path / "run/result.json").read_text())["repeated"] == 1
