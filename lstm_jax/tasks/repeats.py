@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from lstm_jax.tasks.task import Batch, Task
 
 _ROWS_PER_ROUND, _MOST_ROUNDS = 4096, 256
-_SALTS = np.uint32([0x9E3779B9, 0x7F4A7C15])
+_SALTS = np.array([0x9E3779B9, 0x7F4A7C15], np.uint32)
 
 
 def repeated_share(task: "Task", batch_size: int, steps: int) -> float:

@@ -47,7 +47,7 @@ class Supervised(Judge):
         def through(held_out: HeldOut, keep: Callable[[Any, Batch], Any]) -> Any:
             def predict(carry: State, index: Array) -> tuple[State, Any]:
                 batch = spread(held_out.batch(index))
-                carry, predictions = self._predict(params, carry, batch, index == 0)
+                carry, predictions = self._run(params, carry, batch, index == 0)
                 return carry, keep(predictions, batch)
 
             carry = self._carry(jax.eval_shape(held_out.batch, jnp.int32(0)).inputs.shape)
@@ -63,7 +63,7 @@ class Supervised(Judge):
         first: Array,
         dropout_key: PRNGKeyArray | None = None,
     ) -> tuple[Array, State | None]:
-        state, predictions = self._predict(params, carry, batch, first, dropout_key)
+        state, predictions = self._run(params, carry, batch, first, dropout_key)
         scores = self.task.score(predictions, batch)
         if not isinstance(scores, dict) or any(map(jnp.ndim, scores.values())):
             raise ValueError("the task's score must return a dict of scalars")
@@ -77,7 +77,7 @@ class Supervised(Judge):
             return None
         return self.model.initial_state(input_shape[:1], input_shape[2:])
 
-    def _predict(
+    def _run(
         self,
         params: Params,
         carry: State | None,

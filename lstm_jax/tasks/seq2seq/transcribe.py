@@ -250,4 +250,4 @@ def _spellable(batch: Batch) -> Array:
     """The scored rows whose labels are all known, and few enough for their steps."""
     labels, counts = batch.targets
     needed = frames_needed(labels, jnp.arange(labels.shape[1]) < counts[:, None])
-    return (needed <= batch.lengths) & (labels >= 0).all(1) & jnp.asarray(batch.scored)
+    return (needed <= jnp.asarray(batch.lengths)) & (labels >= 0).all(1) & jnp.asarray(batch.scored)
