@@ -21,10 +21,12 @@ def require_agreement(
     library: str,
     rows: int = 3,
     steps: int = 7,
+    step: int | None = None,
 ) -> None:
     """Raises `ValueError` unless both give the same outputs on random inputs.
 
-    `original` maps batch-major inputs to its outputs: for every step, or for the last.
+    `original` maps batch-major inputs to its outputs: for every step, for the last, or for
+    the given `step`, which in a bidirectional model is another thing.
     """
     rng = np.random.default_rng(0)
     if isinstance(model.embedding, Embedding):
@@ -36,10 +38,11 @@ def require_agreement(
         xs[1::2] *= 8  # Past the corners of functions such as relu6.
         xs = xs.astype(np.float32)
     theirs = np.asarray(original(xs), np.float32)
-    outputs: Any = "all" if theirs.ndim == 3 else "last"
+    outputs: Any = "all" if theirs.ndim == 3 or step is not None else "last"
     with jax.default_matmul_precision("highest"):
         run = jax.jit(lambda params: model.apply(params, xs, outputs=outputs, backend="scan")[1])
         ours = np.asarray(run(params))
+    ours = ours if step is None else ours[:, step]
     if ours.shape != theirs.shape:
         found = f"outputs of shape {ours.shape}, not {theirs.shape}"
     elif not np.array_equal(finite := np.isfinite(ours), np.isfinite(theirs)) or not finite.any():

@@ -63,11 +63,16 @@ class Direction(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """One direction, or the forward and the backward one."""
+    """One direction, or the forward and the backward one.
+
+    Attributes:
+        connections: Such as `Residual` around it, innermost first, each with its own parameters.
+    """
 
     name: str
     directions: Sequence[Direction]
     merge: Literal["concatenate", "sum"] = "concatenate"
+    connections: Sequence[tuple[Any, Params]] = ()
 
 
 Part = Layer | Plain
@@ -138,6 +143,10 @@ def stacked(
 
 
 def _as_model(layer: Layer) -> tuple[Any, Params]:
+    if layer.connections:
+        *inner, (connection, own) = layer.connections
+        model, params = _as_model(layer._replace(connections=inner))
+        return connection(model), {"layer": params, **own}
     cells, weights = zip(*layer.directions, strict=True)
     if len(cells) == 1:
         return cells[0], weights[0]
