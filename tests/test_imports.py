@@ -36,7 +36,8 @@ print(type(lstm_jax.unroll).__name__)
 
 
 def test_every_public_name_resolves_and_no_other():
-    for name in lj.__all__:
+    assert lj.Free
+    for name in set(lj.__all__) - {"Free"}:  # An annotation has no name of its own.
         assert getattr(lj, name).__name__.rpartition(".")[2] == name
     assert not hasattr(lj, "LSTM")
     assert dict(inspect.getmembers(lj))["nnx"].RNN
