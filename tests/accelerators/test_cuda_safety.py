@@ -55,6 +55,15 @@ def test_a_bad_kernel_is_never_used(use_gpu, monkeypatch, features, change, reas
     assert_close(found, [gradient(cell, "scan")] * 2)
 
 
+def test_saturated_units_do_not_hide_a_bad_kernel(use_gpu, monkeypatch):
+    use_gpu(checked=True)
+    spoil(monkeypatch, lambda text: text.replace("tanhf(", "tanhf(2 * "))
+    cell = lj.cells.RNN(160)
+    params, xs, *_ = problem(cell, inputs=32)
+    with pytest.raises(ValueError, match="differs from the scan"):
+        lj.unroll(cell, params, xs, backend="native")
+
+
 def test_a_good_kernel_is_checked_once_for_each_machine(use_gpu, monkeypatch):
     use_gpu(checked=True)
     checks, real = [], check._disagreement
@@ -74,6 +83,15 @@ def test_a_step_that_needs_positive_weights_is_checked_with_them(use_gpu):
     params, xs, *_ = problem(cell)
     run = functools.partial(lj.unroll, cell, jax.tree.map(abs, params), xs, chunk=2)
     assert_close(run(backend="native"), run(backend="scan"))
+
+
+def test_a_good_kernel_passes_although_the_scans_products_are_rounded(use_gpu):
+    """A GPU rounds them by default. Asking for float16 makes a CPU do so too."""
+    emulated = use_gpu(checked=True).platform == "cpu"
+    dot = functools.partial(jnp.matmul, precision="F16_F16_F16" if emulated else "default")
+    cell = Custom(lambda p, h, x: jnp.sin(2 * dot(h, p["R"]) + x @ p["W"]), features=32)
+    params, xs, *_ = problem(cell)
+    assert_close(*(lj.unroll(cell, params, xs, backend=b) for b in ("native", "scan")), 3e-2)
 
 
 def test_auto_follows_what_was_measured_on_this_kind_of_device(use_gpu, monkeypatch, tmp_path):

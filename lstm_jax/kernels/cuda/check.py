@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import jaxprs_in_params
 from jaxtyping import Array
 
 from lstm_jax.kernels.call import Call
@@ -16,7 +17,7 @@ from lstm_jax.kernels.cuda.compile import recall, remember
 
 # More steps than are fetched ahead, in chunks that do not divide them.
 _MEMBERS, _ROWS, _STEPS, CHUNK = 2, 3, 7, 5
-_TOLERANCE = 1e-3
+_TOLERANCE, _TOLERANCE_OF_ROUNDED_PRODUCTS = 1e-3, 3e-2
 
 
 def problem(
@@ -57,7 +58,9 @@ def _problem(call: Call, types: tuple[Any, ...], device: Any, x64: bool, *pass_:
             # The text holds the machine code.
             if recall(key := f"checked on {device.device_kind}: {lowered.as_text()}") is not None:
                 return None
-            found = _disagreement(lowered.compile(), scan, types, call.weight_count)
+            rounds = _rounds(scan.trace(types).jaxpr)
+            tolerance = _TOLERANCE_OF_ROUNDED_PRODUCTS if rounds else _TOLERANCE
+            found = _disagreement(lowered.compile(), scan, types, call.weight_count, tolerance)
         except RuntimeError as error:
             return f"its CUDA kernel failed: {error}"
     if found is None:
@@ -65,13 +68,32 @@ def _problem(call: Call, types: tuple[Any, ...], device: Any, x64: bool, *pass_:
     return found
 
 
+def _rounds(jaxpr: Any) -> bool:
+    """Whether a product may shorten its operands, which those in the kernel's loop never do.
+
+    A step may ask for that itself, and one that is not traced again keeps its caller's precision.
+    """
+    highest = (jax.lax.Precision.HIGHEST,) * 2
+    return any(
+        equation.params.get("precision", highest) != highest
+        or any(map(_rounds, jaxprs_in_params(equation.params)))
+        for equation in jaxpr.eqns
+    )
+
+
 def _disagreement(
-    ours: Callable[..., Any], scan: Callable[..., Any], types: Sequence[Any], weights: int
+    ours: Callable[..., Any],
+    scan: Callable[..., Any],
+    types: Sequence[Any],
+    weights: int,
+    tolerance: float,
 ) -> str | None:
-    """A step with a threshold may round to its other side, and one with a logarithm may want
-    positive weights. So it has three draws, and one that is finite must agree."""
-    found = "its CUDA kernel cannot be checked, since the scan is not finite on random values"
-    for seed, lowest in enumerate((-1, -1, 0)):
+    """A step with a threshold may round to its other side, so one of several draws must agree."""
+    found = None
+    for seed, lowest in enumerate((-1, -1, -1, 0)):
+        # A logarithm may want positive weights. They come last, as they saturate and hide errors.
+        if found and lowest == 0:
+            break
         rng = np.random.default_rng(seed)
         leaves = tuple(_draw(rng, own, lowest, i < weights) for i, own in enumerate(types))
         expected = jax.device_get(scan(leaves))
@@ -79,10 +101,10 @@ def _disagreement(
             continue
         pairs = zip(jax.device_get(ours(leaves)), expected, strict=True)
         errors = [abs(a - b).max(initial=0) / abs(b).max(initial=1) for a, b in pairs]
-        if all(error <= _TOLERANCE for error in errors):
+        if all(error <= tolerance for error in errors):
             return None
         found = f"its CUDA kernel differs from the scan, by {np.max(errors):.2g}"
-    return found
+    return found or "its CUDA kernel cannot be checked: the scan is not finite on random values"
 
 
 def _draw(rng: np.random.Generator, like: Any, lowest: float, is_weight: bool) -> Any:
