@@ -43,7 +43,8 @@ def test_each_kind_of_operation(use_gpu, first):
     order=st.integers(0, 99),
 )
 def test_random_steps(use_gpu, moves, features, batch, steps, chunk, reverse, order):
-    use_gpu(order=order)
+    if use_gpu(order=order).architecture < 90:  # Without clusters, the widest would not fit.
+        features = min(features, 96)
     cell = Custom(functools.partial(composed, moves), features)
     options = {"mask": flags(batch, steps, share=0.8), "chunk": chunk, "reverse": reverse}
     assert_matches_scan(cell, problem(cell, (batch,), steps), 1e-4, **options)
@@ -81,7 +82,8 @@ def test_every_option(use_gpu, options):
     ids=["cluster of 2", "of 4, uneven", "of 8", "no cluster, weights in shared memory"],
 )
 def test_weights_spread_over_the_chip(use_gpu, name, features, architecture):
-    use_gpu(architecture)
+    if use_gpu(architecture).architecture < 90 and features > 128:
+        pytest.skip("this GPU has no clusters")
     cell = lj.make_cell(name, features=features)
     assert_matches_scan(cell, problem(cell, (2,), 6))
 

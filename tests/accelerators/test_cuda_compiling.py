@@ -29,6 +29,10 @@ def named_gpu(monkeypatch, tmp_path):
         pytest.skip("NVRTC is installed only on Linux")
     monkeypatch.setenv("LSTM_JAX_CACHE", str(tmp_path))
     compile.image.cache_clear()
+    # A GPU at hand would run another architecture's code, or add its checks to the cache.
+    monkeypatch.setattr(gpu, "_present", lambda: None)
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
 
 
 def spills(name, features, architectures):
