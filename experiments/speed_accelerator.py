@@ -35,12 +35,15 @@ def tables(sizes: Sequence[Size], quick: bool, record: bool) -> None:
         cell: lj.Cell, size: Size, peers: dict[str, Work], members: int | None = None
     ) -> Times:
         backends = ["native"] * _fits(cell, size) + ["hoisted"]
+        backends += ["parallel"] * lj.kernels.has_parallel_form(cell)
         works = {name: rivals.ours(cell, size, members, backend=name) for name in backends}
         times = interleaved(works | peers, seconds)
         if record and "native" in times and not members and gpu.kind():
             weights = recurrent_weights(lj.kernels.kernel_of(cell).traced)
             shape = measured.Shape(size.steps, size.batch, weights)
-            speedups.append((shape, times["hoisted"] / times["native"]))
+            # `auto` puts the kernel before both of the others.
+            best = min(times[name] for name in backends if name != "native")
+            speedups.append((shape, best / times["native"]))
         return times
 
     def lstm(size: Size) -> Times:
@@ -65,7 +68,7 @@ def tables(sizes: Sequence[Size], quick: bool, record: bool) -> None:
 
     cells = (n for n in lj.list_cells() if not lj.kernels.obstacle(lj.make_cell(n, features=8)))
     _table("T, B, D, H", [*sizes, *[_LARGE] * (on_gpu and not quick)], lstm)
-    _table("Cell", ["gru"] if quick else list(cells), against_its_scan)
+    _table("Cell", ["gru"] if quick else list(cells), against_its_scan, "parallel")
     _table("Members", [_MEMBERS], sweep)
     if speedups and not quick:
         _table("T, B, D, H", _GRID, lambda size: race(lj.cells.LSTM(size.features), size, {}))
@@ -83,13 +86,16 @@ def _fits(cell: lj.Cell, size: Size) -> bool:
     return True
 
 
-def _table(title: str, rows: Sequence[Any], race: Callable[[Any], Times]) -> None:
-    """Times in ms, and after each other one how many times as fast `native` is."""
+def _table(title: str, rows: Sequence[Any], race: Callable[[Any], Times], *also: str) -> None:
+    """Times in ms, and after each other one how many times as fast `native` is.
+
+    `also` names the columns that the first row may lack.
+    """
     names: list[str] = []
     for row in rows:
         times = race(row)
         if not names:
-            names = list(dict.fromkeys(["native", *times]))
+            names = list(dict.fromkeys(["native", *times, *also]))
             print_row([title, *(f"{name}, ms" for name in names)], header=True)
         cells = {name: f"{taken * 1e3:.2f}" for name, taken in times.items()}
         for name in times.keys() - {"native"} if "native" in times else ():

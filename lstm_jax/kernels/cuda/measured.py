@@ -1,4 +1,4 @@
-"""Where the kernel has beaten the hoisted scan on a real device. `make test-gpu` records it."""
+"""Where the kernel has beaten the other backends on a real device. `make test-gpu` records it."""
 
 import functools
 import json
