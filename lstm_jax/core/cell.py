@@ -1,6 +1,9 @@
 """The cell protocol, and the registry of cells."""
 
 import abc
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
@@ -8,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.lapack import one_at_a_time
 from lstm_jax.core.registry import Registry
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Flags, Params, Shape, State
@@ -25,6 +29,13 @@ class Cell(Settings, abc.ABC):
     """
 
     needs_raw_inputs: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # Ours draw through `recurrent_kernel`, and so need no second trace.
+        own = vars(cls).get("init")
+        if inspect.isfunction(own) and not cls.__module__.startswith("lstm_jax."):
+            cls.init = _without_batched_factorisations(own)  # type: ignore[method-assign]
 
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
@@ -58,6 +69,16 @@ class Cell(Settings, abc.ABC):
     def num_feature_axes(self) -> int:
         """How many trailing axes one input has: 1 for vectors, 3 for images."""
         return 1
+
+
+def _without_batched_factorisations(init: Callable[..., Params]) -> Callable[..., Params]:
+    @functools.wraps(init)
+    def guarded(*arguments: Any, **named: Any) -> Params:
+        draw = functools.partial(init, *arguments, **named)
+        traced = any(isinstance(a, jax.core.Tracer) for a in (*arguments, *named.values()))
+        return one_at_a_time(draw) if traced else draw()
+
+    return guarded
 
 
 CELLS: Registry[Cell] = Registry("cell", Cell, shipped="lstm_jax.cells")

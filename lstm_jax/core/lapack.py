@@ -4,16 +4,55 @@ On a CPU, jaxlib 0.10 shares out a batch of factorisations among XLA's threads, 
 calling thread, which is one of them. As many such calls at once as there are cores hang for good.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
 from jax.custom_batching import custom_vmap
+from jax.extend.core import jaxprs_in_params
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
+from lstm_jax.core.traced import apply, read, run
+
 Result = TypeVar("Result")
 _Flat = Callable[..., list[Array]]
+_FACTORISATIONS = ("qr", "svd", "eigh", "eig", "cholesky", "lu")
+
+
+def one_at_a_time(function: Callable[[], Result]) -> Result:
+    """`function()`, with each factorisation `unbatched`, also where it maps them itself."""
+    try:
+        traced, types = jax.make_jaxpr(function, return_shape=True)()
+    except (jax.errors.JAXTypeError, TypeError):  # It needs values, or returns more than arrays.
+        return function()
+    return jax.tree.unflatten(jax.tree.structure(types), _evaluate(traced, []))
+
+
+def _evaluate(closed: Any, arguments: Sequence[Any]) -> list[Any]:
+    jaxpr = getattr(closed, "jaxpr", closed)
+    given = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments], strict=True))
+    return read(run(jaxpr.eqns, given, _apply), jaxpr.outvars)
+
+
+def _apply(equation: Any, operands: Sequence[Any]) -> list[Any]:
+    def plainly(*arrays: Any) -> list[Any]:
+        return apply(equation, arrays)
+
+    if not _factorises(equation):
+        return plainly(*operands)
+    if equation.primitive.name == "jit":
+        return _evaluate(equation.params["jaxpr"], operands)
+    apart: Any = functools.partial(unbatched, plainly)
+    for _ in range(operands[0].ndim - 2 if equation.primitive.name in _FACTORISATIONS else 0):
+        apart = jax.vmap(apart)
+    return apart(*operands)
+
+
+def _factorises(equation: Any) -> bool:
+    inner = (own for jaxpr in jaxprs_in_params(equation.params) for own in jaxpr.eqns)
+    return equation.primitive.name in _FACTORISATIONS or any(map(_factorises, inner))
 
 
 def unbatched(function: Callable[..., Result], *arguments: Any) -> Result:

@@ -1,5 +1,6 @@
 """No batch of matrices reaches LAPACK, where two at once can deadlock a CPU's threads."""
 
+import functools
 import re
 
 import jax
@@ -73,6 +74,20 @@ def test_a_sweep_draws_a_users_cell_one_member_at_a_time():
     assert factorised(jax.vmap(size), gains, KEYS[0]) == {2}
     sizes, slopes = jax.jit(jax.vmap(jax.value_and_grad(size)))(gains, KEYS[0])
     assert_close((sizes, slopes), (4 * gains**2, 8 * gains))
+
+
+class Blocks(lj.cells.RNN):
+    def init(self, key, feature_shape):
+        block = functools.partial(jax.nn.initializers.orthogonal(), shape=(4, 4))
+        return {"blocks": jax.vmap(block)(jax.random.split(key, 2)), "gain": 1.0}
+
+
+@pytest.mark.parametrize("cell", [Orthogonal(4), Blocks(4)], ids=["one block", "mapped blocks"])
+def test_a_users_init_never_batches_under_their_own_transformations(cell):
+    init = functools.partial(cell.init, feature_shape=(3,))
+    assert factorised(init, KEYS[0, 0]) == factorised(jax.vmap(init), KEYS[0]) == {2}
+    last = jax.tree.map(lambda leaf: leaf[-1], jax.vmap(init)(KEYS[0]))
+    assert_close(last, jax.tree.map(jnp.asarray, init(KEYS[0, -1])))
 
 
 def test_evolution_factorises_one_matrix_at_a_time():
