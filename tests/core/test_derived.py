@@ -127,6 +127,30 @@ def test_a_guard_does_not_stop_an_eager_gradient():
     assert_close(jax.grad(lambda tau: last(Guarded(tau)))(2.0), -0.75)
 
 
+@pytest.mark.parametrize("kind", [Guarded, WithMath, GuardedArray])
+def test_a_gradient_that_it_cannot_follow_is_an_error(kind):
+    with pytest.raises(ValueError, match=r"'rate' is derived .* cannot follow a gradient"):
+        jax.jit(jax.grad(last))(kind(2.0))
+
+    def total(xs, cell):
+        return lj.unroll(cell, {}, xs)[0].sum()
+
+    assert_close(jax.jit(jax.grad(total))(XS, kind(2.0)), XS / 2)
+
+
+@pytest.mark.parametrize("kind", [Guarded, WithMath])
+def test_an_untraceable_float_follows_an_array_of_settings(kind):
+    taus = jnp.array([1.0, 3.0, 6.0])
+    assert_close(jax.vmap(last)(jax.tree.map(lambda _: taus, kind(2.0))), 3 / taus)
+
+
+def test_anything_else_follows_only_an_array_of_the_same_setting():
+    cell = GuardedArray(0.1)
+    assert_close(jax.vmap(last)(jax.tree.map(lambda a: jnp.full(2, a), cell)), np.full(2, 30), 1e-4)
+    with pytest.raises(ValueError, match=r"'rate' is derived .* cannot follow an array"):
+        jax.tree.map(lambda _: jnp.array([1.0, 3.0]), cell)
+
+
 def test_within_a_model_a_flax_module_and_a_pickle():
     stack = pickle.loads(pickle.dumps(lj.models.Stack([Guarded(2.0)])))
     params = stack.init(jax.random.key(0), (2,))
