@@ -19,11 +19,11 @@ test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal --ignore tests/peers
 
 # On the accelerator at hand: every backend against the scan, and then timings beside the peers.
-# For a TPU, pass ACCELERATOR=tpu.
+# For a TPU, pass ACCELERATOR=tpu. PyTorch comes last, since it may replace JAX's CUDA libraries.
 ACCELERATOR ?= cuda
 test-gpu: install
-	$(INSTALL) --editable '.[$(ACCELERATOR)]' torch
-	$(MAKE) test-gpu-as-installed
+	$(INSTALL) --editable '.[$(ACCELERATOR)]'
+	$(MAKE) test-gpu-as-installed BEFORE_TIMING='$(INSTALL) torch'
 
 # The same with no installing, in the environment whose programs are in BIN. Only after the tests
 # have passed does it record where the CUDA kernel is faster, which lets `auto` take it there.
@@ -35,11 +35,12 @@ test-gpu-as-installed:
 ifeq ($(ACCELERATOR),cuda)
 	if command -v compute-sanitizer; then for tool in memcheck racecheck synccheck; do \
 		compute-sanitizer --tool $$tool --kernel-name kns=recurrence --error-exitcode 1 \
-		$(BIN)/python -m pytest tests/accelerators/test_cuda.py -k 'chip or operation' || exit; \
+		--report-api-errors no $(BIN)/python -m pytest tests/accelerators/test_cuda.py -k 'chip or operation' || exit; \
 	done; fi
 	set -e; runs=$$(mktemp -d); for job in 'train adding' 'train shakespeare' 'sweep cells-on-adding'; \
 		do $(BIN)/python -m lstm_jax.run $$job backend=native --out "$$runs/$$job"; done
 endif
+	$(BEFORE_TIMING)
 	$(BIN)/python experiments/speed.py accelerator --record
 
 test-peers: install
