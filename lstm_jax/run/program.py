@@ -18,6 +18,7 @@ from lstm_jax.training.trainer import Trainer, TrainState
 
 _SMALLER_MODEL = "reduce model.cell.features, model.layers or model.embedding"
 _SMALLER_BATCH = "reduce train.batch_size or the task's length"
+_SCORE_IN_BATCHES = "mark a task's score of means as lj.batchwise"
 # The state, the next one, the gradients and a checkpoint's copy.
 _STATE_COPIES = 3
 
@@ -71,7 +72,9 @@ class Program:
         self.checked, self._seed = Checked(config), np.uint32(config.seed)
         self._trainer = config.trainer()
         self._advance = compiled(self.checked.lower("advance", self.checked.template, np.int32(0)))
-        self._review = compiled(self.checked.lower("review", self.checked.template))
+        self._review = compiled(
+            self.checked.lower("review", self.checked.template), _SCORE_IN_BATCHES
+        )
 
     def init(self) -> TrainState:
         """See `Trainer.init`."""
@@ -88,7 +91,7 @@ class Program:
 
     def test(self, state: TrainState) -> Scores:
         """See `Trainer.test`."""
-        test = self.checked.lower("test", self.checked.template).compile()
+        test = compiled(self.checked.lower("test", self.checked.template), _SCORE_IN_BATCHES)
         return _fetch_scalars(test(self.checked.arguments, state))
 
     def running(self, state: TrainState) -> np.ndarray:

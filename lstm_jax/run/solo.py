@@ -31,7 +31,7 @@ class Solo(Loop):
         metrics = self._test(self.state) if ended and not self.state.diverged else {}
         self.unsound += not_finite(metrics)
         task, batch_size = self._config.task, self._train.batch_size
-        repeated = task.repeated(batch_size, self.step) if metrics else 0
+        repeated = task.repeated_share(batch_size, self.step) if metrics else 0
         shared = self._checked.backend, task.baseline(), repeated, self.seconds
         return conclude(
             self._config, self.state, metrics, *shared, None if ended else "interrupted"

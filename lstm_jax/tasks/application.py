@@ -108,7 +108,7 @@ class Application(Task):
     def apply(self, net: Net, request: Request) -> Answer:
         """On new data. The task has `fitted`, and is not loaded."""
 
-    def repeated(self, batch_size: int, steps: int) -> float:
+    def repeated_share(self, batch_size: int, steps: int) -> float:
         """None: `load` keeps equal examples in one split, or cuts in time."""
         return 0
 

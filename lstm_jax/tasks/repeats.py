@@ -17,7 +17,7 @@ _ROWS_PER_ROUND, _MOST_ROUNDS = 4096, 256
 _SALTS = np.array([0x9E3779B9, 0x7F4A7C15], np.uint32)
 
 
-def repeated_share(task: "Task", batch_size: int, steps: int) -> float:
+def drawn_share(task: "Task", batch_size: int, steps: int) -> float:
     """Of the test's rows, those that come up in so many training batches.
 
     It draws in rounds, each from all through the run, until one finds nothing new.

@@ -83,7 +83,7 @@ def _weighted_means(
 
     def keep(predictions: Any, batch: Batch) -> tuple[Scores, Scores]:
         scores = score(predictions, batch)
-        return scores, {name: jnp.float32(task.counted(batch, name)) for name in scores}
+        return scores, {name: jnp.float32(task.score_weight(batch, name)) for name in scores}
 
     def mean(values: Array, counts: Array) -> Array:
         values = jnp.where(counts > 0, values, values[counts.argmax()])

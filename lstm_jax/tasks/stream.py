@@ -75,7 +75,7 @@ class StreamTask(Task):
 
         return HeldOut(1, batch)
 
-    def repeated(self, batch_size: int, steps: int) -> float:
+    def repeated_share(self, batch_size: int, steps: int) -> float:
         """None: a stream has no rows, and what is tested is how long it lasts."""
         return 0
 

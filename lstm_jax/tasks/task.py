@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.registry import Registry
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Outputs
-from lstm_jax.tasks.repeats import repeated_share
+from lstm_jax.tasks.repeats import drawn_share
 
 Split = Literal["validation", "test"]
 Scores = dict[str, Array]
@@ -66,7 +66,7 @@ class HeldOut(NamedTuple):
 
 
 def batchwise(score: _Score) -> _Score:
-    """Marks a task's `score` as giving only means, each over `Task.counted` values.
+    """Marks a task's `score` as giving only means, each over `Task.score_weight` values.
 
     A split is then scored one batch at a time, so that its predictions need not fit in memory.
     The mark is on the method, and so a subclass that adds a score of its own does not inherit it.
@@ -116,7 +116,7 @@ class Task(Settings, abc.ABC):
     def score(self, predictions: Array, batch: Batch) -> Scores:
         """Named scalars, the `objective` among them. A held-out split comes as a single batch."""
 
-    def counted(self, batch: Batch, name: str) -> Array | int:
+    def score_weight(self, batch: Batch, name: str) -> Array | int:
         """How many values of `batch` the `batchwise` score `name` is the mean of."""
         if batch.scored is not None:
             return batch.scored.sum()
@@ -157,9 +157,9 @@ class Task(Settings, abc.ABC):
 
         return HeldOut(_HELD_OUT_BATCHES[split], batch)
 
-    def repeated(self, batch_size: int, steps: int) -> float:
+    def repeated_share(self, batch_size: int, steps: int) -> float:
         """About what share of the test's rows a run of this length also trains on."""
-        return repeated_share(self, batch_size, steps)
+        return drawn_share(self, batch_size, steps)
 
     def batch_shapes(self, batch_size: int) -> Batch:
         """The shapes and dtypes of a training batch, found without computing it."""

@@ -108,16 +108,18 @@ class Padded(Fixed):
 
 
 def test_the_share_that_training_draws_is_found():
-    assert Padded().repeated(8, 100) == 6 / 24
-    assert Padded(rows=10).repeated(8, 100) == 0
-    assert Fixed(rows=4000).repeated(32, 256) == pytest.approx(1 - np.exp(-32 * 256 / 4000), 0.05)
+    assert Padded().repeated_share(8, 100) == 6 / 24
+    assert Padded(rows=10).repeated_share(8, 100) == 0
+    assert Fixed(rows=4000).repeated_share(32, 256) == pytest.approx(
+        1 - np.exp(-32 * 256 / 4000), 0.05
+    )
 
 
 def test_a_text_that_repeats_itself_is_found(tmp_path):
     text = "".join(np.random.default_rng(0).choice(list("abc"), 4000))
     for copies in (1, 2):
         (tmp_path / "x.txt").write_text(text * copies)
-        assert Text(str(tmp_path / "x.txt")).load().repeated(1, 1) == copies - 1
+        assert Text(str(tmp_path / "x.txt")).load().repeated_share(1, 1) == copies - 1
 
 
 @pytest.mark.parametrize("command", [lj.train, lj.sweep])

@@ -110,9 +110,10 @@ def test_scores_and_baselines_skip_missing_values(table, loaded):
     assert scores["coverage"] == pytest.approx(np.mean((actual >= -0.5) & (actual <= 1)), 1e-5)
 
 
-def test_the_efficiency_is_nash_and_sutcliffes(table, loaded):
-    table["z"] = 0.3 * table["z"] + 0.7 * table["y"]
-    task, test = loaded(table, Regress, inputs="past", reference="z"), table[TEST:]
+@pytest.mark.parametrize("gaps", [False, True])
+def test_the_efficiency_is_nash_and_sutcliffes(table, loaded, gaps):
+    table["z"] = (0.3 * table["z"] + 0.7 * table["y"]).mask(gaps & (table.y > 52))
+    task, test = loaded(table, Regress, inputs="past", reference="z"), table[TEST:].dropna()
     expected = 1 - ((test.y - test.z) ** 2).sum() / ((test.y - test.y.mean()) ** 2).sum()
     assert task.baseline()["reference.nse"] == pytest.approx(expected, 1e-5)
 

@@ -65,7 +65,7 @@ class CohortLoop(Loop):
     def _write_outcomes(self, metrics: Scores) -> None:
         outcomes = []
         task = self._members[0].config.task
-        repeated = task.repeated(self._train.batch_size, self.step)
+        repeated = task.repeated_share(self._train.batch_size, self.step)
         shared = self._checked.backend, task.baseline(), repeated, self.seconds
         cut_short = self._waves.dropped & self._waves.would_run(self.state)
         for index, member in enumerate(self._members):

@@ -64,7 +64,12 @@ def member_line(outcome: Outcome) -> Line:
         "validation": _score(outcome),
         "solved_at": result["solved_at"],
         **{f"test_{name}": score for name, score in result["metrics"].items()},
-        **({"repeated": result["repeated"]} if "repeated" in result else {}),
+        # A table of format 1 is written again with the columns that it had.
+        **(
+            {"repeated": result["repeated"]}
+            if "repeated" in result and result["format"] > 1
+            else {}
+        ),
     }
 
 

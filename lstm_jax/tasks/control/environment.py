@@ -82,7 +82,7 @@ class Environment(Task):
             f"{type(self).__name__} has no targets; set method.type to ppo, reinforce or evolution"
         )
 
-    def repeated(self, batch_size: int, steps: int) -> float:
+    def repeated_share(self, batch_size: int, steps: int) -> float:
         """None: an episode is played anew, however it starts."""
         return 0
 

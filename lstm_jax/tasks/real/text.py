@@ -113,7 +113,7 @@ class Text(Task):
     def score(self, predictions: Array, batch: Batch) -> Scores:
         return {"nats_per_char": cross_entropy(predictions, batch.targets, batch.scored)}
 
-    def repeated(self, batch_size: int, steps: int) -> float:
+    def repeated_share(self, batch_size: int, steps: int) -> float:
         """Of some passages all through the test, those that the training text has verbatim."""
         training, test = self.data["training"].tobytes(), self.data["test"]
         length = min(_PASSAGE, len(test))

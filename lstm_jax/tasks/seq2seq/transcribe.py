@@ -126,9 +126,9 @@ class Transcribe(Bucketed):
             "accuracy": mean_over(right.astype(losses.dtype), batch.scored),
         }
 
-    def counted(self, batch: Batch, name: str) -> Array | int:
+    def score_weight(self, batch: Batch, name: str) -> Array | int:
         """A transcript that no path spells has no loss, but it is wrong all the same."""
-        return _spellable(batch).sum() if name == "ctc_loss" else super().counted(batch, name)
+        return _spellable(batch).sum() if name == "ctc_loss" else super().score_weight(batch, name)
 
     def baseline(self) -> dict[str, float]:
         """At every step, each label's frequency per step of training."""

@@ -191,18 +191,14 @@ class Tabular(Application):
             "static": features.encoded(one_row_each, roles.static, columns),
             "owners": owners,
             "parts": parts,
-            "variances": _variances(targets, parts, owners, len(series.names)),
+            "variances": variances(targets, parts, owners, len(series.names)),
         }
         return arrays | ({"reference": standardised(roles.reference)} if roles.reference else {})
 
 
-def _variances(
-    targets: np.ndarray, parts: np.ndarray, owners: np.ndarray, count: int
-) -> np.ndarray:
+def variances(targets: np.ndarray, parts: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
     """By split, series and target. Where a target is constant, it is that of the training split."""
     every = pd.MultiIndex.from_product([[*PARTS.values(), UNUSED], range(count)])
     groups = pd.DataFrame(targets, dtype=float).groupby([parts, owners])
-    variances = groups.var(ddof=0).reindex(every).to_numpy()
-    return (
-        np.where(variances > 1e-12, variances, 1).astype(np.float32).reshape(UNUSED + 1, count, -1)
-    )
+    own = groups.var(ddof=0).reindex(every).to_numpy()
+    return np.where(own > 1e-12, own, 1).astype(np.float32).reshape(UNUSED + 1, count, -1)

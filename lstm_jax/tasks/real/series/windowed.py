@@ -21,7 +21,7 @@ from lstm_jax.tasks.batching import in_batches, mapped
 from lstm_jax.tasks.real.series import features
 from lstm_jax.tasks.real.series.serving import Served
 from lstm_jax.tasks.real.series.splits import PARTS, UNUSED, split_by_time
-from lstm_jax.tasks.real.series.tabular import Tabular
+from lstm_jax.tasks.real.series.tabular import Tabular, variances
 from lstm_jax.tasks.real.series.windows import Windows, spaced
 from lstm_jax.tasks.scoring import mean_scores
 from lstm_jax.tasks.task import Batch, HeldOut, Scores, Split, batchwise
@@ -150,21 +150,18 @@ class Windowed(Tabular):
 
     def baseline(self) -> dict[str, float]:
         """A baseline's quantiles are its guess, plus those of its errors in training."""
-        data = jax.device_put(self._with_means(self.data))
-        test = dataclasses.replace(self, data=data).held_out("test")
+        data = self._with_means(self.data)
+        test = self._test_of(data)
         offsets = self._error_quantiles()
         scores: dict[str, float] = {}
         for name in jax.eval_shape(test.batch, jnp.int32(0)).targets.guesses:
-
-            def scored(batch: Batch, name: str = name) -> Batch:
-                assert batch.scored is not None
-                return batch._replace(scored=batch.scored & ~jnp.isnan(batch.targets.guesses[name]))
+            rows = self._test_of(_where_referenced(data)) if name == "reference" else test
 
             def score(batch: Batch, name: str = name) -> Scores:
                 guess = batch.targets.guesses[name][..., None] + offsets
                 return self.windows.scores(guess, batch, self.quantiles)
 
-            own = mean_scores(self, [HeldOut(test.batches, lambda i: scored(test.batch(i)))], score)
+            own = mean_scores(self, [rows], score)
             scores |= own if name == self.trivial else {}
             scores |= {f"{name}.{k}": v for k, v in own.items() if k in ("mse", "mae", "nse")}
         return scores
@@ -211,6 +208,9 @@ class Windowed(Tabular):
     def _arrays(self, series: Series, steps: Sequence[Step], parts: np.ndarray) -> dict[str, Any]:
         seasons = np.resize(np.array(list(map(self._season, steps)), np.int32), len(series.names))
         return super()._arrays(series, steps, parts) | {"seasons": seasons}
+
+    def _test_of(self, data: dict[str, Any]) -> HeldOut:
+        return dataclasses.replace(self, data=jax.device_put(data)).held_out("test")
 
     def _with_means(self, data: dict[str, Any]) -> dict[str, Any]:
         """For the baseline: each series' mean in training, or else that of all, which is 0."""
@@ -273,3 +273,10 @@ class Windowed(Tabular):
     def _estimate_new(self, net: Net, series: Series, step: Step, rows: np.ndarray) -> Estimates:
         data = self._arrays(series, [step], np.full(len(series.times), UNUSED, np.int8))
         return self._estimate(net, series, data, rows)
+
+
+def _where_referenced(data: dict[str, Any]) -> dict[str, Any]:
+    """With only the targets that the reference predicts, whose variance its efficiency needs."""
+    targets = np.where(np.isnan(data["reference"]), np.nan, data["targets"])
+    own = variances(targets, data["parts"], data["owners"], len(data["seasons"]))
+    return data | {"targets": targets, "variances": own}

@@ -83,11 +83,11 @@ class Transduction(Task):
         scored = batch.targets != UNSCORED
         return label_scores(predictions, batch.targets, scored)
 
-    def counted(self, batch: Batch, name: str) -> int:
+    def score_weight(self, batch: Batch, name: str) -> int:
         """A batch holds one length, and the paper weighs all lengths alike."""
         return 1
 
-    def repeated(self, batch_size: int, steps: int) -> float:
+    def repeated_share(self, batch_size: int, steps: int) -> float:
         """None: held-out strings are drawn at lengths beyond those of training."""
         return 0
 
