@@ -36,7 +36,7 @@ def sealed(
     def where_valid(own: Array, other: Array) -> Array:
         return jnp.where(jnp.expand_dims(valid, tuple(range(valid.ndim, own.ndim))), own, other)
 
-    def repeated_share(leaf: Array) -> Array:
+    def repeated(leaf: Array) -> Array:
         row = leaf.reshape(valid.size, *leaf.shape[valid.ndim :])[jnp.argmax(valid.ravel())]
         return jnp.broadcast_to(jax.lax.stop_gradient(row), leaf.shape)
 

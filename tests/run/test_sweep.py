@@ -117,7 +117,7 @@ def test_halving_keeps_the_best_settings_and_a_kill_repeats_nothing(no_plots, mo
     config = BASE | {"sweep": axes, "search": {"halving": 2, "wave": 2}}
     advance, spent = Waves.advance, []
 
-    def score_weight(self, state, steps):
+    def counted(self, state, steps):
         spent.append(steps * self.running(state).sum())
         if sum(spent[:-1]) < 200 <= sum(spent):
             os.kill(os.getpid(), signal.SIGINT)
@@ -140,7 +140,7 @@ def test_optuna_closes_in_on_what_matters_without_compiling_again(monkeypatch):
     search = {"sampler": "optuna", "trials": 40, "batch": 8}
     compile_, compiled = jax.stages.Lowered.compile, []
 
-    def score_weight(self, *arguments):
+    def counted(self, *arguments):
         compiled.append(self)
         return compile_(self, *arguments)
 

@@ -10,7 +10,7 @@ from lstm_jax.run.sweeps import batch, members, waves
 def test_a_sweep_lets_its_older_programs_go(monkeypatch):
     live, train = [], batch._train
 
-    def score_weight(*arguments, **options):
+    def counted(*arguments, **options):
         loop = train(*arguments, **options)
         gc.collect()
         live.append(len(jax.devices()[0].client.live_executables()))
