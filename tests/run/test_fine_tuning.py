@@ -69,7 +69,7 @@ def test_every_method_leaves_frozen_weights_alone(config, overrides):
 
 def test_a_classifier_keeps_its_tokens_and_learns_other_labels():
     for name, labels, texts in (("a", "pq", "abc"), ("b", "xyz", "bcd")):
-        rows = (f"{texts[i % 3] * 2},{labels[i % len(labels)]}\n" for i in range(60))
+        rows = (f"{texts[i % 3] * (i + 1)},{labels[i % len(labels)]}\n" for i in range(60))
         Path(f"{name}.csv").write_text("text,label\n" + "".join(rows))
     config = {"task": {"type": "classify", "path": "a.csv"}, "train": {"steps": 1}}
     config["model"] = {"cell": {"type": "rnn", "features": 2}}

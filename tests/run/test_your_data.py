@@ -129,7 +129,7 @@ def test_the_members_of_a_sweep_predict_events(cli):
 
 def test_music_is_continued(cli):
     scale = [[60 + step % 4] for step in range(16)]
-    Path("pieces.json").write_text(json.dumps([scale] * 10))
+    Path("pieces.json").write_text(json.dumps([scale[:length] for length in range(7, 17)]))
     cli(
         "train",
         config({"type": "piano-roll", "path": "pieces.json", "window": 8}, 400),
