@@ -1,13 +1,33 @@
 """Finding a class from the name that a config gives it."""
 
+import contextlib
+import contextvars
 import difflib
+import functools
 import importlib
+import inspect
 import pkgutil
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar, cast
 
 Base = TypeVar("Base")
 Class = TypeVar("Class", bound=type)
+
+_may_import = contextvars.ContextVar("may_import", default=True)
+
+
+@contextlib.contextmanager
+def imported_only() -> Iterator[None]:
+    """A block in which `package.module:Class` runs no code: its module must be imported already.
+
+    It is for names that came with a file, and that the user may never have seen.
+    """
+    token = _may_import.set(False)
+    try:
+        yield
+    finally:
+        _may_import.reset(token)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -65,8 +85,19 @@ class Registry(Generic[Base]):
         return self._classes[name]
 
     def _imported(self, name: str) -> type[Base]:
+        module, _, inside = name.partition(":")
+        if not _may_import.get() and module not in sys.modules:
+            raise ValueError(
+                f"the {self._kind} {name!r} is code that a saved run may not import by itself. If "
+                f"you trust it, pass --allow {module}, or in Python import {module} first"
+            )
         try:
-            found = pkgutil.resolve_name(name)
+            if _may_import.get():
+                found = pkgutil.resolve_name(name)
+            else:  # A plain `getattr` could make a lazy module import more.
+                found = functools.reduce(
+                    inspect.getattr_static, inside.split("."), sys.modules[module]
+                )
         except (ImportError, AttributeError, SyntaxError, ValueError) as error:
             raise ValueError(f"cannot import the {self._kind} {name!r}: {error}") from error
         if not (isinstance(found, type) and issubclass(found, self._base)):

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from lstm_jax import interop
-from lstm_jax.core.cell import Cell
 from lstm_jax.core.naming import by_name
+from lstm_jax.core.registry import imported_only
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.interop.weights import Weights
 from lstm_jax.models import EncoderDecoder, Stack
@@ -16,6 +16,7 @@ from lstm_jax.models.model import parts_of
 from lstm_jax.run.config import Config, load_config
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.loading import read_run, with_data
+from lstm_jax.run.meanings import require_same_encoding, require_same_layers
 from lstm_jax.run.start_config import StartConfig
 from lstm_jax.tasks import Task
 from lstm_jax.tasks.application import Application
@@ -25,9 +26,6 @@ _LIBRARIES = {".onnx": "onnx", ".keras": "keras", ".h5": "keras", ".hdf5": "kera
 # The settings of a layer that change its function, and that its weights may not show.
 _ACTIVATIONS = ("activation", "gate_activation", "output_activation")
 _FORM = (*_ACTIVATIONS, "reset_after", "variant", "cell_clip", "equations", "merge")
-# Those of a task that decide what each input and output is.
-_COLUMNS = ("target", "inputs", "past", "future", "static", "calendar", "uneven", "normalize")
-_ENCODING = (*_COLUMNS, "patch", "tokens", "target_tokens", "sample_rate", "mels", "stack")
 _VOCABULARIES = ("tokens", "source", "target", "events")
 _REFIT = "The scalers and vocabularies are those of start.path, unless start.refit is true"
 
@@ -53,7 +51,7 @@ def prepared(config: Config) -> Config:
         config = _with_data_as(earlier.task, config, start)
         with blame("model"):
             model = config.model.build(config.task)
-    _check_forms(theirs, model, as_tuple(start.fresh))
+    require_same_layers(theirs, model, as_tuple(start.fresh))
     return dataclasses.replace(config, start=dataclasses.replace(start, weights=weights))
 
 
@@ -73,7 +71,8 @@ def _ours(path: Path, start: StartConfig) -> tuple[Config, dict[str, Any]]:
             notes = file.metadata() or {}
     if notes.get("producer") != "lstm_jax":
         raise ValueError(f"{path} is no export of a run; name its library in start.library")
-    earlier = load_config(json.loads(notes["config"]))
+    with imported_only():
+        earlier = load_config(json.loads(notes["config"]))
     if isinstance(task := earlier.task, Application):
         task = dataclasses.replace(task, fitted=json.loads(notes["fitted"]))
     weights = {name: own.take(name, *[None] * own.axes(name)) for name in own.names}
@@ -88,11 +87,10 @@ def _with_data_as(earlier: Task, config: Config, start: StartConfig) -> Config:
         changed = _vocabularies(config.task) != _vocabularies(earlier)
         if changed and not any(name.endswith("embedding") for name in fresh):
             raise RunError("the tokens are not the earlier run's, so add embedding to start.fresh")
+        if not start.refit:
+            require_same_encoding(earlier, config.task, "Set start.refit to true if that is meant")
         return config
-    for name in (*_ENCODING, *["alphabet"] * (getattr(task, "alphabet", None) is not None)):
-        before, now = (getattr(own, name, None) for own in (earlier, task))
-        if before != now and (before,) != now and before != (now,):
-            raise RunError(f"task.{name} was {before!r}, and is now {now!r}. {_REFIT}")
+    require_same_encoding(earlier, task, _REFIT, loaded=False)
     if isinstance(task, Text) and isinstance(earlier, Text):
         task = dataclasses.replace(task, alphabet=earlier.alphabet)
     if isinstance(task, Application) and isinstance(earlier, Application) and not task.fitted:
@@ -101,9 +99,11 @@ def _with_data_as(earlier: Task, config: Config, start: StartConfig) -> Config:
             fitted = fitted | {"classes": with_data(config).task.fitted["classes"]}  # type: ignore[attr-defined]
         task = dataclasses.replace(task, fitted=fitted)
     try:
-        return with_data(dataclasses.replace(config, task=task))
+        config = with_data(dataclasses.replace(config, task=task))
     except RunError as error:
         raise RunError(f"{error}. {_REFIT}") from error
+    require_same_encoding(earlier, config.task, _REFIT)
+    return config
 
 
 def _vocabularies(task: Task) -> Any:
@@ -121,19 +121,3 @@ def _imported(path: Path, library: str, start: StartConfig, model: Any) -> tuple
     accepted = {name: told[name] for name in inspect.signature(reader).parameters if name in told}
     imported, params = reader(path, start.prefix, **accepted)
     return imported, by_name(params)
-
-
-def _check_forms(theirs: Any, ours: Any, fresh: tuple[str, ...]) -> None:
-    pairs = zip(*(getattr(own, "layers", [own]) for own in (theirs, ours)), strict=False)
-    for index, layers in enumerate(pairs):
-        before, now = map(_form, layers)
-        if before != now and f"layer_{index}" not in fresh:
-            raise RunError(f"start.path has the layer {before}, where the model has {now}")
-
-
-def _form(layer: Any) -> str:
-    """What decides the function of a layer, apart from its weights."""
-    parts = list(parts_of(layer))
-    cells = dict.fromkeys(type(part).__name__ for part in parts if isinstance(part, Cell))
-    settings = (f"{n}={getattr(part, n)}" for part in parts for n in _FORM if hasattr(part, n))
-    return f"{' + '.join(cells)}({', '.join(dict.fromkeys(settings))})"

@@ -16,6 +16,7 @@ import pydantic
 from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.registry import Registry, suggestion
 from lstm_jax.core.settings import Settings
+from lstm_jax.core.types import Free
 from lstm_jax.models.model import MODELS, Model
 from lstm_jax.run.documents import Tree
 from lstm_jax.run.errors import RunError, blame
@@ -83,6 +84,19 @@ def setting_names(type_name: Any) -> set[str]:
         return set(_fields(_chosen_class(tuple(REGISTRIES), type_name)))
     except ValueError:
         return set()
+
+
+def bound_settings(settings: Settings) -> dict[str, Any]:
+    """The values of its keys, but for those that are marked `Free`."""
+    cls: Any = type(settings)
+    hints = _hints(cls)
+    return {
+        name: getattr(settings, name) for name in _fields(settings) if not _is_free(hints[name])
+    }
+
+
+def _is_free(annotation: Any) -> bool:
+    return typing.get_args(Free)[1] in getattr(annotation, "__metadata__", ())
 
 
 class Key(NamedTuple):

@@ -1,3 +1,5 @@
+import contextlib
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -10,6 +12,7 @@ from porting import close, drawn
 import lstm_jax as lj
 from lstm_jax.run.config import load_config
 from lstm_jax.run.fine_tuning import prepared
+from lstm_jax.run.meanings import require_same_encoding, require_same_layers
 
 
 def test_a_run_goes_on_from_another_with_its_alphabet(cli, refused, text_config, text_run):
@@ -79,3 +82,45 @@ def test_a_classifier_keeps_its_tokens_and_learns_other_labels():
     assert fitted == {"classes": list("xyz"), "tokens": list("abc")}
     with pytest.raises(ValueError, match=r"task\.tokens was 'characters'"):
         prepared(load_config(config, settings | {"task.tokens": "words"}))
+
+
+class Leaky(lj.cells.RNN):
+    leak: float = 0.5
+    spread: lj.Free[float] = 1.0
+
+
+def built(**model):
+    config = load_config("adding", {"model": model})
+    return config.model.build(config.task)
+
+
+@pytest.mark.parametrize(
+    ("cell", "change", "model", "accepted"),
+    [
+        ("gers", {"squashing": False}, {}, False),
+        ("mgu", {"form": "flax"}, {}, False),
+        (Leaky, {"leak": 0.1}, {}, False),
+        ("rnn", {}, {"connection": "residual"}, False),
+        (Leaky, {"spread": 2}, {}, True),
+        ("lstm", {"forget_bias": 3}, {"dropout": 0.1, "drop_connect": 0.1}, True),
+    ],
+)
+def test_only_free_settings_of_a_layer_may_change(cell, change, model, accepted):
+    cell = {"type": cell, "features": 2}
+    before, now = built(cell=cell), built(cell=cell | change, **model)
+    require_same_layers(before, now, ("layer_0",))
+    with contextlib.nullcontext() if accepted else pytest.raises(lj.RunError, match="layer_0"):
+        require_same_layers(before, now, ())
+
+
+def test_a_decoder_must_read_its_source_as_it_did():
+    before = lj.models.EncoderDecoder(lj.cells.GRU(2), lj.cells.GRU(2), 5)
+    with pytest.raises(lj.RunError, match="reverse_source"):
+        require_same_layers(before, dataclasses.replace(before, reverse_source=True), ())
+
+
+def test_only_free_settings_of_a_task_may_change():
+    before = load_config("events").task
+    require_same_encoding(before, dataclasses.replace(before, path="new.csv", test=0.3), "")
+    with pytest.raises(lj.RunError, match=r"task\.gaps was 'log', and is now 'linear'"):
+        require_same_encoding(before, dataclasses.replace(before, gaps="linear"), "")
