@@ -18,10 +18,16 @@ import numpy as np
 
 from lstm_jax.run.arrays import from_arrays, to_arrays
 from lstm_jax.run.errors import RunError
+from lstm_jax.run.files import unused
 
 _KEPT = 2
 # Orbax would read a flipped bit as another number.
 _CHECKSUMS = "checksums.json"
+_UNFINISHED = ".orbax-checkpoint-tmp"
+# Orbax makes a folder of each name, and some file systems take `W` for `w`. Any array with another
+# name is stored by number, and the names in the array `_ALIASES`.
+_SAFE_NAME = re.compile(r"[a-z0-9_][a-z0-9_.]{0,199}")
+_ALIASES = "aliases"
 
 
 class Checkpoints:
@@ -31,7 +37,11 @@ class Checkpoints:
     """
 
     def __init__(self, path: Path) -> None:
-        self._path = path.resolve()
+        self._path = path
+
+    def folder(self, step: int) -> Path:
+        """Where that checkpoint is."""
+        return self._path / str(step)
 
     def steps(self) -> list[int]:
         """The saved steps, in order."""
@@ -42,32 +52,50 @@ class Checkpoints:
         """Adds `step` unless it is there, and then drops old and half-written checkpoints."""
         if step in self.steps():
             return
-        folder = self._path / str(step)
+        folder = self.folder(step)
         try:
             with _quietly():
-                _checkpointer().save(folder, to_arrays(tree), force=True)
+                _checkpointer().save(folder.resolve(), _aliased(to_arrays(tree)), force=True)
         except (OSError, ValueError) as error:
             code = re.search(r"os_error_code='(\d+)'", str(error))  # TensorStore's, amid much else.
             cause = os.strerror(int(code[1])) if code else error
             raise RunError(f"cannot write the checkpoint {folder}: {cause}") from error
-        old = [self._path / str(step) for step in self.steps()[:-_KEPT]]
-        for stale in [*old, *self._path.glob("*.orbax-checkpoint-tmp*")]:
+        self.remove(self.steps()[:-_KEPT])
+
+    def remove(self, steps: list[int]) -> None:
+        """And any that is half written. Each is renamed first, lest a kill leave a part of it."""
+        for step in steps:
+            self.folder(step).rename(unused(self._path / f"old-{step}{_UNFINISHED}"))
+        for stale in self._path.glob(f"*{_UNFINISHED}*"):
             shutil.rmtree(stale)
 
-    def restore(self, template: Any = None) -> Any:
-        """The latest checkpoint as NumPy arrays, in the structure of `template` or else by name."""
-        folder = self._path / str(self.steps()[-1])
+    def restore(self, template: Any = None, step: int | None = None) -> Any:
+        """The latest, or that of `step`, as NumPy arrays: like `template`, or else by name."""
+        folder = self.folder(self.steps()[-1] if step is None else step)
         try:
             _verify(folder)
             with _quietly():
-                arrays = _checkpointer().restore(folder)
+                arrays = _unaliased(_checkpointer().restore(folder.resolve()))
             return arrays if template is None else from_arrays(arrays, template)
+        except MemoryError:
+            raise
         except Exception as error:  # Orbax reports damage with many types, even bare Exception.
             reason = str(error).partition("\n")[0][:200]
-            remedy = "move it away to resume from the one before"
-            if len(self.steps()) == 1:
-                remedy = "a new run can still take this one's weights, by start.path"
-            raise RunError(f"cannot read the checkpoint {folder} ({reason}); {remedy}") from error
+            raise RunError(f"cannot read the checkpoint {folder} ({reason})") from error
+
+
+def _aliased(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    if not (unsafe := [name for name in arrays if not _SAFE_NAME.fullmatch(name)]):
+        return arrays
+    aliases = {name: f"alias_{number}" for number, name in enumerate(unsafe)}
+    stored = {aliases.get(name, name): array for name, array in arrays.items()}
+    return stored | {_ALIASES: np.frombuffer(json.dumps(aliases).encode(), np.uint8)}
+
+
+def _unaliased(stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    aliases = json.loads(stored.pop(_ALIASES).tobytes()) if _ALIASES in stored else {}
+    names = {alias: name for name, alias in aliases.items()}
+    return {names.get(name, name): array for name, array in stored.items()}
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """The `lstm-jax` command. Each subcommand imports its own work, so that `--help` is instant."""
 
 import contextlib
+import importlib
 import io
 import json
 import sys
@@ -30,6 +31,10 @@ Config = Annotated[str, Argument(help="A YAML file, or the name of a shipped con
 Overrides = Annotated[list[str] | None, Argument(help="Settings as dotted.key=value.")]
 Out = Annotated[Path | None, Option(help="The run folder; by default, new under runs/.")]
 Resume = Annotated[bool, Option("--resume", help="Continue the run in --out.")]
+Allow = Annotated[
+    list[str] | None,
+    Option(help="A module whose classes the run names, to import and trust. May be repeated."),
+]
 Coordinator = Annotated[str | None, Option(help="The HOST:PORT of a job's process 0.")]
 Processes = Annotated[int | None, Option(min=1, help="How many processes the job has.")]
 Rank = Annotated[int | None, Option(min=0, help="Which of them this is, from 0.")]
@@ -50,12 +55,15 @@ def train(
     coordinator: Coordinator = None,
     processes: Processes = None,
     rank: Rank = None,
+    allow: Allow = None,
 ) -> None:
     """Train a model, and write its run folder."""
     from lstm_jax.run import runner
     from lstm_jax.run.documents import parse_override
+    from lstm_jax.run.resuming import comes_with
 
     with _reported(), joined(coordinator, processes, rank):
+        _import(allow, own_config=not (resume and comes_with(config, out)))
         runner.train(config, dict(map(parse_override, overrides or [])), out=out, resume=resume)
 
 
@@ -68,12 +76,15 @@ def sweep(
     coordinator: Coordinator = None,
     processes: Processes = None,
     rank: Rank = None,
+    allow: Allow = None,
 ) -> None:
     """Train many settings at once, such as 'sweep.seed=[0, 1, 2]', and rank them."""
     from lstm_jax.run.documents import parse_override
+    from lstm_jax.run.resuming import comes_with
     from lstm_jax.run.sweeps import runner
 
     with _reported(), joined(coordinator, processes, rank):
+        _import(allow, own_config=not (resume and comes_with(config, out)))
         runner.sweep(config, dict(map(parse_override, overrides or [])), out=out, resume=resume)
 
 
@@ -82,11 +93,13 @@ def extract(
     sweep: Annotated[Path, Argument(help="The folder of a sweep.")],
     member: Annotated[int, Argument(help="A number from the first column of its results.csv.")],
     out: Annotated[Path | None, Option(help="By default, member-N in the sweep's folder.")] = None,
+    allow: Allow = None,
 ) -> None:
     """Write one member of a sweep as an ordinary run folder."""
     from lstm_jax.run.sweeps import extraction
 
     with _reported():
+        _import(allow)
         print(extraction.extract(sweep, member, out).folder)
 
 
@@ -116,6 +129,7 @@ def predict(
     missing: Missing = None,
     sheet: Sheet = None,
     quotes: Quotes = None,
+    allow: Allow = None,
 ) -> None:
     """Apply a trained model to a file, sample text or music from it, or let it play."""
     from lstm_jax.run import prediction
@@ -123,6 +137,7 @@ def predict(
 
     reading = _reading(encoding, decimal, dates, missing, sheet, quotes)
     with _reported():
+        _import(allow)
         request = Request(file, length, temperature, seed, prompt, beam, sample, align, episodes)
         prediction.predict(run, request, reading, out)
 
@@ -156,12 +171,14 @@ def inspect(
     steps: Annotated[
         int, Option(min=1, max=MAX_INSPECTED_STEPS, help="The most steps to follow.")
     ] = 2000,
-    out: Annotated[Path | None, Option(help="By default, inspection/ in the run.")] = None,
+    out: Annotated[Path | None, Option(help="By default, a new folder in the run.")] = None,
+    allow: Allow = None,
 ) -> None:
     """Show and draw each cell's gradient flow, memory times and gates."""
     from lstm_jax.run import inspection
 
     with _reported():
+        _import(allow)
         for line in inspection.inspect(run, steps, out):
             print(line)
 
@@ -170,11 +187,13 @@ def inspect(
 def export(
     run: Annotated[Path, Argument(help="The folder of a run.")],
     file: Annotated[Path, Argument(help="A new name that ends in .onnx, .safetensors or .jax.")],
+    allow: Allow = None,
 ) -> None:
     """Write a trained model as one file, for use without this package."""
     from lstm_jax.run import exporting
 
     with _reported():
+        _import(allow)
         print("\n".join(exporting.export(run, file)))
 
 
@@ -194,6 +213,21 @@ def info() -> None:
 
     with _reported(), blame("cannot describe the kernel"):
         print(environment())
+
+
+def _import(allowed: list[str] | None, own_config: bool = False) -> None:
+    """Imports the modules that the user names, from the working directory too.
+
+    That is searched last, so that no file in it hides a library, and only on the user's word: it
+    may be someone's run, with a file named like a module that some library tries to import.
+    """
+    if (allowed or own_config) and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    for name in allowed or ():
+        try:
+            importlib.import_module(name.partition(":")[0])
+        except (ImportError, SyntaxError, ValueError, TypeError) as error:
+            raise RunError(f"--allow: cannot import {name!r}: {error}") from error
 
 
 def _reading(*values: object) -> dict[str, object]:
@@ -227,8 +261,6 @@ def _fail(message: str, code: int) -> NoReturn:
 
 def main() -> None:
     """The console script."""
-    # For `package.module:Class` in a config. Last, so that no local file hides a library.
-    sys.path.append(str(Path.cwd()))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A character that the terminal cannot show must not end a run.
         sys.stdout.reconfigure(errors="backslashreplace")

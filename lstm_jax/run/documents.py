@@ -76,15 +76,18 @@ def _parse(text: str) -> Any:
 
 def read_document(path: Path) -> Tree:
     """The mapping in the YAML file at `path`."""
-    with blame(path):
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise ValueError(f"larger than the limit of {MAX_BYTES // 2**10} KiB for a config")
-        tree = _parse(content.decode("utf-8-sig"))
-        if not isinstance(tree, dict):
-            raise ValueError("expected a mapping with keys such as 'task' and 'model'")
-        return tree
+    with blame(path), path.open("rb") as file:
+        return parse_document(file.read(MAX_BYTES + 1))
+
+
+def parse_document(content: bytes) -> Tree:
+    """Like `read_document`, but it raises `ValueError`."""
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"larger than the limit of {MAX_BYTES // 2**10} KiB for a config")
+    tree = _parse(content.decode("utf-8-sig"))
+    if not isinstance(tree, dict):
+        raise ValueError("expected a mapping with keys such as 'task' and 'model'")
+    return tree
 
 
 def format_document(tree: Tree) -> str:

@@ -9,6 +9,7 @@ from lstm_jax.interop.serving import as_artefact, as_onnx, bare_service
 from lstm_jax.models import Stack
 from lstm_jax.run.arrays import to_arrays
 from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.files import require_unused, write_files
 from lstm_jax.run.folder import RunFolder
 from lstm_jax.run.loading import read_arrays, read_run
 from lstm_jax.run.schema import to_tree
@@ -22,8 +23,7 @@ def export(run: Path, file: Path) -> list[str]:
     """Writes the format that the name of `file` ends in, and returns lines that describe it."""
     if (suffix := file.suffix.lower()) not in SUFFIXES:
         raise RunError(f"the file's name must end in one of {', '.join(SUFFIXES)}; got {file}")
-    if file.exists():
-        raise RunError(f"{file} already exists; choose another name")
+    require_unused([file])
     (config, model, params), folder = read_run(run), RunFolder(run)
     task, notes = config.task, {"producer": "lstm_jax", "config": json.dumps(to_tree(config))}
     notes |= {"fitted": json.dumps(task.fitted)} if isinstance(task, Application) else {}
@@ -31,7 +31,7 @@ def export(run: Path, file: Path) -> list[str]:
         import safetensors.numpy
 
         arrays = {name: np.ascontiguousarray(array) for name, array in to_arrays(params).items()}
-        return [_written(file, safetensors.numpy.save(arrays, notes))]
+        return _written({file: safetensors.numpy.save(arrays, notes)})
     if not isinstance(model, Stack):
         raise RunError("an encoder-decoder can be exported only as .safetensors")
     if task.outputs == "last" and not model.causal:
@@ -56,18 +56,12 @@ def export(run: Path, file: Path) -> list[str]:
     ]
     if isinstance(task, Application) and own is None:
         lines.append(f"xs must be prepared as in training, with the values in {folder.fitted}")
+    files = {}
     if legend and suffix == ".jax":  # That format has no metadata.
-        lines.append(_written(file.with_name(f"{file.name}.json"), json.dumps(legend).encode()))
-    return [*lines, _written(file, content)]
+        files[file.with_name(f"{file.name}.json")] = json.dumps(legend).encode()
+    return lines + _written(files | {file: content})
 
 
-def _written(file: Path, content: bytes) -> str:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with blame(file), file.open("xb") as opened:
-        try:
-            opened.write(content)
-            opened.flush()
-        except OSError:
-            file.unlink()
-            raise
-    return f"wrote  {file}"
+def _written(files: dict[Path, bytes]) -> list[str]:
+    write_files(files)
+    return [f"wrote  {file}" for file in files]

@@ -10,9 +10,9 @@ FORMAT = 2
 """Format 1 let equal examples part, split each file on its own, and tested on some windows only."""
 
 
-def format_of(config: Path | None) -> int:
-    """That of the folder with this saved config, or of a new one. The first had no such key."""
+def format_of(config: Path, otherwise: int = FORMAT) -> int:
+    """That of the folder with this saved config, if it can be read. The first had no such key."""
     with contextlib.suppress(RunError):  # Whatever needs the rest of the file reports its damage.
-        if config is not None and isinstance(saved := read_document(config).get("format", 1), int):
+        if isinstance(saved := read_document(config).get("format", 1), int):
             return saved
-    return FORMAT
+    return otherwise

@@ -17,12 +17,14 @@ from lstm_jax.models.recurrent import as_model
 from lstm_jax.models.xlstm.convolution import CausalConvolution
 from lstm_jax.run import inspection_plots as plots
 from lstm_jax.run.errors import blame
+from lstm_jax.run.files import require_unused, unused, write_files
 from lstm_jax.run.folder import RunFolder
+from lstm_jax.run.inputs import recorded, with_same_data
 from lstm_jax.run.inspection_plots import Findings
-from lstm_jax.run.loading import read_run, with_data
+from lstm_jax.run.loading import read_run
 from lstm_jax.run.playing import observations
 from lstm_jax.run.plots import png
-from lstm_jax.run.reports import has_report, net_of, write_report
+from lstm_jax.run.reports import has_report, net_of, report_files
 from lstm_jax.tasks import Task
 from lstm_jax.tasks.control.environment import Environment
 from lstm_jax.tasks.synthetic.chomsky.transduction import Transduction
@@ -32,10 +34,13 @@ from lstm_jax.unroll import unroll
 def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[str]:
     """Writes plots of the first `steps` of the sequence into `out`, and yields lines to print."""
     config, model, params = read_run(run)
-    config = with_data(config)
-    task = config.task
-    folder = RunFolder(out or Path(run, "inspection"))
-    folder.path.mkdir(parents=True, exist_ok=True)
+    folder = RunFolder(run)
+    config = with_same_data(config, folder)
+    task, files = config.task, {}
+    if task.data and not recorded(folder):
+        yield f"note: {run} has no checkpoint left, by which to tell that its data is the same"
+    if out is not None:
+        require_unused([out / "cell-0-gradient.png"])  # Before the work; the rest after it.
     xs = (
         observations(task, net_of(config, params))
         if isinstance(task, Environment)
@@ -46,15 +51,16 @@ def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[st
         with blame(title):
             findings = _examine(call)
         for kind, draw in {"gradient": plots.gradient, "activity": plots.activity}.items():
-            folder.write(folder.path / f"cell-{index}-{kind}.png", png(draw, findings, title))
+            files[f"cell-{index}-{kind}.png"] = png(draw, findings, title)
         yield from (title, *_described(findings))
     if isinstance(task, Transduction):
         accuracies = accuracy_by_length(task, model, params)
-        curve = png(plots.by_length, accuracies, task.length, task.chance)
-        folder.write(folder.path / "accuracy-by-length.png", curve)
+        files["accuracy-by-length.png"] = png(plots.by_length, accuracies, task.length, task.chance)
     if has_report(task):
-        write_report(folder, config, params)
-    yield f"plots in {folder.path}"
+        files |= report_files(config, params)[1]
+    out = out or unused(folder.path / "inspection")
+    write_files({out / name: content for name, content in files.items()})
+    yield f"plots in {out}"
 
 
 def accuracy_by_length(task: Transduction, model: Stack, params: Params) -> np.ndarray:

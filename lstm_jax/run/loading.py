@@ -10,12 +10,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from lstm_jax.core.registry import imported_only
 from lstm_jax.core.types import Params, Shape
 from lstm_jax.models import EncoderDecoder, Stack
 from lstm_jax.run.arrays import from_arrays, to_arrays
 from lstm_jax.run.config import Config, load_config
 from lstm_jax.run.errors import RunError, blame
-from lstm_jax.run.folder import RunFolder, read_json
+from lstm_jax.run.folder import RunFolder
 from lstm_jax.run.formats import format_of
 from lstm_jax.tasks import Task
 from lstm_jax.tasks.application import Application
@@ -40,9 +41,14 @@ def save_fitted(folder: RunFolder, task: Task, **added: Any) -> None:
 
 def read_fitted(config: Config, folder: RunFolder) -> dict[str, Any] | None:
     """What `save_fitted` wrote, if the task is one that has it."""
-    if not isinstance(config.task, Application):
-        return None
-    if not isinstance(fitted := read_json(folder.fitted), dict) or not fitted:
+    return read_scalers(folder) if isinstance(config.task, Application) else None
+
+
+def read_scalers(folder: RunFolder) -> dict[str, Any]:
+    """The content of `fitted.json`, checked."""
+    with blame(folder.fitted):
+        fitted = json.loads(folder.fitted.read_bytes())
+    if not isinstance(fitted, dict) or not fitted:
         raise RunError(f"{folder.fitted} is damaged: expected the run's scalers and vocabularies")
     if fitted.pop("checksum", None) not in (None, _checksum(fitted)):
         raise RunError(f"{folder.fitted} is damaged: it does not match its checksum")
@@ -73,7 +79,8 @@ def read_run(path: str | Path) -> tuple[Config, Any, Params]:
     """Like `load_run`, with the config."""
     folder = RunFolder(path)
     folder.require_run()
-    config = load_config(folder.config, {"format": format_of(folder.config)})
+    with imported_only():
+        config = load_config(folder.config, {"format": format_of(folder.config)})
     config = with_fitted(config, read_fitted(config, folder))
     if not folder.params.is_file():
         raise RunError(f"{folder.params} is missing; a run writes it at its first validation")
@@ -102,7 +109,8 @@ def read_arrays(path: Path) -> tuple[Shape, dict[str, np.ndarray]]:
 def load_run(path: str | Path) -> tuple[Stack | EncoderDecoder, Params]:
     """The model of the run in the folder `path`, and its weights with the best validation score.
 
-    A `package.module:Class` in the run's config is imported, as it was for training.
+    A `package.module:Class` in the run's config must be imported already, since opening a run
+    executes nothing that came with it.
     """
     _, model, params = read_run(path)
     return model, params

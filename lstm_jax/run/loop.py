@@ -10,8 +10,7 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from lstm_jax.run import cluster
-from lstm_jax.run.arrays import fingerprint
+from lstm_jax.run import cluster, inputs
 from lstm_jax.run.config import Config
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.folder import Row, RunFolder
@@ -45,10 +44,9 @@ class Loop(abc.ABC):
     ) -> None:
         self._train, self._program, self._folder = config.train, program, folder
         self._started = started
-        self._data = fingerprint(config.task.data)
-        cluster.require_alike("the task's data", self._data.tobytes())
-        first_weights = fingerprint(config.start and config.start.weights)
-        cluster.require_alike("the weights in start.path", first_weights.tobytes())
+        self._inputs = inputs.hashes(config)
+        cluster.require_alike("the task's data", self._inputs["data"].encode())
+        cluster.require_alike("the weights in start.path", self._inputs["start"].encode())
         if cluster.on_first(self._resumes):
             self.state = cluster.arrays_of_first(lambda: self._restore(template), template)
         else:
@@ -72,8 +70,8 @@ class Loop(abc.ABC):
         self, stop: threading.Event, on_step: Callable[[int], None], until: int | None = None
     ) -> bool:
         """Returns whether it came to the end or to step `until`, and was not asked to `stop`."""
-        steps, every, start = until or self._train.steps, self._train.eval_every, self.step
-        cluster.on_first(lambda: self._folder.keep_rows(lambda n: n <= start and n % every == 0))
+        steps, every = until or self._train.steps, self._train.eval_every
+        cluster.on_first(self._begin)
         self._save(self.state)
         pace = 1
         while self.step < steps and self._program.running(self.state).any():
@@ -117,21 +115,33 @@ class Loop(abc.ABC):
         cluster.on_first(lambda: self._record(before, scores))
 
     def _checkpoint(self, state: TrainState) -> dict[str, Any]:
-        return {"state": state, "seconds": np.array(self.seconds), "data": self._data}
+        data = np.frombuffer(bytes.fromhex(self._inputs["data"]), np.uint8)
+        return {"state": state, "seconds": np.array(self.seconds), "data": data}
 
     def _save(self, state: TrainState) -> None:
         cluster.on_first(lambda: self._folder.checkpoints.save(self.step, self._checkpoint(state)))
 
     def _resumes(self) -> bool:
         folder = self._folder
-        if folder.params.exists() and not folder.checkpoints.steps():
+        if folder.checkpoints.steps():
+            inputs.require_same(folder, self._inputs, "data")
+            return True
+        # Only a run that has lost its one checkpoint to damage is trained again from the start.
+        if folder.params.exists() and not any(folder.aside.glob("checkpoints-*")):
             raise RunError(f"cannot resume {folder.path}: it has weights, but no checkpoints")
-        return bool(folder.checkpoints.steps())
+        inputs.require_same(folder, self._inputs, "data", "start")
+        return False
+
+    def _begin(self) -> None:
+        folder, start, every = self._folder, self.step, self._train.eval_every
+        if not start and folder.params.exists():
+            folder.set_aside(folder.params)
+        if not folder.inputs.exists():
+            folder.write_json(folder.inputs, self._inputs)
+        folder.keep_rows(lambda step: step <= start and step % every == 0)
 
     def _restore(self, template: TrainState) -> TrainState:
         saved = self._folder.checkpoints.restore(self._checkpoint(template))
-        if not np.array_equal(saved["data"], self._data):
-            raise RunError(f"cannot resume {self._folder.path}: the task's data has changed")
         if (step := np.max(saved["state"].step)) > self._train.steps:
             raise RunError(f"train.steps is {self._train.steps}, but the run is at step {step}")
         self._started -= float(saved["seconds"])

@@ -1,6 +1,7 @@
 """The learning curve, and the style of every plot."""
 
 import io
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -56,7 +57,7 @@ def learning_curve(
     for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         if name == objective:
             axes.plot(steps, [row["loss"] for row in rows], style, c="C1", label="training")
-        scores = [row["validation"][name] for row in rows]
+        scores = [row["validation"].get(name, math.nan) for row in rows]
         axes.plot(steps, scores, style, c="C0", label="validation")
         if name in baseline:
             axes.axhline(baseline[name], c="0.4", ls="--", label="trivial baseline")

@@ -10,7 +10,11 @@ from typing import Any
 
 from lstm_jax.data.location import find_data
 from lstm_jax.data.text import read_stream
+from lstm_jax.run.config import Config
 from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.files import require_unused, write_files
+from lstm_jax.run.folder import RunFolder
+from lstm_jax.run.inputs import with_same_data
 from lstm_jax.run.loading import read_run
 from lstm_jax.run.playing import played
 from lstm_jax.run.reports import as_file, net_of
@@ -58,7 +62,9 @@ def predict(run: Path, request: Request, reading: Mapping[str, Any], out: Path |
     _check_options(run, request, task.options)
     if out is None and task.suffix not in (".csv", ".txt"):
         out = _unused(run, task.suffix)
-    _check_suffix(out, task.suffix)
+    _check_out(out, task.suffix)
+    if request.file is None and task.rereads:
+        _require_same_data(run, config)
     with blame("cannot predict"):
         task = dataclasses.replace(task, read=dataclasses.replace(task.read, **reading))
         if "prompt" in task.options and not (request.file or request.prompt):
@@ -75,7 +81,7 @@ def predict(run: Path, request: Request, reading: Mapping[str, Any], out: Path |
 
 def _play(run: Path, world: Environment, net: Net, request: Request, out: Path | None) -> None:
     _check_options(run, request, ("episodes",))
-    _check_suffix(out, ".csv")
+    _check_out(out, ".csv")
     if request.file:
         raise RunError(f"{run} plays episodes of its environment, and takes no file")
     with blame("cannot predict"):
@@ -89,9 +95,19 @@ def _unused(run: Path, suffix: str) -> Path:
     return next(name for name in names if not any(run.glob(f"{name.stem}.*")))
 
 
-def _check_suffix(out: Path | None, suffix: str) -> None:
+def _check_out(out: Path | None, suffix: str) -> None:
     if out is not None and out.suffix.lower() != suffix:
         raise RunError(f"--out must end in {suffix} for this run; got {out}")
+    require_unused([out] if out else [])
+
+
+def _require_same_data(run: Path, config: Config) -> None:
+    try:
+        with_same_data(config, RunFolder(run))
+    except RunError as error:
+        raise RunError(
+            f"{error}. To predict from a file as it is now, name it after {run}"
+        ) from error
 
 
 def _check_options(run: Path, request: Request, taken: tuple[str, ...]) -> None:
@@ -109,10 +125,5 @@ def _write(answer: Answer, task: Task, out: Path) -> None:
     if answer.picture is not None:
         suffix, picture = as_file(answer.picture, task)
         files[out.with_suffix(suffix)] = picture
-    if taken := [path for path in files if path.exists()]:
-        raise RunError(f"{taken[0]} already exists; pass another --out")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    for path, written in files.items():
-        with path.open("xb") as file:
-            file.write(written)
+    write_files(files)
     print(f"wrote {' and '.join(map(str, files))}")

@@ -44,25 +44,23 @@ def has_report(task: Task) -> bool:
     return isinstance(task, Application | Illustrated | Environment)
 
 
-def write_report(folder: RunFolder, config: Config, params: Params) -> tuple[Report, list[str]]:
-    """Writes the tables and plots of a loaded task, and returns their names as well."""
-    task, names = config.task, []
+def report_files(config: Config, params: Params) -> tuple[Report, dict[str, bytes]]:
+    """The report of a loaded task, and its tables and plots by the names of their files."""
     with blame("task"):
-        report = _report(task, net_of(config, params))
-    for name, content in report.files.items():
-        suffix, written = as_file(content, task)
-        folder.write(folder.path / f"{name}{suffix}", written)
-        names.append(name + suffix)
-    return report, names
+        report = _report(config.task, net_of(config, params))
+    files = {name: as_file(content, config.task) for name, content in report.files.items()}
+    return report, {name + suffix: content for name, (suffix, content) in files.items()}
 
 
 def reported(folder: RunFolder, config: Config, params: Params, result: Result) -> Result:
     """Adds any report of the loaded task to a run that has ended, and to its `result.json`."""
     if not has_report(config.task) or not result["metrics"]:
         return result
-    report, names = write_report(folder, config, params)
+    report, files = report_files(config, params)
+    for name, content in files.items():
+        folder.write(folder.path / name, content)
     save_fitted(folder, config.task, **report.fitted)
-    result = result | {"files": names}
+    result = result | {"files": list(files)}
     for key, scores in {"metrics": report.metrics, "baseline": report.baseline}.items():
         result[key] = result[key] | {name: float(score) for name, score in scores.items()}
     folder.write_json(folder.result, result)

@@ -15,7 +15,7 @@ from lstm_jax.run.documents import dotted, format_document, read_document
 from lstm_jax.run.errors import DivergedError, RunError
 from lstm_jax.run.fine_tuning import prepared
 from lstm_jax.run.folder import Row, RunFolder
-from lstm_jax.run.formats import format_of
+from lstm_jax.run.formats import FORMAT
 from lstm_jax.run.interrupts import stop_requests
 from lstm_jax.run.loading import read_fitted, save_fitted, with_data, with_fitted
 from lstm_jax.run.plots import learning_curve, png
@@ -27,12 +27,12 @@ from lstm_jax.run.progress import (
     tensorboard_log,
     tensorboard_writer,
 )
+from lstm_jax.run.repair import repaired
 from lstm_jax.run.reports import notes, reported
 from lstm_jax.run.result import Result, summary
+from lstm_jax.run.resuming import recover, to_continue, trust
 from lstm_jax.run.schema import to_tree
 from lstm_jax.run.solo import Solo
-
-_MAY_CHANGE_ON_RESUME = ("train.steps", "train.patience", "train.stop_at", "train.tensorboard")
 
 
 class Run(NamedTuple):
@@ -56,7 +56,7 @@ def train(
         config: The path of a YAML file, the name of a shipped config, or a mapping.
         overrides: Values by dotted key, such as `{"train.steps": 100}`.
         out: The run folder, which must be new or empty. By default, a new one under `runs/`.
-        resume: Continues the run in `out` from its latest checkpoint.
+        resume: Continues the run in `out` from its latest checkpoint, and repairs any damage.
         quiet: Prints nothing.
 
     Raises:
@@ -66,7 +66,11 @@ def train(
     """
     started = time.monotonic()
     given = None if out is None else RunFolder(out)
-    settings = _prepare(config, overrides, given if resume else None)
+    console = plain_console(quiet or not cluster.is_first())
+    if resume:
+        recover(given, repaired, console)
+    with trust(config, out if resume else None):
+        settings = _prepare(config, overrides, given if resume else None)
     document = format_document(to_tree(settings))
     cluster.require_alike("their config", document.encode())
     cluster.on_first(lambda: _check_folder(given, settings, resume))
@@ -76,13 +80,15 @@ def train(
     folder = given or RunFolder(cluster.on_first(lambda: str(RunFolder.fresh(name).path)))
     with cluster.held_by_first(folder.locked):
         # Another run may have come and gone during compilation.
-        cluster.on_first(lambda: _check_folder(folder, settings, resume))
+        compared = cluster.on_first(lambda: _check_folder(folder, settings, resume))
+        if not resume:
+            cluster.on_first(folder.forget_spares)
+        elif not compared:
+            console.print(f"note: {folder.config} is lost, so the given config is taken on trust")
         loop = Solo(settings, program, folder, started)
-        cluster.on_first(lambda: save_fitted(folder, settings.task))
         cluster.on_first(lambda: folder.write(folder.config, document))
-        result = _run(
-            settings, program, loop, folder, plain_console(quiet or not cluster.is_first())
-        )
+        cluster.on_first(lambda: save_fitted(folder, settings.task))
+        result = _run(settings, program, loop, folder, console)
     if result["status"] == "diverged":
         cause = f", where held-out {', '.join(loop.unsound)} is not finite" if loop.unsound else ""
         kept = cluster.on_first(folder.checkpoints.steps)[-1]
@@ -107,7 +113,7 @@ def _prepare(
     source: ConfigSource, overrides: Mapping[str, Any] | None, resumed: RunFolder | None
 ) -> Config:
     """The config, with its data and its starting weights."""
-    own_format = cluster.on_first(lambda: format_of(resumed.config if resumed else None))
+    own_format = cluster.on_first(resumed.format) if resumed else FORMAT
     overrides = {**(overrides or {}), "format": own_format}
     config, started = cluster.on_each(lambda: load_config(source, overrides)), False
     if config.train.tensorboard:
@@ -122,18 +128,21 @@ def _prepare(
     return cluster.on_each(partial(with_data if started and gone else prepared, config))
 
 
-def _check_folder(folder: RunFolder | None, config: Config, resume: bool) -> None:
-    if not resume:
-        if folder is not None:
-            folder.require_empty()
-        return
+def _check_folder(folder: RunFolder | None, config: Config, resume: bool) -> bool:
+    """Returns False if a run has begun, but has no config left to compare with."""
     if folder is None:
-        raise RunError("--resume needs --out, the folder of the run to continue")
-    folder.require_run()
-    saved, given = dotted(read_document(folder.config)), dotted(to_tree(config))
+        return True
+    if not resume:
+        folder.require_empty()
+        return True
+    try:
+        saved, given = dotted(read_document(folder.config)), dotted(to_tree(config))
+    except RunError:
+        return not folder.checkpoints.steps()
     # A key that only one side has was added by a later version, or follows from another `type`.
     before = {key: value for key, value in saved.items() if key in given}
-    folder.require_unchanged(before, {key: given[key] for key in before}, _MAY_CHANGE_ON_RESUME)
+    folder.require_unchanged(before, {key: given[key] for key in before})
+    return True
 
 
 def _title(config: Config) -> str:
@@ -171,17 +180,18 @@ def _run(
 
         def report(row: Row) -> None:
             # The result of an earlier end no longer describes this folder.
-            folder.result.unlink(missing_ok=True)
+            folder.remove(folder.result)
             console.print(format_row(row, steps))
             log(row)
 
         loop.on_row = report
         ended = loop.run(stop, move_bar)
+    cluster.on_first(loop.save_weights)  # The file may be lost, or of another end.
     tested = loop.result(ended)
     cluster.on_first(lambda: write_result(folder, config, tested))
     params = jax.device_put(jax.device_get(loop.state.best.params))
     result = cluster.on_first(lambda: reported(folder, config, params, tested))
     console.print(summary(result))
     if not ended:
-        console.print(f"to continue: lstm-jax train {folder.config} --out {folder.path} --resume")
+        console.print(to_continue(folder, to_tree(config)))
     return result

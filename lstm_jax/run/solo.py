@@ -37,13 +37,18 @@ class Solo(Loop):
             self._config, self.state, metrics, *shared, None if ended else "interrupted"
         )
 
+    def save_weights(self) -> None:
+        """Writes those that validation has selected, if it has."""
+        if self.state.best.step:
+            save_params(self._folder, self.state.best.params, self._checked.feature_shape)
+
     def _record(self, before: TrainState, scores: Scores) -> None:
         if self.state.diverged:
             self.unsound += [] if before.diverged else not_finite(scores)
             return
         row = self._row(before, scores)
         self._folder.append_rows([row])
-        save_params(self._folder, self.state.best.params, self._checked.feature_shape)
+        self.save_weights()
         self.on_row(row)
 
     def _save(self, state: TrainState) -> None:

@@ -330,13 +330,13 @@ lj.unroll(): [0 cell, 1 params, 2 xs, 3 state=None, 4 lengths=None, 5 mask=None,
 lstm-jax: [train, sweep, extract, predict, data, inspect, export, list, info]
 lstm-jax data: [file, --time, --target, --id, --json, --encoding, --decimal, --dates, --missing, --sheet,
   --quotes, --no-quotes]
-lstm-jax export: [run, file]
-lstm-jax extract: [sweep, member, --out]
-lstm-jax inspect: [run, --steps, --out]
+lstm-jax export: [run, file, --allow]
+lstm-jax extract: [sweep, member, --out, --allow]
+lstm-jax inspect: [run, --steps, --out, --allow]
 lstm-jax predict: [run, file, --out, --prompt, --length, --temperature, --seed, --beam, --sample, --align,
-  --episodes, --encoding, --decimal, --dates, --missing, --sheet, --quotes, --no-quotes]
-lstm-jax sweep: [config, overrides, --out, --resume, --coordinator, --processes, --rank]
-lstm-jax train: [config, overrides, --out, --resume, --coordinator, --processes, --rank]
+  --episodes, --encoding, --decimal, --dates, --missing, --sheet, --quotes, --no-quotes, --allow]
+lstm-jax sweep: [config, overrides, --out, --resume, --coordinator, --processes, --rank, --allow]
+lstm-jax train: [config, overrides, --out, --resume, --coordinator, --processes, --rank, --allow]
 shipped configs: [airline, anomalies, etth1, events, forecast, jsb, nowcasting, runoff, vowels, bouncing,
   fading, binary-addition, binary-multiplication, bracketed-arithmetic, bucket-sort, cycle-navigation,
   duplicate-string, even-pairs, missing-duplicate, modular-arithmetic, odds-first, parity, reverse-string,

@@ -128,9 +128,11 @@ def test_resume_needs_a_sound_run(refused, text_config, text_run):
     assert "--resume needs --out" in refused("train", text_config, "--resume")
     assert "typo holds no run" in refused("train", text_config, "--out", "typo", "--resume")
     shutil.copytree(text_run, "run")
-    for path in snapshot("run/checkpoints/150"):
+    for path in snapshot("run/checkpoints"):
         path.write_bytes(b"damaged")
+    before = snapshot("run")
     assert "checkpoints/150" in refused("train", text_config, "--out", "run", "--resume")
+    assert snapshot("run") == before
 
 
 def test_no_damage_to_one_file_of_a_checkpoint_goes_unseen():

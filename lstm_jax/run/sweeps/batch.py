@@ -13,8 +13,9 @@ from lstm_jax.run.errors import RunError
 from lstm_jax.run.progress import progress_bar
 from lstm_jax.run.sweeps import halving
 from lstm_jax.run.sweeps.cohort import Cohort, CohortLoop, cohorts
-from lstm_jax.run.sweeps.folder import SweepFolder
+from lstm_jax.run.sweeps.folder import CohortFolder, SweepFolder
 from lstm_jax.run.sweeps.members import Member, described, groups, swept_leaves
+from lstm_jax.run.sweeps.repair import reviewed
 from lstm_jax.run.sweeps.space import Space
 from lstm_jax.run.sweeps.waves import Mapped
 
@@ -55,24 +56,41 @@ def train_batch(
     dropped: set[int] = set()
     train = functools.partial(_train, folder=folder, dropped=dropped, stop=stop, console=console)
 
+    def home(cohort: Cohort) -> CohortFolder:
+        return folder.cohort(cohort.members[0].number)
+
+    def rung(cohort: Cohort, divisor: int) -> int:
+        return halving.rung_step(cohort.members[0].config.train, divisor)
+
     def weakest(divisor: int, factor: int) -> list[int]:
         scores: dict[int, float | None] = {}
         for cohort in batch:
-            until = halving.rung_step(cohort.members[0].config.train, divisor)
-            scores |= train(cohort, until).standings()
+            scores |= train(cohort, rung(cohort, divisor)).standings()
         return halving.weakest(members, scores, dropped, factor)
 
+    for cohort in batch:
+        for note in cluster.on_first(functools.partial(reviewed, home(cohort), cohort.members)):
+            console.print(f"note: {note}")
     for divisor in halving.rungs(members, factor):
         name = f"dropped-{members[0].number}-{divisor}"
-        dropped.update(folder.decided(name, functools.partial(weakest, divisor, factor or 1)))
+        leaving = folder.decided(name, functools.partial(weakest, divisor, factor or 1))
+        for cohort in batch:
+            # One that fell back to an earlier checkpoint catches up before it loses members.
+            if cluster.on_first(functools.partial(_is_behind, home(cohort), rung(cohort, divisor))):
+                train(cohort, rung(cohort, divisor))
+        dropped.update(leaving)
         console.print(
             f"after 1/{divisor} of the steps, {len(members) - len(dropped)} members go on"
         )
     for cohort in batch:
-        if not cluster.on_first(folder.cohort(cohort.members[0].number).result.exists):
+        if not cluster.on_first(home(cohort).result.exists):
             loop = train(cohort, None)
             loop.finish()
             console.print(f"{_title(cohort)}: {loop.step} steps in {loop.seconds:.1f} s")
+
+
+def _is_behind(folder: CohortFolder, step: int) -> bool:
+    return not folder.result.exists() and max(folder.checkpoints.steps(), default=0) < step
 
 
 def _train(
@@ -87,9 +105,6 @@ def _train(
     loop = CohortLoop(cohort, folder.cohort(first.number), dropped)
     with progress_bar(console, loop.step, until or first.config.train.steps) as move_bar:
         if not loop.run(stop, move_bar, until):
-            console.print(
-                f"to continue: lstm-jax sweep {folder.space} --out {folder.path} --resume"
-            )
             raise KeyboardInterrupt
     return loop
 

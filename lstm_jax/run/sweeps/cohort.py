@@ -43,7 +43,6 @@ class CohortLoop(Loop):
         self._members, self._checked = cohort.members, cohort.mapped.checked
         self._waves = Waves(cohort.mapped, cohort.members)
         self._waves.dropped[:] = [member.number in dropped for member in cohort.members]
-        cluster.on_first(lambda: folder.path.mkdir(parents=True, exist_ok=True))
         config = cohort.members[0].config
         super().__init__(config, self._waves, self._waves.template, folder, time.monotonic())
 
@@ -62,6 +61,11 @@ class CohortLoop(Loop):
         metrics = self._waves.test(self.state)
         cluster.on_first(lambda: self._write_outcomes(metrics))
 
+    def _begin(self) -> None:
+        self._folder.remove(self._folder.result)
+        super()._begin()
+        save_fitted(self._folder, self._members[0].config.task)
+
     def _write_outcomes(self, metrics: Scores) -> None:
         outcomes = []
         task = self._members[0].config.task
@@ -75,7 +79,6 @@ class CohortLoop(Loop):
             identity = {"member": member.number, "trial": member.trial, "swept": member.swept}
             outcomes.append({**identity, "config": to_tree(member.config), "result": result})
         save_params(self._folder, self.state.best.params, self._checked.feature_shape)
-        save_fitted(self._folder, self._members[0].config.task)
         self._folder.write_json(self._folder.result, outcomes)
 
     def _record(self, before: TrainState, scores: Scores) -> None:

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from lstm_jax.core.registry import imported_only
+from lstm_jax.run import inputs
 from lstm_jax.run.config import load_config
 from lstm_jax.run.documents import format_document
 from lstm_jax.run.errors import RunError
-from lstm_jax.run.folder import RunFolder
-from lstm_jax.run.loading import read_arrays, save_params
+from lstm_jax.run.folder import RunFolder, as_lines
+from lstm_jax.run.loading import read_arrays, read_fitted, save_fitted, save_params, with_fitted
 from lstm_jax.run.progress import tensorboard_log
 from lstm_jax.run.result import Result
 from lstm_jax.run.runner import Run, write_result
@@ -30,30 +32,38 @@ def extract(sweep: str | Path, member: int, out: str | Path | None = None) -> Ru
     target.require_empty()
     with target.locked():
         target.require_empty()
+        target.forget_spares()
         return Run(target.path, write_member(source, member, target))
 
 
 def write_member(source: SweepFolder, member: int, target: RunFolder) -> Result:
     """Fills `target`, and returns the member's result."""
     cohort, index, outcome = _find(source, member)
-    config, result = load_config(outcome["config"]), outcome["result"]
+    with imported_only():
+        config, result = load_config(outcome["config"]), outcome["result"]
+    # All is read first, so that a damaged sweep leaves nothing behind.
     rows = [row for row in cohort.rows() if row.pop("member") == member]
-    target.write(target.metrics, "")
-    target.append_rows(rows)
+    feature_shape, weights = read_arrays(cohort.params)
+    fitted, began = read_fitted(config, cohort), inputs.recorded(cohort)
+    resumable = result["status"] != "diverged" and cohort.checkpoints.steps()
+    checkpoint = cohort.checkpoints.restore() if resumable else {}
+
+    target.write(target.metrics, as_lines(rows))
     with tensorboard_log(target.tensorboard if config.train.tensorboard else None, 0) as log:
         for row in rows:
             log(row)
     if result["selection"]["step"]:
-        feature_shape, weights = read_arrays(cohort.params)
         save_params(target, {name: array[index] for name, array in weights.items()}, feature_shape)
-    if result["status"] != "diverged":
+    if checkpoint:
         own = {
             name: np.asarray(array[index] if name.startswith("state.") else array)
-            for name, array in cohort.checkpoints.restore().items()
+            for name, array in checkpoint.items()
         }
+        target.checkpoints.remove(target.checkpoints.steps())
         target.checkpoints.save(result["steps"], own)
-    if cohort.fitted.exists():
-        target.write(target.fitted, cohort.fitted.read_bytes())
+    save_fitted(target, with_fitted(config, fitted).task)
+    if began:
+        target.write_json(target.inputs, began)
     write_result(target, config, result)
     # Last, since it is what makes a folder a run.
     target.write(target.config, format_document(outcome["config"]))

@@ -135,6 +135,8 @@ def importance(shares: Mapping[str, float]) -> Figure:
 
 def _held(rows: Sequence[Row], metric: str, steps: Sequence[int]) -> np.ndarray:
     """A member's scores at `steps`. One that stopped early keeps its last."""
+    if not (rows := [row for row in rows if metric in row["validation"]]):  # Lost to damage.
+        return np.full(len(steps), np.nan)
     return np.interp(steps, [r["step"] for r in rows], [r["validation"][metric] for r in rows])
 
 

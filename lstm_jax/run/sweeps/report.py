@@ -1,11 +1,13 @@
 """What a sweep leaves behind when it ends: tables, plots, and its best member as a run."""
 
+import collections
 from collections.abc import Sequence
 
 from rich.console import Console
 
 from lstm_jax.run.folder import Row
-from lstm_jax.run.loading import read_run, with_data
+from lstm_jax.run.inputs import with_same_data
+from lstm_jax.run.loading import read_run
 from lstm_jax.run.plots import png
 from lstm_jax.run.reports import has_report, reported
 from lstm_jax.run.result import score_lines
@@ -35,11 +37,12 @@ def report(
 
     best, axes = sound[0], {key: axis for key, axis in space.axes.items() if key != SEED}
     result = best["result"]
-    if not folder.config.exists():  # Else the user may have trained it further.
+    reached = [*folder.checkpoints.steps(), *(row["step"] for row in folder.rows())]
+    if max(reached, default=0) <= result["steps"]:  # Else the user has trained it further.
         write_member(folder, best["member"], folder)
         config, _, params = read_run(folder.path)
         if has_report(config.task):
-            result = reported(folder, with_data(config), params, result)
+            result = reported(folder, with_same_data(config, folder), params, result)
     # Scores of different kinds share no axis, so only the best member's kind is drawn.
     _draw(folder, space, [o for o in outcomes if ranking.rule(o) == ranking.rule(best)], axes)
 
@@ -64,10 +67,10 @@ def report(
 def _draw(
     folder: SweepFolder, space: Space, outcomes: Sequence[Outcome], axes: dict[str, Axis]
 ) -> None:
-    rows: dict[int, list[Row]] = {}
+    rows: dict[int, list[Row]] = collections.defaultdict(list)
     for cohort, _ in folder.finished_cohorts():
         for row in cohort.rows():
-            rows.setdefault(row["member"], []).append(row)
+            rows[row["member"]].append(row)
     varied = {k: axis for k, axis in axes.items() if len(axis.values) > 1 or axis.kind == "evolve"}
     figures = {"curves": png(plots.curves, outcomes, rows, varied)}
     if space.evolves:

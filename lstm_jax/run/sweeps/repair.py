@@ -1,0 +1,61 @@
+"""Before a sweep resumes: repairing its folder, and checking its members against what is there."""
+
+import functools
+import json
+from collections.abc import Iterator, Sequence
+
+from lstm_jax.run import inputs
+from lstm_jax.run.documents import dotted
+from lstm_jax.run.folder import RunFolder
+from lstm_jax.run.loading import read_fitted
+from lstm_jax.run.records import DecisionShape
+from lstm_jax.run.repair import discarded, repaired, restored
+from lstm_jax.run.schema import to_tree
+from lstm_jax.run.sweeps.folder import CohortFolder, Outcome, SweepFolder
+from lstm_jax.run.sweeps.members import Member
+from lstm_jax.tasks.application import Application
+
+
+def repaired_sweep(folder: SweepFolder) -> Iterator[str]:
+    """Like `repaired`."""
+    # The best member's run may have been edited to train on, and the sweep to change its waves.
+    yield from repaired(folder, (*RunFolder.may_change, *folder.may_change))
+    yield from restored(RunFolder(folder.members))
+    for path in sorted(folder.members.glob("*.json")):
+        yield from discarded(folder, path, functools.partial(folder.read_json, path, DecisionShape))
+    for cohort in folder.cohorts():
+        yield from repaired(cohort)
+
+
+def reviewed(folder: CohortFolder, members: Sequence[Member]) -> list[str]:
+    """Refuses members whose inputs have changed, and reopens any whose results are not whole."""
+    config = members[0].config
+    inputs.require_same(folder, inputs.hashes(config), "data", "start")
+    # Members fit their own scalers, so data in other units would give the same arrays.
+    if isinstance(config.task, Application) and folder.fitted.exists():
+        before, now = read_fitted(config, folder) or {}, json.loads(json.dumps(config.task.fitted))
+        if any(before[key] != now[key] for key in before.keys() & now.keys()):
+            raise inputs.changed(folder, "the task's data")
+    if not folder.result.exists() or _is_whole(folder, members):
+        return []
+    folder.set_aside(folder.result)
+    return [f"the results in {folder.path} are not whole, and will be made again"]
+
+
+def _is_whole(folder: CohortFolder, members: Sequence[Member]) -> bool:
+    outcomes, steps = folder.read_result(), folder.checkpoints.steps()
+    fitted = folder.fitted.exists() or not isinstance(members[0].config.task, Application)
+    return (
+        fitted
+        and folder.params.exists()
+        # With no checkpoints at all, they were deleted to make room.
+        and steps[-1:] in ([], [max(outcome["result"]["steps"] for outcome in outcomes)])
+        and len(outcomes) == len(members)
+        and all(map(_is_of, outcomes, members))
+    )
+
+
+def _is_of(outcome: Outcome, member: Member) -> bool:
+    identity = outcome["member"], outcome["trial"], outcome["swept"]
+    known = dotted(outcome["config"]).keys() <= dotted(to_tree(member.config)).keys()
+    return known and identity == (member.number, member.trial, member.swept)
