@@ -11,7 +11,7 @@ from lstm_jax.interop.layers import feature_shape_of
 from lstm_jax.models import Embedding, Stack
 
 # The original may run on a GPU, whose products keep ten bits.
-_TOLERANCE = 2e-3
+TOLERANCE = 2e-3
 
 
 def require_agreement(
@@ -22,6 +22,7 @@ def require_agreement(
     rows: int = 3,
     steps: int = 7,
     step: int | None = None,
+    tolerance: float = TOLERANCE,
 ) -> None:
     """Raises `ValueError` unless both give the same outputs on random inputs.
 
@@ -47,7 +48,7 @@ def require_agreement(
         found = f"outputs of shape {ours.shape}, not {theirs.shape}"
     elif not np.array_equal(finite := np.isfinite(ours), np.isfinite(theirs)) or not finite.any():
         found = "outputs that are not finite"
-    elif (error := abs(ours - theirs)[finite].max()) > _TOLERANCE * abs(theirs[finite]).max():
+    elif (error := abs(ours - theirs)[finite].max()) > tolerance * abs(theirs[finite]).max():
         found = f"outputs that differ by {error:.2g}"
     else:
         return

@@ -8,7 +8,8 @@ import numpy as np
 from lstm_jax.cells import GRU, LSTM, RNN
 from lstm_jax.core.types import Params
 from lstm_jax.interop.files import naming
-from lstm_jax.interop.layers import Direction, Layer, direction, paired, stacked
+from lstm_jax.interop.layers import Direction, Layer, Part, direction, stacked
+from lstm_jax.interop.named import Between, joined, plain_paths, read_plain, with_pairs
 from lstm_jax.interop.weights import Prefix, Weights
 from lstm_jax.models import Stack
 
@@ -16,15 +17,22 @@ _NAME = re.compile(r"(.*/)(?:linear(?:_1)?/[wb]|w_i|w_h)")
 
 
 def from_haiku(
-    source: Any, prefix: Prefix = None, *, bidirectional: bool | None = None
+    source: Any,
+    prefix: Prefix = None,
+    *,
+    bidirectional: bool | None = None,
+    between: Between = None,
 ) -> tuple[Stack, Params]:
     """The model and parameters of one or more `hk.LSTM`, `hk.GRU` or `hk.VanillaRNN`.
 
     Args:
         source: Haiku's params, or a safetensors or `.npz` file with names such as `lstm/linear/w`.
-        prefix: The start of the names to import, or several of them, lowest layer first. An LSTM or
-            RNN that was renamed looks like any linear layer, so give its whole name here.
+        prefix: The start of the names to import, or one for each layer, lowest first, where each
+            reads the one before; `hk.Embed` and `hk.Linear` may be among them. An LSTM or RNN that
+            was renamed looks like any linear layer, so give its whole name here.
         bidirectional: Whether each two cores are one layer, forward first.
+        between: What lies between the layers: "identity", the name of an `Activation`, or a list
+            with one for each gap.
     """
     with naming(source):
         weights = Weights.read(source, prefix, "/")
@@ -38,10 +46,18 @@ def from_haiku(
             )
 
         found = (match[1] for name in weights.names if (match := _NAME.fullmatch(name)))
-        paths = weights.in_order(filter(is_core, found))
-        layers = [Layer(path, [_read(weights, path)]) for path in paths]
+        cores = [*filter(is_core, found)]
+        parts: list[Part] = [
+            Layer(path, [_read(weights, path)])
+            if path in cores
+            else read_plain(weights, path, "embeddings", "w", "b")
+            for path in weights.in_order(
+                [*cores, *plain_paths(weights, ["embeddings", "w"], cores)]
+            )
+        ]
         weights.require_all_taken()
-        return stacked(paired(layers, bidirectional))
+        modules = [[part] for part in with_pairs(parts, bidirectional)]
+        return stacked(joined(modules, weights, between))
 
 
 def _read(weights: Weights, path: str) -> Direction:

@@ -1,6 +1,5 @@
-"""PyTorch. Its matrices are ours transposed, and it has two biases."""
+"""PyTorch: a module is run to see what it computes, and weights alone are read by name."""
 
-import re
 import warnings
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -8,102 +7,120 @@ from typing import Any
 
 import numpy as np
 
-from lstm_jax.cells import GRU, LSTM, LSTMP, RNN
 from lstm_jax.core.cell import Cell
 from lstm_jax.core.types import Params
+from lstm_jax.interop import chain
 from lstm_jax.interop.files import naming
-from lstm_jax.interop.layers import Direction, Layer, direction, kind_of, stacked, unstacked
-from lstm_jax.interop.weights import Prefix, Weights, settled
+from lstm_jax.interop.layers import Direction, Layer, parts_in, stacked
+from lstm_jax.interop.named import Between
+from lstm_jax.interop.torch_weights import NAME, parts_by_name, require_unquantised
+from lstm_jax.interop.weights import Prefix, Weights
 from lstm_jax.models import Model, Stack
-
-_NAME = re.compile(r"(.*?)(?:weight|bias)_(?:ih|hh|hr)(?:_l(\d{1,3})(_reverse)?)?")
 
 
 def from_torch(
-    source: Any, prefix: Prefix = None, *, activation: str | None = None
+    source: Any, prefix: Prefix = None, *, activation: str | None = None, between: Between = None
 ) -> tuple[Stack, Params]:
-    """The model and parameters of `torch.nn.LSTM`, `GRU` or `RNN`, or of their cells.
+    """The model and parameters of `torch.nn.LSTM`, `GRU` or `RNN`, and of the layers around them.
+
+    A module is imported as it acts in evaluation, and is compared with the import.
 
     Args:
         source: A module, its `state_dict()`, or a safetensors or `.npz` file of that.
-        prefix: The start of the names to import, or several of them, lowest layer first.
+        prefix: The start of the names to import, or one for each layer, lowest first, where each
+            reads the one before.
         activation: "tanh" or "relu", for a plain RNN that is not given as a module.
+        between: What lies between layers that cannot be run: "identity", the name of an
+            `Activation`, or a list with one for each gap.
     """
     with naming(source):
-        live = hasattr(source, "state_dict")
-        modules = dict(source.named_modules()) if live else {}
-        weights = Weights.read(source.state_dict() if live else source, prefix, ".")
-        found = [match for name in weights.names if (match := _NAME.fullmatch(name))]
-        layers, paths, module = [], weights.in_order(match[1] for match in found), None
-        for path in paths:
-            own = [match for match in found if match[1] == path]
-            module = modules.get(path.removesuffix("."))
-            count = max(int(match[2] or 0) for match in own) + 1
-            ends = ["", "_reverse"] if any(match[3] for match in own) else [""]
-            for number in [f"_l{index}" for index in range(count)] if own[0][2] else [""]:
-                directions = [
-                    _read(weights, path, number + end, own, activation, module) for end in ends
-                ]
-                layers.append(Layer(f"{path}weight_ih{number}", directions))
-        weights.require_all_taken()
-        rate = float(getattr(module, "dropout", 0)) * (len(paths) == 1)
-        for name, part in modules.items():
-            kind = getattr(part, "original_name", type(part).__name__)
-            picked = f"{name}." in paths or name in paths
-            if (picked and getattr(part, "dropout", False) and not rate) or (
-                prefix is None and "Dropout" in kind
-            ):
-                warnings.warn(f"the dropout of {name!r} does not carry over", stacklevel=2)
-            elif prefix is None and not (picked or kind == "Identity" or list(part.children())):
-                raise ValueError(f"cannot import {name!r}, which is a {kind}; pass a prefix")
-        return stacked(layers, activation, rate)
+        if hasattr(source, "state_dict"):
+            return _from_module(source, prefix, activation, between)
+        weights = Weights.read(source, prefix, ".")
+        return stacked(parts_by_name(weights, activation, between, {}), activation)
 
 
 def to_torch(model: Cell | Model, params: Params) -> Any:
     """A `torch.nn.LSTM`, `GRU` or `RNN`, with `batch_first`.
 
-    With an embedding, a head or layers that differ, it is a `torch.nn.Sequential` of such parts,
-    which returns only the outputs.
+    With other layers, or layers that differ, it is a `torch.nn.Sequential` of such parts, which
+    returns only the outputs.
     """
-    from lstm_jax.interop.torch_modules import Chain, end, recurrent
+    from lstm_jax.interop.torch_modules import Chain, plain, recurrent
 
-    embedding, layers, head = unstacked(model, params, "PyTorch", {"projection_kernel"})
+    def module(layers: Sequence[Layer]) -> Any:
+        arguments = _arguments(layers[0].directions[0])
+        return recurrent(_state_dict(layers), num_layers=len(layers), **arguments)
+
+    parts = parts_in(model, params, "PyTorch", {"projection_kernel"})
+    layers = [part for part in parts if isinstance(part, Layer)]
     for layer in layers:
         if len(set(map(str, map(_arguments, layer.directions)))) > 1:
             raise ValueError(f"PyTorch cannot express directions that differ, as in {layer.name}")
     alike = len({(str(_arguments(one.directions[0])), len(one.directions)) for one in layers}) == 1
-    groups = {"rnn": layers} if alike else {layer.name: [layer] for layer in layers}
-    parts = {
-        name: recurrent(_state_dict(own), num_layers=len(own), **_arguments(own[0].directions[0]))
-        for name, own in groups.items()
-    }
-    if alike and embedding is None and head is None:
-        return parts["rnn"]
-    every = {"embedding": embedding and end(embedding), **parts, "head": head and end(head)}
-    return Chain(OrderedDict((name, part) for name, part in every.items() if part is not None))
+    alike &= len(layers) == sum(part.name.startswith("layer_") for part in parts)
+    modules: OrderedDict[str, Any] = OrderedDict()
+    for part in parts:
+        if not isinstance(part, Layer):
+            modules[part.name] = plain(part)
+        elif not alike:
+            modules[part.name] = module([part])
+        elif part is layers[0]:
+            modules["rnn"] = module(layers)
+    return modules["rnn"] if list(modules) == ["rnn"] else Chain(modules)
 
 
-def _read(
-    weights: Weights, path: str, end: str, found: list[Any], activation: str | None, module: Any
-) -> Direction:
-    w, r, p = (f"{path}weight_{part}{end}" for part in ("ih", "hh", "hr"))
-    rows, outputs = weights.shape(r)
-    projected, biased = (any(part in m[0][len(path) :] for m in found) for part in ("_hr", "bias"))
-    features = rows // 4 if projected else outputs
-    kind, more = kind_of(r, rows, features), {}
-    cell: Cell
-    if projected:
-        more["projection_kernel"] = weights.take(p, outputs, features).T
-        cell = LSTMP(features, outputs)
-    elif kind == "RNN":
-        cell = RNN(
-            features, settled("activation", activation, getattr(module, "nonlinearity", None), r)
-        )
-    else:
-        cell = (LSTM if kind == "LSTM" else GRU)(features)
-    biases = (weights.bias(f"{path}bias_{part}{end}", rows, biased) for part in ("ih", "hh"))
-    kernels = weights.take(w, rows, None).T, weights.take(r, rows, outputs).T
-    return direction(cell, None, *kernels, *biases, **more)
+def _from_module(
+    module: Any, prefix: Prefix, activation: str | None, between: Between
+) -> tuple[Stack, Params]:
+    from lstm_jax.interop.torch_live import Live
+
+    weights = Weights.read(module.state_dict(), prefix, ".")
+    require_unquantised(weights.names)
+    live = Live(module)
+    recording = live.recording(activation)
+    if prefix is None and chain.has_recurrence(recording):
+        imported = chain.whole(recording, live.run, "PyTorch", activation)
+        if live.remembers(recording.inputs):
+            warnings.warn(
+                "the PyTorch model keeps its state from call to call; here, pass it on with "
+                "state, ys = model.apply(params, xs, state)",
+                stacklevel=3,
+            )
+        return imported
+    if steps := chain.picked(recording, prefix, weights.names):
+        return chain.part(steps, "PyTorch", activation)
+
+    parts = {f"{name}." if name else "": part for name, part in module.named_modules()}
+    shown = {path: getattr(part, "nonlinearity", None) for path, part in parts.items()}
+    # A cell or a container computes no sequence that an import could differ from.
+    forward = getattr(module, "forward", None)  # TorchScript leaves an LSTM without one.
+    idle = forward is None or getattr(forward, "__name__", "") == "_forward_unimplemented"
+    inert = idle or hasattr(module, "weight_ih")
+    leaves = {path: part for path, part in parts.items() if not list(part.children())}
+    if prefix is None and not inert:
+        with chain.last_resort(recording, "PyTorch"):
+            imported = stacked(
+                parts_by_name(weights, activation, between or "identity", shown), activation
+            )
+            return chain.compared(imported, live.run, "PyTorch")
+    for path, part in leaves.items() if prefix is None else ():
+        kind = getattr(part, "original_name", type(part).__name__)
+        if "Dropout" in kind:
+            warnings.warn(f"the dropout of {path[:-1]!r} does not carry over", stacklevel=3)
+        elif kind != "Identity" and not any(name.startswith(path) for name in weights.names):
+            raise ValueError(f"cannot import {path[:-1]!r}, which is a {kind}; pass a prefix")
+    found = parts_by_name(weights, activation, between, shown)
+    paths = {match[1] for name in weights.names if (match := NAME.fullmatch(name))}
+    cores = [parts[path] for path in paths if path in parts]
+    rate = max((float(getattr(core, "dropout", 0)) for core in cores), default=0.0)
+    if rate and (len(cores) > 1 or len(found) > cores[0].num_layers):
+        warnings.warn("the dropout of its recurrent modules does not carry over", stacklevel=3)
+        rate = 0.0
+    imported = stacked(found, activation, rate)
+    if not all(getattr(core, "batch_first", True) for core in cores):
+        chain.warn_of_time_major("PyTorch")
+    return imported
 
 
 def _arguments(own: Direction) -> dict[str, Any]:

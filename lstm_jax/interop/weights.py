@@ -63,9 +63,14 @@ class Weights:
         if not jnp.issubdtype(array.dtype, jnp.floating):
             raise ValueError(f"expected {name} to hold floats; got {array.dtype}")
         array = array.astype(np.float32) if array.dtype.itemsize < 4 else array
-        if not (np.isfinite(array).all() and np.abs(array).max() <= _LARGEST):
+        if not (np.isfinite(array).all() and np.abs(array).max(initial=0) <= _LARGEST):
             raise ValueError(f"the weight {name} is not finite, or is beyond {_LARGEST:g}")
         return array
+
+    def put(self, name: str, array: np.ndarray, source: str) -> None:
+        """A weight that was computed from `source`, and is picked as that was."""
+        self._left[name] = array
+        self.names[self.names.index(source)] = name
 
     def bias(self, name: str, size: int, expected: bool = False) -> np.ndarray:
         """Zeros if there is none, and none is `expected`."""
@@ -76,12 +81,14 @@ class Weights:
         groups: dict[int, list[str]] = {}
         for path in dict.fromkeys(paths):
             own = next(name for name in self.names if name.startswith(path))
-            groups.setdefault([*map(own.startswith, self.prefixes)].index(True), []).append(path)
+            # The longest, since "lstm" also starts the names that "lstm_1" was listed for.
+            start = max(filter(own.startswith, self.prefixes), key=len)
+            groups.setdefault(self.prefixes.index(start), []).append(path)
         for group in groups.values():
             if not known and len({re.sub(r"_?\d+", "", path) for path in group}) > 1:
                 raise ValueError(
                     f"nothing tells the order of the layers {listed(group)}; list their names as "
-                    "prefix, lowest first"
+                    "prefix, lowest first, if each reads the one before"
                 )
             if not known:
                 group.sort(key=lambda path: [int(number) for number in re.findall(r"\d+", path)])
@@ -137,4 +144,5 @@ def _as_numpy(value: Any) -> np.ndarray:
     if hasattr(value, "detach"):  # PyTorch's, which NumPy reads on no other device or in bfloat16.
         value = value.detach().cpu()
         value = value.float() if value.is_floating_point() and value.itemsize < 4 else value
+        value = value.numpy()
     return np.array(value)

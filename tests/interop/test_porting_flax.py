@@ -23,7 +23,7 @@ from lstm_jax.interop import from_flax, to_flax
 
 CELLS = [
     ("LSTMCell", {"gate_fn": nn.hard_sigmoid}),
-    ("OptimizedLSTMCell", {}),
+    ("OptimizedLSTMCell", {"activation_fn": nn.relu}),
     ("GRUCell", {}),
     ("SimpleCell", {"activation_fn": nn.relu}),
 ]
@@ -35,6 +35,12 @@ class Backwards(nn.Module):
 
     def __call__(self, xs):
         return self.rnn(xs)
+
+
+class Skipping(nn.Module):
+    @nn.compact
+    def __call__(self, xs):
+        return nn.RNN(nn.GRUCell(3))(xs) + 1e-3 * xs
 
 
 def variables_of(module, xs=XS):
@@ -100,7 +106,11 @@ def test_a_whole_model_goes_out():
         (nn.RNN(nn.GRUCell(3), reverse=True), "runs backwards"),
         (nn.RNN(nn.SimpleCell(3, residual=True)), "residual"),
         (nn.RNN(nn.GRUCell(3, carry_init=nn.initializers.ones)), "carry_init"),
-        (nn.Sequential([nn.RNN(nn.GRUCell(3)), nn.relu]), "functions in the Sequential"),
+        (nn.Sequential([nn.RNN(nn.GRUCell(3)), jnp.sin]), "what lies between"),
+        (nn.Sequential([nn.RNN(nn.GRUCell(3)), nn.LayerNorm(reduction_axes=1)]), "an axis other"),
+        (nn.RNN(nn.SimpleCell(3, activation_fn=nn.relu6)), "which is relu6"),
+        (nn.RNN(nn.MGUCell(3)), "which is a MGUCell"),
+        (Skipping(), "what lies between"),
         (Backwards(), "runs backwards"),
         (nn.RNN(nn.LSTMCell(3, activation_fn=nn.gelu)), "activation_fn of 'cell/'"),
     ],
@@ -129,3 +139,81 @@ def test_the_params_must_be_the_models():
         ValueError, match=r"expected params\['layer_0'\]\['bias'\] of shape \(12,\)"
     ):
         to_flax(lj.cells.GRU(4), drawn(lj.cells.LSTM(4)))
+
+
+def test_a_sequential_comes_in_whole_and_goes_out():
+    module = nn.Sequential(
+        [
+            nn.Embed(7, 3),
+            nn.RNN(nn.GRUCell(4)),
+            functools.partial(nn.leaky_relu, negative_slope=0.2),
+            nn.relu6,
+            nn.LayerNorm(use_bias=False, use_scale=False),
+            nn.RNN(nn.OptimizedLSTMCell(4)),
+            nn.RMSNorm(),
+            nn.BatchNorm(use_running_average=True),
+            nn.Dense(5),
+            nn.log_softmax,
+        ]
+    )
+    variables = variables_of(module, TOKENS)
+    variables["batch_stats"] = jax.tree.map(abs, variables["batch_stats"])
+    theirs = jax.jit(module.apply)(variables, TOKENS)
+    model, params = from_flax(module.bind(variables))
+    close(applied(model, params, TOKENS)[1], theirs)
+    exported, weights = to_flax(model, params)
+    close(jax.jit(exported.apply)(weights, TOKENS), theirs)
+    again = from_flax(exported.bind(weights))
+    assert again[0] == model
+    close(again[1], params)
+
+
+def test_a_compact_module_is_followed_to_its_carry():
+    class Classifier(nn.Module):
+        @nn.compact
+        def __call__(self, xs, train):
+            xs = nn.gelu(nn.RNN(nn.GRUCell(4, gate_fn=nn.hard_sigmoid))(xs))
+            both = nn.Bidirectional(nn.RNN(nn.LSTMCell(2)), nn.RNN(nn.LSTMCell(2)))
+            ((_, forward), (_, backward)), _ = both(xs, return_carry=True)
+            ends = nn.Dropout(0.5, deterministic=not train)(jnp.hstack([forward, backward]))
+            return nn.Dense(1)(ends)
+
+    init = functools.partial(Classifier().init, train=False)
+    bound = Classifier().bind(randomised(jax.eval_shape(init, jax.random.key(0), XS)))
+    with pytest.warns(UserWarning, match="dropout"):
+        model, params = from_flax(bound)
+    ours = jax.jit(lambda: model.apply(params, XS, outputs="last", backend="scan")[1])()
+    close(ours, bound(XS, False))
+    assert from_flax(bound, "GRUCell")[0].layers[0].gate_activation == "hard_sigmoid"
+
+
+def test_an_nnx_sequential_comes_in_whole_and_stays_as_it_was():
+    def build():
+        rngs = nnx.Rngs(0)
+        recurrent = nnx.RNN(nnx.GRUCell(4, 4, rngs=rngs), time_major=True)
+        norms = nnx.BatchNorm(4, rngs=rngs), nnx.LayerNorm(4, use_bias=False, rngs=rngs)
+        return nnx.Sequential(nnx.Linear(3, 4, rngs=rngs), nnx.silu, recurrent, *norms)
+
+    module = nnx.jit(build)()
+    nnx.update(module, randomised(nnx.state(module, nnx.Param)))
+    before = jax.tree.leaves(nnx.state(module, nnx.Not(nnx.RngKey)))
+    with pytest.warns(UserWarning, match="time_major=True"):
+        model, params = from_flax(module)
+    close(before, nnx.state(module, nnx.Not(nnx.RngKey)))
+    assert not module.layers[3].use_running_average
+    assert type(module.layers[0]) is nnx.Linear
+    module.eval()
+    close(
+        jax.jit(lambda: model.apply(params, XS, time_major=True, backend="scan")[1])(), module(XS)
+    )
+
+
+def test_variables_alone_ask_what_lies_between():
+    model = language_model(lj.cells.GRU(5), lj.cells.LSTM(4))
+    params = drawn(model, ())
+    _, variables = to_flax(model, params)
+    with pytest.raises(ValueError, match='pass between="identity"'):
+        from_flax(variables)
+    again = from_flax(variables, between="identity")
+    assert again[0] == model
+    close(again[1], params)

@@ -35,7 +35,7 @@ def in_torch(layer, start):
 @pytest.mark.parametrize(("kind", "options"), CASES)
 def test_a_layer_comes_in_and_goes_out(kind, options, tmp_path):
     torch.manual_seed(0)
-    layer = getattr(torch.nn, kind)(3, 4, **options)
+    layer = getattr(torch.nn, kind)(3, 4, batch_first=True, **options)
     model, params = from_torch(layer)
     start = start_of(model)
     ours = applied(model, params, lengths=LENGTHS, initial_state=start)
@@ -52,8 +52,9 @@ def test_a_whole_model_goes_out_and_its_layers_come_back_by_prefix():
     params = drawn(model, ())
     network = to_torch(model, params)
     close(applied(model, params, TOKENS)[1], network(torch.tensor(TOKENS)).detach().numpy())
-    with pytest.raises(ValueError, match=r"has the weights 'embedding\.weight', 'head\.weight'"):
-        from_torch(network)
+    close(applied(*from_torch(network), TOKENS)[1], applied(model, params, TOKENS)[1])
+    listed = from_torch(network.state_dict(), ["embedding", "layer_0", "layer_1", "head"])
+    close(listed[1], from_torch(network)[1])
     close(from_torch(network, "layer_")[1], [params["layer_0"], params["layer_1"]])
 
 
@@ -98,7 +99,9 @@ def test_an_onnx_graph_that_is_no_stack_is_refused(forward, message, tmp_path):
 
 
 def test_the_line_that_converts_a_pickle_works(tmp_path):
-    network = torch.nn.ModuleDict({"rnn": torch.nn.GRU(3, 4), "act": torch.nn.ReLU()})
+    network = torch.nn.ModuleDict(
+        {"rnn": torch.nn.GRU(3, 4, batch_first=True), "act": torch.nn.ReLU()}
+    )
     with pytest.raises(ValueError, match="'act', which is a ReLU"):
         from_torch(network)
     torch.save({"epoch": 1, "state_dict": network.state_dict()}, tmp_path / "m.ckpt")
