@@ -118,6 +118,7 @@ def _imported(path: Path, library: str, start: StartConfig, model: Any) -> tuple
     reader, parts = getattr(interop, f"from_{library}"), list(parts_of(model))
     told = {name: getattr(part, name) for part in parts for name in _FORM if hasattr(part, name)}
     told["bidirectional"] = not model.causal
+    told["between"] = "identity"
     accepted = {name: told[name] for name in inspect.signature(reader).parameters if name in told}
     imported, params = reader(path, start.prefix, **accepted)
     return imported, by_name(params)

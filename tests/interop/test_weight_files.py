@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import safetensors.numpy
 from porting import applied
 
+import lstm_jax as lj
 from lstm_jax.interop import from_haiku, from_torch
+from lstm_jax.run.fine_tuning import _imported
 
 GRU = {
     "weight_ih_l0": np.zeros((3, 3), "f4"),
@@ -65,3 +69,13 @@ def test_pickles_are_refused(tmp_path):
     np.savez(tmp_path / "w.npz", state=np.array(GRU))
     with pytest.raises(ValueError, match="allow_pickle=False"):
         from_torch(tmp_path / "w.npz")
+
+
+def test_fine_tuning_takes_the_layers_to_read_one_another_as_the_models_do(tmp_path):
+    upper = GRU | {"weight_ih_l0": np.zeros((3, 1), "f4")}
+    arrays = {f"gru{i}.{n}": a for i, own in enumerate((GRU, upper)) for n, a in own.items()}
+    np.savez(path := tmp_path / "w.npz", **arrays)
+    with pytest.raises(ValueError, match="do not show what lies between"):
+        from_torch(path)
+    model = lj.models.Stack([lj.cells.GRU(1)] * 2)
+    assert _imported(path, "torch", SimpleNamespace(prefix=None), model)[0] == model
