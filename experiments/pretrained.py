@@ -10,7 +10,6 @@ import json
 import h5py
 import jax
 import numpy as np
-import onnx
 import onnxruntime
 
 import lstm_jax as lj
@@ -22,19 +21,14 @@ SENTENCE = "What is the best way to learn something new about the world?"
 def denoiser(frames: int = 1000) -> float:
     """The largest difference from onnxruntime in the mask of any frame, streamed one at a time."""
     path = find_data("models/dtln_model_1.onnx")
-    stream = lj.models.Stream(*lj.interop.from_onnx(path, "lstm_"))
-    stored = {
-        own.name: onnx.numpy_helper.to_array(own) for own in onnx.load(path).graph.initializer
-    }
+    stream = lj.models.Stream(*lj.interop.from_onnx(path))
     session, state = onnxruntime.InferenceSession(path), np.zeros((1, 2, 128, 2), np.float32)
     noise = np.random.default_rng(0).normal(0, 0.05, (frames, 512))
     tone = 0.3 * np.sin(np.outer(np.linspace(0.05, 0.5, frames), np.arange(512)))
     worst = 0.0
     for spectrum in abs(np.fft.rfft(noise + tone)).astype(np.float32):
         mask, state = session.run(None, {"input_2": spectrum[None, None], "input_3": state})
-        top = stream.step(spectrum)
-        ours = jax.nn.sigmoid(top @ stored["dense_2/kernel:0"] + stored["dense_2/bias:0"])
-        worst = max(worst, abs(ours - mask).max(), abs(top - state[0, 1, :, 0]).max())
+        worst = max(worst, abs(stream.step(spectrum) - mask).max())
     return float(worst)
 
 

@@ -1,117 +1,132 @@
-"""The LSTM, GRU and RNN nodes of an ONNX graph."""
+"""An ONNX graph that is a chain of layers, or the recurrent part of any other."""
 
-from collections.abc import Iterator
+import dataclasses
+import warnings
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from lstm_jax.cells import GRU, LSTM, RNN, Odyssey, Peephole
 from lstm_jax.core.types import Params
+from lstm_jax.interop.agreement import require_agreement
 from lstm_jax.interop.files import naming
-from lstm_jax.interop.layers import GATES, Direction, Layer, direction, reordered, stacked
-from lstm_jax.interop.onnx_graph import Graph, settings_of
-from lstm_jax.interop.weights import Prefix, Weights, prefixes, require_matches
+from lstm_jax.interop.layers import Layer, feature_shape_of, stacked
+from lstm_jax.interop.onnx_chain import chain
+from lstm_jax.interop.onnx_graph import Graph, Node
+from lstm_jax.interop.onnx_probe import Probe, probes
+from lstm_jax.interop.onnx_running import TooLarge
+from lstm_jax.interop.onnx_span import Span, span_of
+from lstm_jax.interop.onnx_tracing import Trace
+from lstm_jax.interop.weights import Prefix
 from lstm_jax.models import Stack
-
-ORDERS = {"RNN": "h", "GRU": "zrn", "LSTM": "iofg"}
-SLOPES = {"hard_sigmoid": 1 / 6, "steep_hard_sigmoid": 0.2}
-ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
-
-_INPUTS = "X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P"
+from lstm_jax.models.learned_state import state_to_params
 
 
 def from_onnx(source: Any, prefix: Prefix = None) -> tuple[Stack, Params]:
-    """The model and parameters of a chain of `LSTM`, `GRU` or `RNN` nodes.
+    """The model and parameters of a graph, checked against it on random inputs.
 
     Args:
         source: An `onnx.ModelProto`, or an `.onnx` file.
-        prefix: The start of the nodes' names, or several of them. With "", it takes every recurrent
-            node of a larger graph.
+        prefix: For a graph that is no chain of layers, the start of the names of some `LSTM`, `GRU`
+            or `RNN` nodes, or several. It takes those and the layers between them; "" takes all.
     """
     with naming(source):
         graph = Graph(source)
-        recurrent = [node for node in graph.nodes if node.op_type in GATES]
-        if prefix is None:
-            graph.require_nothing_else()
-        elif recurrent:
-            require_matches([node.name for node in recurrent], prefixes(prefix), "recurrent node")
-        picked = [node for node in recurrent if node.name.startswith(prefixes(prefix))]
-        layers = []
-        for below, node in zip([None, *picked], picked, strict=False):
-            name = node.name or node.output[0] or node.op_type
-            if below is not None and not graph.reads(node, below):
-                raise ValueError(
-                    f"{name!r} does not read {below.name!r} directly; import them apart"
-                )
-            for role, state in zip(("initial_h", "initial_c"), node.input[5:7], strict=False):
-                if state and not graph.zero_or_given(state, by_a_layer=below is None):
-                    raise ValueError(f"cannot import the {role} of {name!r}, which the graph sets")
-            directions = list(_directions(graph, node, name))
-            layers.append(
-                Layer(name, directions, "sum" if graph.sums_directions(node) else "concatenate")
-            )
-        return stacked(layers)
+        span = span_of(graph, prefix)
+        try:
+            trace = _traced(graph, span)
+            model, params, notes = _imported(trace, span)
+        except ValueError as error:
+            if prefix is not None or isinstance(error, TooLarge) or "prefix=" in str(error):
+                raise
+            raise ValueError(f"{error}. {span.advice}") from error
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return model, params
 
 
-def _directions(graph: Graph, node: Any, name: str) -> Iterator[Direction]:
-    settings = settings_of(node)
-    inputs = {role: own for role, own in zip(_INPUTS, node.input, strict=False) if own}
-    if "clip" in settings or settings.get("direction") == b"reverse":
-        raise ValueError(f"cannot import the clip or the reverse direction of {name!r}")
-    arrays = {f"{name}.{role}": graph.constant(inputs[role]) for role in inputs if len(role) == 1}
-    arrays.pop(f"{name}.X")
-    if computed := [role for role, array in arrays.items() if array is None]:
-        raise ValueError(f"the weight {computed[0]} is computed, and not stored")
-    weights, order = Weights(arrays, None), ORDERS[node.op_type]
-    count = 2 if settings.get("direction") == b"bidirectional" else 1
-    units = weights.shape(f"{name}.R", 3)[2]
-    width = len(order) * units
-    w, r = (
-        weights.take(f"{name}.{role}", count, width, n) for role, n in (("W", None), ("R", units))
-    )
-    b, p = (
-        weights.take(f"{name}.{role}", count, size)
-        if role in inputs
-        else np.zeros((count, size), "f4")
-        for role, size in (("B", 2 * width), ("P", 3 * units))
-    )
-    for index, functions in enumerate(_functions(name, node.op_type, settings, count)):
-        matrices = w[index].T, r[index].T, *np.split(b[index], 2)
-        if node.op_type == "RNN":
-            yield direction(RNN(units, functions), order, *matrices)
-        elif node.op_type == "GRU":
-            form = bool(settings.get("linear_before_reset"))
-            yield direction(GRU(units, form, gate_activation=functions), order, *matrices)
-        elif not (settings.get("input_forget") or "P" in inputs):
-            yield direction(LSTM(units, gate_activation=functions), order, *matrices)
-        elif functions != "sigmoid":
-            raise ValueError(
-                f"cannot import {name!r}: it has hard gates with peepholes or coupling"
-            )
+def _traced(graph: Graph, span: Span) -> Trace:
+    """Under the first reading of its input that works. The one that got furthest says why not."""
+    failures = [(-1, ValueError(f"{span.start!r} does not have the axes of a sequence"))]
+    for probe in probes(graph, span.start, span.recurrent[0], span.whole):
+        trace = Trace(probe)
+        try:
+            trace.follow(span.ends)
+        except TooLarge:
+            raise
+        except ValueError as error:
+            failures.append((len(trace.addresses), error))
         else:
-            own = direction(
-                Peephole(units), order, *matrices, peepholes=reordered(p[index], "iof", "ifo")
-            )
-            yield _coupled(own) if settings.get("input_forget") else own
+            return trace
+    raise max(failures, key=lambda failure: failure[0])[1]
 
 
-def _functions(name: str, kind: str, settings: dict[str, Any], count: int) -> Iterator[Any]:
-    """For each direction, an RNN's activation or the others' gate activation."""
-    usual = [function.lower() for function in ACTIVATIONS[kind]]
-    given = [own.decode().lower() for own in settings.get("activations", [])] or usual * count
-    slopes, offsets = (iter(settings.get(f"activation_{key}", ())) for key in ("alpha", "beta"))
-    for index in range(count):
-        first, *others = given[index * len(usual) : (index + 1) * len(usual)] or [""]
-        if first == "hardsigmoid" and next(offsets, 0.5) == 0.5:
-            slope = next(slopes, 0.2)
-            first = next((own for own in SLOPES if np.isclose(SLOPES[own], slope)), first)
-        if others != usual[1:] or first not in (usual[0], *(["relu"] if kind == "RNN" else SLOPES)):
-            raise ValueError(f"cannot import the activations of {name!r}, {', '.join(given)}")
-        yield first
+def _imported(trace: Trace, span: Span) -> tuple[Stack, Params, list[str]]:
+    """With anything that the caller must know to get the graph's outputs."""
+    probe, signals, end = trace.probe, trace.signals, span.ends[0]
+    tops = [signals.read(*_output(trace, name)[:2])[0] for name in span.ends]
+    if len(set(tops)) > 1:
+        raise ValueError(f"the graph has several outputs, such as {end!r} and {span.ends[-1]!r}")
+    parts, start = chain(signals, trace.source, tops[0])
+    names = {part.name for part in parts if isinstance(part, Layer)}
+    if not span.whole and (others := names - {node.label for node in span.recurrent}):
+        raise ValueError(f"{min(others)!r} lies between the nodes that prefix picks")
+    for node in span.needed:
+        if not any(name in trace.addresses for name in node.outputs):
+            raise node.refusal("it is not in one chain with the rest; import them apart")
+    model, params = stacked(parts)
+    if any(leaf.any() for leaf in start):
+        template = model.initial_state((), feature_shape_of(model, params, "ONNX"))
+        state = jax.tree.unflatten(jax.tree.structure(template), [*map(jnp.asarray, start)])
+        model = dataclasses.replace(model, learn_initial_state=True)
+        params["initial_state"] = state_to_params(state)
+
+    notes = []
+    # A bare node's outputs have an axis too many to be mistaken for a model's.
+    bare = trace.graph.makers[end] in span.recurrent
+    if span.whole and probe.axes.startswith("tb") and not bare and probe.steps > 1:
+        notes.append("the graph takes time first, so call model.apply(params, xs, time_major=True)")
+    if _compared(model, params, probe.resized(), end):
+        notes.append(
+            "the graph returns the last step of a bidirectional layer, which is "
+            'model.apply(params, xs)[1][:, -1], and not outputs="last"'
+        )
+    return model, params, notes
 
 
-def _coupled(own: Direction) -> Direction:
-    """Its forget gate is 1 - i, so the weights that a node has for one go unused."""
-    units = own.cell.features
-    params = {name: np.delete(a, slice(units, 2 * units), -1) for name, a in own.params.items()}
-    return Direction(Odyssey(units, "CIFG"), params)
+def _output(trace: Trace, name: str) -> tuple[Node, np.ndarray, np.ndarray]:
+    """Its node, its addresses by row, any step and feature, and their indices in the tensor."""
+    signals, node = trace.signals, trace.graph.makers[name]
+    if name not in trace.addresses:
+        raise node.refusal("it is not in one chain with the rest; import them apart")
+    addresses = trace.addresses[name]
+    order = signals.by_place(node, addresses)
+    places, grid = signals.places(addresses).ravel()[order[:, 0]], signals.grid
+    if np.array_equal(places, grid.ravel()):
+        order = order.reshape(*grid.shape, -1)
+    elif not np.array_equal(places, grid[:, -1]):
+        raise node.refusal("it gives some steps or rows, and neither every step nor the last")
+    if any((np.diff(order, axis=axis) < 0).any() for axis in range(order.ndim - 1)):
+        raise node.refusal("it gives its steps or rows in reverse, or in another order")
+    return node, addresses.ravel()[order], order
+
+
+def _compared(model: Stack, params: Params, probe: Probe, end: str) -> bool:
+    """Returns whether the graph gives the outputs at the last step, where `"last"` does not."""
+    trace = Trace(probe)
+    trace.follow([end])
+    order = _output(trace, end)[2]
+
+    def original(xs: np.ndarray) -> np.ndarray:
+        return probe.run(xs)[end].ravel()[order]
+
+    sizes = {"rows": probe.rows, "steps": probe.steps}
+    try:
+        require_agreement(model, params, original, "ONNX", **sizes)
+    except ValueError:
+        if model.causal or order.ndim == 3:
+            raise
+        require_agreement(model, params, original, "ONNX", **sizes, step=-1)
+        return True
+    return False

@@ -1,5 +1,9 @@
-"""Following the tensors of an ONNX graph, to tell what lies around its recurrent nodes."""
+"""An ONNX graph as one list of nodes, with its branches laid side by side."""
 
+import dataclasses
+import math
+from collections import ChainMap
+from collections.abc import Callable, Iterable, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -7,142 +11,182 @@ import numpy as np
 from lstm_jax.interop.files import as_path, check_size, unreadable
 from lstm_jax.interop.layers import GATES
 
-_RESHAPING = {"Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
-# These move weights and states about. On a sequence, they would change the function.
-_MOVING = _RESHAPING | {"Cast", "Concat", "Constant", "Gather", "Slice", "Split"}
-_SPREADING = {"Expand", "Tile"}
+MAX_NODES = 10_000
+
+# These move the elements of their first input about, or for Concat of all its inputs.
+MOVING = {
+    "Concat", "Dropout", "Expand", "Flatten", "Gather", "Identity", "Reshape", "ReverseSequence",
+    "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze",
+}  # fmt: skip
+CASTING = {"Cast", "CastLike"}
+SIZING = {"Shape", "Size"}
+
+
+@dataclasses.dataclass(eq=False)
+class Node:
+    """An `If` here has three inputs, its condition and each branch's result, and one output."""
+
+    op: str
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    settings: dict[str, Any]
+    proto: Any
+
+    @property
+    def label(self) -> str:
+        return self.name or next(filter(None, self.outputs), self.op)
+
+    @property
+    def sources(self) -> list[str]:
+        """The inputs whose values reach its outputs, apart from a recurrent node's states."""
+        if self.op in SIZING:
+            return []
+        return list(filter(None, self.inputs[: 1 if self.op in {*GATES, *CASTING} else None]))
+
+    @property
+    def moved(self) -> list[str]:
+        """The inputs whose elements it passes on unchanged."""
+        if self.op in ("Concat", "If"):
+            return self.inputs[self.op == "If" :]
+        return self.inputs[:1] if self.op in MOVING | CASTING else []
+
+    def input(self, index: int) -> str:
+        """Empty for one that is left out."""
+        return self.inputs[index] if index < len(self.inputs) else ""
+
+    def refusal(self, reason: str) -> ValueError:
+        return ValueError(f"cannot import the {self.op} node {self.label!r}: {reason}")
 
 
 class Graph:
-    """Of an `onnx.ModelProto` or a file."""
+    """Of an `onnx.ModelProto` or a file.
+
+    Attributes:
+        declared: The type of each tensor that has one on record, which every input does.
+    """
 
     def __init__(self, source: Any) -> None:
         import onnx
 
-        if path := as_path(source):
-            with unreadable(path):
-                if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
+        self._path = as_path(source)
+        if self._path:
+            with unreadable(self._path):
+                if self._path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
                     raise ValueError("it is larger than ONNX's limit of 2 GiB")
-                source = onnx.load(path, "protobuf")
+                source = onnx.load(self._path, "protobuf", load_external_data=False)
                 if not (source.graph.node and source.opset_import):
                     raise ValueError("it holds no whole graph")
         if not isinstance(source, onnx.ModelProto):
             raise TypeError(
                 f"expected an ONNX model or a file's name; got a {type(source).__name__}"
             )
-        self.nodes = list(source.graph.node)
-        self._opsets = {opset.domain: opset.version for opset in source.opset_import}
-        self._stored = {tensor.name: tensor for tensor in source.graph.initializer}
-        self._constants: dict[str, np.ndarray | None] = {}
-        self._moved_bytes = 0
-        # A node may read only earlier ones, so following these never goes round in a circle.
-        self._makers: dict[str, Any] = {}
-        known = {"", *self._stored, *(value.name for value in source.graph.input)}
-        for node in self.nodes:
-            if not known.issuperset(node.input) or (set(node.output) - {""}) & known:
-                raise ValueError(f"the graph is not in order at the node {node.name!r}")
-            known.update(node.output)
-            self._makers |= {name: node for name in node.output if name}
+        top = source.graph
+        self.opset = max(
+            (own.version for own in source.opset_import if own.domain in ("", "ai.onnx")), default=1
+        )
+        self.nodes: list[Node] = []
+        self.makers: dict[str, Node] = {}
+        self.stored: dict[str, np.ndarray] = {}
+        self.stored_bytes = self._branches = 0
+        self.declared = {own.name: own.type.tensor_type for own in (*top.value_info, *top.input)}
+        self.outputs = self._read(top, ChainMap({own.name: own.name for own in top.input}), "")
+        self.inputs = [own.name for own in top.input if own.name not in self.stored]
 
-    def constant(self, name: str) -> np.ndarray | None:
-        """The value of a tensor, or None if it is computed."""
-        if name not in self._constants:
-            self._constants[name] = self._evaluated(name)
-        return self._constants[name]
+    def behind(
+        self, names: Iterable[str], through: Callable[[Node], Iterable[str]] | None = None
+    ) -> set[str]:
+        """These tensors, and all that they come from, by default `through` any node's `sources`."""
+        found, waiting = set(), list(names)
+        while waiting:
+            if (name := waiting.pop()) and name not in found:
+                found.add(name)
+                if node := self.makers.get(name):
+                    waiting += through(node) if through else node.sources
+        return found
 
-    def _evaluated(self, name: str) -> np.ndarray | None:
-        import onnx.reference
+    def origins(self, name: str) -> set[str]:
+        """The tensors that it is a mere rearrangement of."""
+        found = self.behind([name], lambda node: node.moved)
+        return {own for own in found if own not in self.makers or not self.makers[own].moved}
 
-        if name in self._stored:
-            return onnx.numpy_helper.to_array(self._stored[name])
-        node = self._makers.get(name)
-        if node is None or node.op_type not in _MOVING:
+    def sizes(self, name: str) -> list[int | None] | None:
+        """As declared, with None for what is free or unknown."""
+        if name not in self.declared or not self.declared[name].HasField("shape"):
             return None
-        inputs: dict[str, Any] = {own: self.constant(own) for own in node.input if own}
-        if any(value is None for value in inputs.values()):
-            return None
-        if node.op_type == "Concat":  # Each in a chain of them can double the size.
-            self._moved_bytes += sum(inputs[own].nbytes for own in node.input)
-            check_size(self._moved_bytes)
-        evaluator: Any = onnx.reference.ReferenceEvaluator(node, opsets=self._opsets)
-        return np.asarray(evaluator.run([name], inputs)[0])
+        return [
+            own.dim_value if own.dim_value > 0 else None for own in self.declared[name].shape.dim
+        ]
 
-    def zero_or_given(self, state: str, by_a_layer: bool) -> bool:
-        """Whether a state is zero, or comes from the caller or, if allowed, from another layer."""
+    def _read(self, graph: Any, scope: MutableMapping[str, str], suffix: str) -> list[str]:
+        """Returns its outputs. Branches may reuse names, so each adds a `suffix` to its own."""
         import onnx
 
-        if (value := self.constant(state)) is not None:
-            return not value.any()
-        if (node := self._makers.get(state)) is None:
-            return True
-        if node.op_type == "ConstantOfShape":
-            return not any(onnx.numpy_helper.to_array(a).any() for a in settings_of(node).values())
-        if node.op_type not in _MOVING | _SPREADING:
-            return by_a_layer and node.op_type in GATES
-        parts = node.input if node.op_type == "Concat" else node.input[:1]
-        return all(self.zero_or_given(part, by_a_layer) for part in set(parts))
-
-    def sums_directions(self, node: Any) -> bool:
-        """Whether its two directions are added, where they would otherwise lie side by side."""
-        return any(self._is_sum(other) and other.input[0] == node.output[0] for other in self.nodes)
-
-    def reads(self, node: Any, below: Any) -> bool:
-        """Whether it reads the outputs of `below`, with time and batch still what they were."""
-        steps, name = [], node.input[0]
-        while name != below.output[0]:
-            step = self._makers.get(name)
-            if step is None or not (step.op_type in _RESHAPING or self._is_sum(step)):
-                return False
-            steps.append(step)
-            name = step.input[0]
-        axes = list("BTDH" if settings_of(below).get("layout") else "TDBH")
-        both = settings_of(below).get("direction") == b"bidirectional"
-        for step in reversed(steps):
-            order = settings_of(step).get("perm", range(len(axes))[::-1])
-            if step.op_type == "Transpose" and len(order) == len(axes):
-                axes = [axes[index] for index in order]
-            elif step.op_type == "Reshape" and both and "D" in axes and axes[2:] != ["D", "H"]:
-                return False
-            elif step.op_type in ("Reshape", "Squeeze", "ReduceSum"):
-                axes = [axis for axis in axes if axis != "D"]
-            elif step.op_type != "Identity":
-                return False
-        return axes == list("BTH" if settings_of(node).get("layout") else "TBH")
-
-    def require_nothing_else(self) -> None:
-        """Besides recurrent nodes, it may only reshape sequences and move states and weights."""
-        sizes, sequences = {"", *self._stored}, set()
-        for node in (node for node in self.nodes if node.op_type in GATES):
-            name = node.input[0]
-            while (maker := self._makers.get(name)) and maker.input and maker.op_type not in GATES:
-                name = maker.input[0]
-            sequences |= {name, node.output[0]} - {""}
-        for node in self.nodes:
-            moves_sequence = not sequences.isdisjoint(node.input)
-            # A branch or a loop reads more than its inputs.
-            nests = any(own.HasField("g") for own in node.attribute)
-            on_sizes = sizes.issuperset(node.input) and not nests
-            if node.op_type in ("Shape", "Size") or on_sizes:
-                sizes.update(node.output)
-            elif moves_sequence and (node.op_type in _RESHAPING or self._is_sum(node)):
-                sequences.update(node.output)
-            elif node.op_type not in GATES and (
-                moves_sequence or node.op_type not in _MOVING | _SPREADING
+        if len(self.nodes) + len(graph.node) > MAX_NODES:
+            raise ValueError(f"the graph has more than the limit of {MAX_NODES:,} nodes")
+        for tensor in graph.initializer:
+            scope[tensor.name] = tensor.name + suffix
+            self.stored[tensor.name + suffix] = self._array(tensor)
+        for proto in graph.node:
+            # A node may read only earlier ones, so following these never goes round in a circle.
+            if any(own and own not in scope for own in proto.input) or any(
+                own in scope or own + suffix in self.makers for own in proto.output
             ):
-                raise ValueError(
-                    f"cannot import the {node.op_type} node {node.name!r}; to import a part of "
-                    'a graph, pass the start of its nodes\' names as prefix, or "" for all'
-                )
+                raise ValueError(f"the graph is not in order at the node {proto.name!r}")
+            op = proto.op_type
+            op = op if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{op}"
+            inputs = [own and scope[own] for own in proto.input]
+            outputs = [own and own + suffix for own in proto.output]
+            settings = {own.name: onnx.helper.get_attribute_value(own) for own in proto.attribute}
+            for key, value in settings.items():
+                settings[key] = self._array(value) if isinstance(value, onnx.TensorProto) else value
+            if op == "If":
+                results = [
+                    self._branch(settings[f"{own}_branch"], scope) for own in ("then", "else")
+                ]
+                for output, *both in zip(outputs, *results, strict=True):
+                    self._add(Node(op, proto.name, [inputs[0], *both], [output], {}, proto))
+            elif op == "Constant" and "value" in settings:
+                self.stored[outputs[0]] = settings["value"]
+            else:
+                self._add(Node(op, proto.name, inputs, outputs, settings, proto))
+            scope.update({own: own + suffix for own in proto.output if own})
+        if missing := [own.name for own in graph.output if own.name not in scope]:
+            raise ValueError(f"nothing in the graph makes its output {missing[0]!r}")
+        return [scope[own.name] for own in graph.output]
 
-    def _is_sum(self, node: Any) -> bool:
-        if node.op_type != "ReduceSum" or node.input[0] not in self._makers:
-            return False
-        axes = self.constant(node.input[1]) if node.input[1:] else settings_of(node).get("axes")
-        return self._makers[node.input[0]].op_type in GATES and np.array_equal(axes, [1])  # type: ignore[arg-type]
+    def _branch(self, graph: Any, scope: MutableMapping[str, str]) -> list[str]:
+        self._branches += 1
+        return self._read(graph, ChainMap({}, scope), f"#{self._branches}")
+
+    def _add(self, node: Node) -> None:
+        self.nodes.append(node)
+        self.makers |= {name: node for name in node.outputs if name}
+
+    def _array(self, tensor: Any) -> np.ndarray:
+        import onnx
+
+        self.stored_bytes += 4 * abs(math.prod(tensor.dims))
+        check_size(self.stored_bytes)
+        if not onnx.external_data_helper.uses_external_data(tensor):
+            return widened(onnx.numpy_helper.to_array(tensor))
+        # PyTorch keeps weights under the name of the file, which it is the caller who chose.
+        places = {own.value for own in tensor.external_data if own.key == "location"}
+        if not self._path or places != {f"{self._path.name}.data"}:
+            raise ValueError(
+                f"the weight {tensor.name!r} is in another file, {min(places, default='')!r}; if "
+                "you trust the model, pass onnx.load(path), which reads that too"
+            )
+        check_size(self._path.with_name(min(places)).stat().st_size)
+        return widened(onnx.numpy_helper.to_array(tensor, str(self._path.parent)))
 
 
-def settings_of(node: Any) -> dict[str, Any]:
-    """Its attributes."""
-    import onnx
+def widened(array: Any) -> np.ndarray:
+    """With 32 bits, if it holds floats of 16."""
+    array = np.asarray(array)
+    return array.astype(np.float32) if array.dtype.name in ("float16", "bfloat16") else array
 
-    return {own.name: onnx.helper.get_attribute_value(own) for own in node.attribute}
+
+def decimal(number: float) -> float:
+    """As it was written, before it was rounded to 32 bits."""
+    return float(str(np.float32(number)))

@@ -1,5 +1,6 @@
 """A `Stack` as ONNX nodes, with one native LSTM, GRU or RNN node for each layer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import ndonnx as ndx
@@ -8,11 +9,22 @@ from spox.opset.ai.onnx import v17 as op
 
 from lstm_jax.core.types import Params
 from lstm_jax.interop.layers import Direction, Layer, plain_layer, reordered
-from lstm_jax.interop.onnx import ACTIVATIONS, ORDERS, SLOPES
+from lstm_jax.interop.onnx_cells import ORDERS, SETTINGS, SLOPES
+from lstm_jax.interop.onnx_plain import dense, transformed
+from lstm_jax.interop.onnx_span import NETWORK_ENDS
+from lstm_jax.interop.plain import PLAIN
 from lstm_jax.models import Highway, Residual, Shortcut, Stack
 
 _EXPRESSIBLE = {"merge=sum", "peepholes", "reset_after=False"}
 _EXPRESSIBLE |= {f"gate_activation={name}" for name in SLOPES}
+_EXPRESSIBLE |= {
+    f"{setting}={name}"
+    for setting in ("activation", "output_activation")
+    for name in ("relu", "sigmoid", "identity")
+}
+# The functions that a node knows under another name, with their alpha and beta.
+_WITH_COEFFICIENTS = {name: ("HardSigmoid", slope, 0.5) for name, slope in SLOPES.items()}
+_WITH_COEFFICIENTS["identity"] = "Affine", 1.0, 0.0
 
 State = list[ndx.Array]
 """The leaves of a model's state, in their order."""
@@ -26,21 +38,24 @@ def network(
 
     def run(name: str, layer: Any, params: Params, xs: ndx.Array) -> ndx.Array:
         if type(layer) in (Residual, Highway, Shortcut):
+            if type(layer.layer) in PLAIN:
+                raise ValueError(f"ONNX cannot express a connection without a cell, as in {name}")
             return _joined(layer, params, xs, run(name, layer.layer, params["layer"], xs))
+        if type(layer) in PLAIN:
+            return transformed(layer, params, xs)
         plain = plain_layer(name, layer, params, "ONNX", _EXPRESSIBLE)
         final, ys = _node(plain, xs, state and state[len(finals) :], lengths)
         finals.extend(final)
         return ys
 
-    if "table" in params.get("embedding", {}):
-        xs = ndx.asarray(op.gather(op.const(params["embedding"]["table"]), xs.unwrap_spox()))
-    elif "embedding" in params:
-        xs = _dense(params["embedding"], xs)
+    xs = _marked(xs)
+    if model.embedding is not None:
+        xs = transformed(model.embedding, params["embedding"], xs)
     ys = ndx.permute_dims(xs, (1, 0, 2))  # onnxruntime's nodes take time first, and nothing else.
     for index, layer in enumerate(model.layers):
         ys = run(f"layer_{index}", layer, params[f"layer_{index}"], ys)
     ys = ndx.permute_dims(ys, (1, 0, 2))
-    ys = _dense(params["head"], ys) if "head" in params else ys
+    ys = _marked(ys if model.head is None else transformed(model.head, params["head"], ys))
     if lengths is not None:
         steps = ndx.cumulative_sum(ndx.ones_like(ys[..., :1], dtype=ndx.int32), axis=1)
         ys = ndx.where(steps <= lengths[:, None, None], ys, 0.0)
@@ -56,11 +71,9 @@ def _node(
     settings: dict[str, Any] = {
         "hidden_size": first.cell.features,
         "direction": "bidirectional" if count == 2 else "forward",
-        "activations": [name for own in layer.directions for name in _activations(own)],
+        **_activations(layer.directions),
         "sequence_lens": None if lengths is None else lengths.unwrap_spox(),
     }
-    if slope := SLOPES.get(getattr(first.cell, "gate_activation", "")):
-        settings |= {"activation_alpha": [slope] * count, "activation_beta": [0.5] * count}
     if first.kind == "GRU":
         settings["linear_before_reset"] = int(first.cell.reset_after)
     stored = [_weights(own) for own in layer.directions]
@@ -78,11 +91,28 @@ def _node(
     return leaves, ndx.asarray(op.reshape(by_row, op.const([0, 0, count * first.cell.features])))
 
 
-def _activations(own: Direction) -> list[str]:
-    if own.kind == "RNN":
-        return [own.cell.activation.capitalize()]
-    hard = getattr(own.cell, "gate_activation", "") in SLOPES
-    return ["HardSigmoid" if hard else "Sigmoid", *ACTIVATIONS[own.kind][1:]]
+def _activations(directions: Sequence[Direction]) -> dict[str, Any]:
+    names = [
+        getattr(own.cell, setting, "sigmoid" if setting == "gate_activation" else "tanh")
+        for own in directions
+        for setting in SETTINGS[own.kind]
+    ]
+    spelled = [_WITH_COEFFICIENTS.get(name, (name.capitalize(),)) for name in names]
+    alphas, betas = ([own[index] for own in spelled if own[1:]] or None for index in (1, 2))
+    functions = [own[0] for own in spelled]
+    return {"activations": functions, "activation_alpha": alphas, "activation_beta": betas}
+
+
+def _marked(array: ndx.Array) -> ndx.Array:
+    """Through the only kind of node that spox names `Identity_*`, for `name_ends` to find."""
+    return ndx.asarray(op.identity(array.unwrap_spox()))
+
+
+def name_ends(graph: Any) -> None:
+    """So that the network can be imported from among the scalers and windows around it."""
+    marks = [node for node in graph.node if node.name.startswith("Identity_")]
+    for node, name in zip(marks, NETWORK_ENDS, strict=True):
+        node.name = name
 
 
 def _weights(own: Direction) -> dict[str, np.ndarray]:
@@ -96,14 +126,8 @@ def _weights(own: Direction) -> dict[str, np.ndarray]:
 def _joined(connection: Any, params: Params, xs: ndx.Array, ys: ndx.Array) -> ndx.Array:
     if type(connection) is Shortcut:
         return ndx.concat([ys, xs], axis=-1)
-    carried = _dense(params["projection"], xs) if "projection" in params else xs
+    carried = dense(params["projection"], xs) if "projection" in params else xs
     if type(connection) is Residual:
         return carried + ys
-    gate = ndx.asarray(op.sigmoid(_dense(params["gate"], xs).unwrap_spox()))
+    gate = ndx.asarray(op.sigmoid(dense(params["gate"], xs).unwrap_spox()))
     return gate * ys + (1 - gate) * carried
-
-
-def _dense(params: Params, xs: ndx.Array) -> ndx.Array:
-    # ndonnx's `@` would wrap the product in a branch for empty arrays.
-    ys = ndx.asarray(op.matmul(xs.unwrap_spox(), op.const(params["kernel"])))
-    return ys + ndx.asarray(params["bias"]) if "bias" in params else ys

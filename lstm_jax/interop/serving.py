@@ -1,5 +1,6 @@
 """A model, with what comes before and after it, as an ONNX graph or as a `jax.export` artefact."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,9 @@ from lstm_jax.core.service import Input, Net, Service, Values
 from lstm_jax.core.types import Params, Shape
 from lstm_jax.interop.layers import as_stack, feature_shape_of
 from lstm_jax.models import Model, Stack
+
+# The oldest jax that we support reads this. Left to itself, jax writes for the last four weeks'.
+_STABLEHLO = "1.13.0"
 
 
 def to_onnx(model: Cell | Model, params: Params) -> Any:
@@ -64,7 +68,7 @@ def as_onnx(
     import ndonnx as ndx
     import onnx
 
-    from lstm_jax.interop.onnx_network import network
+    from lstm_jax.interop.onnx_network import name_ends, network
 
     _, arrays = as_stack(model, params, "ONNX")
 
@@ -80,13 +84,19 @@ def as_onnx(
         for name, (shape, dtype) in service.inputs.items()
     }
     graph = ndx.build(inputs, service.run(ndx, net, inputs))
+    name_ends(graph.graph)
     graph.producer_name = "lstm_jax"
     onnx.helper.set_model_props(graph, dict(notes))
     return graph
 
 
 def as_artefact(model: Stack, params: Params, feature_shape: Shape, service: Service) -> bytes:
-    """For `jax.export.deserialize`. It holds the weights, and runs on a CPU, a GPU or a TPU."""
+    """For `jax.export.deserialize`. It holds the weights, and runs on a CPU, a GPU or a TPU.
+
+    Its `fun_name` records the version of jax that wrote it.
+    """
+    from jaxlib.mlir.dialects import stablehlo
+
     structure = jax.tree.structure(model.initial_state((), feature_shape))
 
     def net(xs: Any, state: list[Any] | None, lengths: Any) -> Any:
@@ -100,7 +110,15 @@ def as_artefact(model: Stack, params: Params, feature_shape: Shape, service: Ser
         for name, (shape, dtype) in service.inputs.items()
     }
     function = jax.jit(functools.partial(service.run, jnp, net))
-    return bytes(jax.export.export(function, platforms=("cpu", "cuda", "tpu"))(inputs).serialize())
+    exported = jax.export.export(function, platforms=("cpu", "cuda", "tpu"))(inputs)
+    portable = dataclasses.replace(
+        exported,
+        fun_name=f"lstm_jax_on_jax_{jax.__version__}",
+        mlir_module_serialized=stablehlo.serialize_portable_artifact_str(
+            exported.mlir_module(), _STABLEHLO
+        ),
+    )
+    return bytes(portable.serialize())
 
 
 def _start(model: Stack, params: Params, feature_shape: Shape) -> Any:

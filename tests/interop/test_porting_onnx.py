@@ -1,3 +1,5 @@
+import typing
+
 import jax
 import numpy as np
 import onnx
@@ -8,7 +10,20 @@ from porting import LENGTHS, TOKENS, XS, applied, close, drawn, language_model, 
 
 import lstm_jax as lj
 from lstm_jax.interop import from_onnx, to_onnx
-from lstm_jax.models import Bidirectional, Highway, Regularized, Residual, Shortcut
+from lstm_jax import cells
+from lstm_jax.models import (
+    Activation,
+    Bidirectional,
+    Dense,
+    Highway,
+    LayerNorm,
+    Regularized,
+    Residual,
+    Scale,
+    Shortcut,
+    Stack,
+)
+from lstm_jax.models.activations import Function
 
 HARD = {"activation_alpha": [0.2, 1 / 6], "activation_beta": [0.5, 0.5]}
 NODES = [
@@ -23,6 +38,7 @@ NODES = [
         "B",
         {"direction": "bidirectional", "activations": ["HardSigmoid", "Tanh"] * 2, **HARD},
     ),
+    ("LSTM", "B", {"activations": ["Sigmoid", "Relu", "Relu"]}),
     ("RNN", "B", {"activations": ["Relu"]}),
 ]
 
@@ -32,7 +48,10 @@ def run(graph, inputs):
 
 
 def one_node(kind, stored, settings):
-    count, width = 1 + ("direction" in settings), 4 * {"LSTM": 4, "GRU": 3, "RNN": 1}[kind]
+    count, width = (
+        1 + (settings.get("direction") == "bidirectional"),
+        4 * {"LSTM": 4, "GRU": 3, "RNN": 1}[kind],
+    )
     shapes = {"W": (width, 3), "R": (width, 4), "B": (2 * width,), "P": (12,)}
     random, states = np.random.default_rng(0), ["h", "c"] if kind == "LSTM" else ["h"]
     weights = {n: random.normal(0, 0.6, (count, *shapes[n])).astype("f4") for n in f"WR{stored}"}
@@ -66,7 +85,6 @@ def test_a_node_comes_in(kind, stored, settings):
 
 
 def test_a_stack_goes_out_and_streams():
-    cells = lj.cells
     layers = cells.Peephole(4), Residual(cells.GRU(5)), Highway(cells.GRU(5, reset_after=False))
     layers += (
         Shortcut(cells.RNN(2, "relu")),
@@ -102,35 +120,75 @@ def test_a_bidirectional_stack_goes_out_with_lengths():
     assert from_onnx(to_onnx(model, drawn(model)), "")[0] == model
 
 
-def test_our_own_graph_comes_back():
-    model = lj.models.Stack([lj.cells.Peephole(4), lj.cells.GRU(2, gate_activation="hard_sigmoid")])
-    params = drawn(model)
-    again = from_onnx(to_onnx(model, params))
+OURS = {
+    "cells": Stack(
+        [
+            cells.Peephole(4),
+            cells.GRU(2, gate_activation="hard_sigmoid", activation="relu"),
+            cells.LSTM(3, activation="sigmoid", output_activation="identity"),
+        ]
+    ),
+    "connections": language_model(
+        Residual(cells.GRU(4)),
+        Shortcut(Residual(cells.RNN(2))),
+        Highway(cells.LSTM(5)),
+        learn_initial_state=True,
+    ),
+    "both ways": Stack(
+        [
+            Shortcut(Bidirectional(cells.LSTM(2))),
+            Shortcut(Bidirectional(cells.GRU(1), merge="sum")),
+            Highway(Bidirectional(cells.RNN(4))),
+        ],
+        Dense(2),
+        Dense(3, use_bias=False),
+        learn_initial_state=True,
+    ),
+    "norms": Stack(
+        [
+            Scale(),
+            cells.RNN(4),
+            LayerNorm(1e-3),
+            Dense(5),
+            LayerNorm(center=False),
+            Dense(2),
+            Scale(),
+        ]
+    ),
+    "activations": Stack(
+        [
+            cells.RNN(4),
+            Activation("elu", 0.3),
+            Activation("leaky_relu", 0.2),
+            *(own for name in typing.get_args(Function) for own in (Dense(4), Activation(name))),
+        ]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_our_own_graph_comes_back(name):
+    model, xs = OURS[name], TOKENS if name == "connections" else XS
+    params = drawn(model, xs.shape[2:])
+    graph = to_onnx(model, params)
+    inputs = {"xs": xs, "lengths": np.full(3, 5, "i4"), "state_started": np.zeros(3, bool)}
+    feeds = {
+        own.name: inputs.get(own.name, np.zeros((3, shape.dim[-1].dim_value), "f4"))
+        for own in graph.graph.input
+        for shape in [own.type.tensor_type.shape]
+    }
+    close(applied(model, params, xs)[1], run(graph, feeds)[0])
+    again = from_onnx(graph)
     assert again[0] == model
     close(again[1], params)
-    whole = language_model(*model.layers)
-    with pytest.raises(ValueError, match="the Gather node"):
-        from_onnx(to_onnx(whole, drawn(whole, ())))
-
-
-def test_a_head_inside_a_branch_is_not_dropped():
-    model, helper = lj.models.Stack([lj.cells.GRU(2)]), onnx.helper
-    whole = to_onnx(model, drawn(model))
-    result = helper.make_tensor_value_info("negated", onnx.TensorProto.FLOAT, None)
-    branch = helper.make_graph([helper.make_node("Neg", ["ys"], ["negated"])], "b", [], [result])
-    always = helper.make_node("Constant", [], ["yes"], value=onnx.numpy_helper.from_array(np.True_))
-    choice = helper.make_node("If", ["yes"], ["out"], then_branch=branch, else_branch=branch)
-    whole.graph.node.extend([always, choice])
-    with pytest.raises(ValueError, match="the If node"):
-        from_onnx(whole)
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"clip": 1.0}, "clip"),
-        ({"direction": "reverse"}, "reverse"),
-        ({"activations": ["Sigmoid", "Relu"]}, "activations of 'core'"),
+        ({"direction": "reverse"}, "in reverse"),
+        ({"activations": ["Sigmoid", "Softsign"]}, "activations of 'core'"),
     ],
 )
 def test_what_cannot_be_imported_is_named(settings, message):

@@ -75,29 +75,6 @@ def test_torchs_own_onnx_file_gives_the_same_weights(kind, tmp_path):
     close(from_onnx(tmp_path / "m.onnx")[1], from_torch(layer)[1])
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    ("forward", "message"),
-    [
-        (lambda a, b, xs: a(xs.flip(0))[0], "the Slice node"),
-        (lambda a, b, xs: torch.cat([a(xs)[0], xs], -1), "the Concat node"),
-        (lambda a, b, xs: b(a(xs)[0].transpose(0, 1))[0], "import them apart"),
-        (lambda a, b, xs: b(*a(xs))[0], "initial_h"),
-        (lambda a, b, xs: a(xs, torch.ones(1, xs.size(1), 3))[0], "initial_h"),
-    ],
-)
-def test_an_onnx_graph_that_is_no_stack_is_refused(forward, message, tmp_path):
-    class Network(torch.nn.ModuleList):
-        def forward(self, xs):
-            return forward(*self, xs)
-
-    network = Network(torch.nn.GRU(3, 3) for _ in range(2))
-    free = {"input_names": ["xs"], "dynamic_axes": {"xs": {1: "batch"}}, "dynamo": False}
-    torch.onnx.export(network, (torch.tensor(XS),), tmp_path / "m.onnx", **free)
-    with pytest.raises(ValueError, match=message):
-        from_onnx(tmp_path / "m.onnx")
-
-
 def test_the_line_that_converts_a_pickle_works(tmp_path):
     network = torch.nn.ModuleDict(
         {"rnn": torch.nn.GRU(3, 4, batch_first=True), "act": torch.nn.ReLU()}
