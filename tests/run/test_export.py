@@ -29,6 +29,11 @@ def both_formats(inputs):
     outputs = dict(
         zip((o.name for o in session.get_outputs()), session.run(None, inputs), strict=True)
     )
+    again, (model, params) = lj.interop.from_onnx("m.onnx", "network"), lj.load_run("run")
+    assert len(again[0].layers) == len(model.layers)
+    close(again[1], params)
+    with pytest.raises(ValueError, match="prefix='network'"):
+        lj.interop.from_onnx("m.onnx")
     artefact = jax.export.deserialize(bytearray(Path("m.jax").read_bytes())).call(inputs)
     for name, values in outputs.items():
         np.testing.assert_allclose(artefact[name], values, 1e-4, 1e-4)
@@ -125,6 +130,8 @@ def test_cells_that_onnx_lacks_have_an_artefact(name):
     params = drawn(model, shape)
     content = as_artefact(model, params, shape, bare_service(model, params, shape))
     artefact = jax.export.deserialize(bytearray(content))
+    assert jax.__version__ in artefact.fun_name
+    assert b"StableHLO_v1.13.0" in artefact.mlir_module_serialized
     (inputs,), _ = artefact.in_tree.unflatten(artefact.in_avals)
     state = {n: np.zeros((2, *a.shape[1:]), a.dtype) for n, a in inputs.items() if n != "xs"}
     xs = np.random.default_rng(0).random((2, 3, *shape), "f4")
