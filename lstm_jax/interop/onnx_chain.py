@@ -52,10 +52,10 @@ def _refusal(signal: Signal) -> ValueError:
 def _link(signals: Signals, top: Signal, depth: int) -> Link | None:
     if isinstance(top.layer, Recurrence):
         return None if top.backward else _of_directions([top], "concatenate")
-    pair = sorted(_operands(top, "Add"), key=lambda own: own.backward) or top.inputs * top.joins  # type: ignore[operator]
-    if [own.backward for own in pair] == [False, True] and isinstance(pair[0].layer, Recurrence):
-        if pair[0].inputs == pair[1].inputs:
-            return _of_directions(pair, "concatenate" if top.joins else "sum")
+    pair = top.inputs if top.joins else sorted(_operands(top, "Add"), key=lambda own: own.backward)
+    ways = [own.backward if isinstance(own.layer, Recurrence) else None for own in pair]
+    if ways == [False, True] and pair[0].inputs == pair[1].inputs:
+        return _of_directions(pair, "concatenate" if top.joins else "sum")
     for kind, inner, roles in _connections(signals, top) if depth else ():
         if link := _link(signals, inner, depth - 1):
             carried, gate = roles

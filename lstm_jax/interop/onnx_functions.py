@@ -35,12 +35,13 @@ def recognised(top: Signal) -> tuple[list[Plain], Signal] | None:
         region.insert(0, latest)
         frontier = frontier - {latest} | set(latest.inputs)
         below = next(iter(frontier))
-        if len(frontier) == 1 and below.width == top.width:
-            if (layers := _layers(region, below)) is not None:
-                found = layers, below
-                # A layer norm ends in an RMS norm, and a softmax may start by shifting its inputs.
-                if not _reduces(region):
-                    break
+        if len(frontier) > 1 or below.width != top.width:
+            continue
+        if (layers := _layers(region, below)) is not None:
+            found = layers, below
+            # A layer norm ends in an RMS norm, and a softmax may start by shifting its inputs.
+            if not _reduces(region):
+                break
     return found
 
 

@@ -111,9 +111,9 @@ class Probe:
             given = self.graph.origins(name) <= set(self.graph.inputs) - {self.start}
             if given or not (self.whole or name in self._of_sequence):
                 return True
-        elif name not in run.values and not self.whole and self.follows_sizes(name):
-            return False
-        elif (run[name] == self.steps).all() and (self.fixed[1] or self.follows_sizes(name)):
+        elif (name not in run.values and not self.whole and self.follows_sizes(name)) or (
+            (run[name] == self.steps).all() and (self.fixed[1] or self.follows_sizes(name))
+        ):
             return False
         raise node.refusal("the graph sets its sequence_lens, which here are the caller's lengths")
 

@@ -9,8 +9,8 @@ from onnx import helper
 from porting import LENGTHS, TOKENS, XS, applied, close, drawn, language_model, start_of
 
 import lstm_jax as lj
-from lstm_jax.interop import from_onnx, to_onnx
 from lstm_jax import cells
+from lstm_jax.interop import from_onnx, to_onnx
 from lstm_jax.models import (
     Activation,
     Bidirectional,
