@@ -13,9 +13,8 @@ from lstm_jax.interop.agreement import require_agreement
 from lstm_jax.interop.files import naming
 from lstm_jax.interop.layers import Layer, feature_shape_of, stacked
 from lstm_jax.interop.onnx_chain import chain
-from lstm_jax.interop.onnx_graph import Graph, Node
+from lstm_jax.interop.onnx_graph import Graph, Node, TooLarge
 from lstm_jax.interop.onnx_probe import Probe, probes
-from lstm_jax.interop.onnx_running import TooLarge
 from lstm_jax.interop.onnx_span import Span, span_of
 from lstm_jax.interop.onnx_tracing import Trace
 from lstm_jax.interop.weights import Prefix

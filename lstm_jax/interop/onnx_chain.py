@@ -8,10 +8,12 @@ import numpy as np
 from lstm_jax.interop import plain
 from lstm_jax.interop.layers import Layer, Part
 from lstm_jax.interop.onnx_functions import recognised
+from lstm_jax.interop.onnx_graph import TooLarge
 from lstm_jax.interop.onnx_signals import Recurrence, Signal, Signals
 from lstm_jax.interop.plain import Plain
 from lstm_jax.models import Dense, Highway, Residual, Scale, Shortcut
 
+MAX_LAYERS = 256
 _MAX_CONNECTIONS = 4
 
 
@@ -27,7 +29,9 @@ def chain(signals: Signals, source: Signal, top: Signal) -> tuple[list[Part], li
     """The layers from one to the other, and the leaves of their first state."""
     parts: list[Part] = []
     start: list[np.ndarray] = []
-    while top is not source:
+    for _ in range(MAX_LAYERS + 1):
+        if top is source:
+            return _folded(parts), start
         if isinstance(top.layer, Plain):
             parts, top = [top.layer, *parts], top.inputs[0]
         elif link := _link(signals, top, _MAX_CONNECTIONS):
@@ -36,7 +40,7 @@ def chain(signals: Signals, source: Signal, top: Signal) -> tuple[list[Part], li
             parts, top = found[0] + parts, found[1]
         else:
             raise _refusal(top)
-    return _folded(parts), start
+    raise TooLarge(f"the graph has more than the limit of {MAX_LAYERS} layers")
 
 
 def _refusal(signal: Signal) -> ValueError:

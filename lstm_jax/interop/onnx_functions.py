@@ -10,7 +10,7 @@ import numpy as np
 
 from lstm_jax.interop import plain
 from lstm_jax.interop.onnx_graph import decimal
-from lstm_jax.interop.onnx_running import REDUCING
+from lstm_jax.interop.onnx_running import MAX_COMPUTED_BYTES, REDUCING
 from lstm_jax.interop.onnx_signals import Signal
 from lstm_jax.interop.plain import Plain
 from lstm_jax.models import Activation
@@ -28,7 +28,7 @@ def recognised(top: Signal) -> tuple[list[Plain], Signal] | None:
     """The layers that make it of a signal below, and that signal, if any do."""
     region: list[Signal] = []
     frontier, found = {top}, None
-    while len(region) < _MAX_NODES:
+    while len(region) < min(_MAX_NODES, MAX_COMPUTED_BYTES // (_POINTS.nbytes * top.width)):
         latest = max(frontier, key=lambda signal: signal.first)
         if latest.function is None:
             break

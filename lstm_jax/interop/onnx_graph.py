@@ -12,6 +12,7 @@ from lstm_jax.interop.files import as_path, check_size, unreadable
 from lstm_jax.interop.layers import GATES
 
 MAX_NODES = 10_000
+_MAX_VISITS = 200 * MAX_NODES
 
 # These move the elements of their first input about, or for Concat of all its inputs.
 MOVING = {
@@ -20,6 +21,10 @@ MOVING = {
 }  # fmt: skip
 CASTING = {"Cast", "CastLike"}
 SIZING = {"Shape", "Size"}
+
+
+class TooLarge(ValueError):
+    """A graph asks for more than the limits allow."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -88,7 +93,7 @@ class Graph:
         self.nodes: list[Node] = []
         self.makers: dict[str, Node] = {}
         self.stored: dict[str, np.ndarray] = {}
-        self.stored_bytes = self._branches = 0
+        self.stored_bytes = self._branches = self._visits = 0
         self.declared = {own.name: own.type.tensor_type for own in (*top.value_info, *top.input)}
         self.outputs = self._read(top, ChainMap({own.name: own.name for own in top.input}), "")
         self.inputs = [own.name for own in top.input if own.name not in self.stored]
@@ -99,6 +104,9 @@ class Graph:
         """These tensors, and all that they come from, by default `through` any node's `sources`."""
         found, waiting = set(), list(names)
         while waiting:
+            self._visits += 1
+            if self._visits > _MAX_VISITS:
+                raise TooLarge(f"following the graph passes the limit of {_MAX_VISITS:,} visits")
             if (name := waiting.pop()) and name not in found:
                 found.add(name)
                 if node := self.makers.get(name):
@@ -122,8 +130,8 @@ class Graph:
         """Returns its outputs. Branches may reuse names, so each adds a `suffix` to its own."""
         import onnx
 
-        if len(self.nodes) + len(graph.node) > MAX_NODES:
-            raise ValueError(f"the graph has more than the limit of {MAX_NODES:,} nodes")
+        if len(self.nodes) + len(graph.node) + len(graph.output) > MAX_NODES:
+            raise TooLarge(f"the graph has more than the limit of {MAX_NODES:,} nodes")
         for tensor in graph.initializer:
             scope[tensor.name] = tensor.name + suffix
             self.stored[tensor.name + suffix] = self._array(tensor)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from lstm_jax.interop.layers import GATES
-from lstm_jax.interop.onnx_graph import SIZING, Graph, Node
-from lstm_jax.interop.onnx_running import MAX_COMPUTED_BYTES, Run, TooLarge
+from lstm_jax.interop.onnx_graph import SIZING, Graph, Node, TooLarge
+from lstm_jax.interop.onnx_running import MAX_COMPUTED_BYTES, Run
 
 # Rows and steps where the graph leaves them free: to follow it, and then to check the result.
 _FREE, _FREE_AGAIN = (3, 7), (2, 11)
@@ -59,11 +59,15 @@ class Probe:
         return self._after({self.start})
 
     @functools.cached_property
-    def _foreign_states(self) -> set[str]:
-        """Those that are the caller's to give once imported, whatever they are in the graph."""
-        states = {own for node in self.graph.nodes if node.op in GATES for own in node.inputs[5:7]}
-        inputs = set(self.graph.inputs)
-        return {own for own in states if self._by_layer(own) or self.graph.origins(own) <= inputs}
+    def _callers(self) -> set[str]:
+        """The states and lengths that are the caller's to give, whatever they are in the graph."""
+        nodes, inputs = (
+            [node for node in self.graph.nodes if node.op in GATES],
+            {*self.graph.inputs},
+        )
+        states = {own for node in nodes for own in node.inputs[5:7]}
+        given = {own for own in states if self._by_layer(own) or self.graph.origins(own) <= inputs}
+        return given | {node.input(4) for node in nodes} & self.varying
 
     def resized(self) -> "Probe":
         return dataclasses.replace(self, free=_FREE_AGAIN)
@@ -95,7 +99,7 @@ class Probe:
                 shape = [size or self.rows for size in sizes]
                 _require_small(name, math.prod(shape))
                 feeds[name] = np.broadcast_to(np.zeros((), dtype), shape)
-        return Run(self.graph, feeds, self._foreign_states)
+        return Run(self.graph, feeds, self._callers)
 
     def follows_sizes(self, name: str) -> bool:
         """Whether it may change with the number of rows or steps."""
@@ -111,9 +115,9 @@ class Probe:
             given = self.graph.origins(name) <= set(self.graph.inputs) - {self.start}
             if given or not (self.whole or name in self._of_sequence):
                 return True
-        elif (name not in run.values and not self.whole and self.follows_sizes(name)) or (
-            (run[name] == self.steps).all() and (self.fixed[1] or self.follows_sizes(name))
-        ):
+        elif name not in run.values and not self.whole and self.follows_sizes(name):
+            return False  # They come from a tensor before the part, which may not run here.
+        elif (run[name] == self.steps).all() and (self.fixed[1] or self.follows_sizes(name)):
             return False
         raise node.refusal("the graph sets its sequence_lens, which here are the caller's lengths")
 
@@ -122,10 +126,10 @@ class Probe:
         leaves = []
         for role, name in (("initial_c", node.input(6)), ("initial_h", node.input(5))):
             value = run.values.get(name)
-            if name and (value is None or name in self.varying):
-                if not self._zero_or_given(name, run):
-                    raise node.refusal(f"the graph computes its {role}")
-            if value is None or name in self._foreign_states:
+            stored = not name or (value is not None and name not in self.varying)
+            if not (stored or self._zero_or_given(name, run)):
+                raise node.refusal(f"the graph computes its {role}")
+            if value is None or name in self._callers:
                 leaves.append(np.zeros(units, np.float32))
                 continue
             rows = value[:, index] if node.settings.get("layout") else value[index]
@@ -202,10 +206,10 @@ def _read_by(graph: Graph, start: str, lowest: Node, constants: Run) -> tuple[in
     for node in (own for own in graph.nodes if own is lowest or own.outputs[0] in behind):
         if node.op == "Gather" and graph.origins(node.inputs[1]) == {start}:
             return 1, len(constants[node.inputs[0]])
-        if node is lowest or node.op in ("MatMul", "Gemm"):
-            if start in graph.behind(node.inputs[:1]) and node.input(1) in constants.values:
-                last = node is lowest or node.settings.get("transB")
-                return constants[node.inputs[1]].shape[-1 if last else 0], 0
+        weighs = node is lowest or node.op in ("MatMul", "Gemm")
+        if weighs and start in graph.behind(node.inputs[:1]) and node.input(1) in constants.values:
+            last = node is lowest or node.settings.get("transB")
+            return constants[node.inputs[1]].shape[-1 if last else 0], 0
     raise lowest.refusal("its weights are computed, and not stored")
 
 

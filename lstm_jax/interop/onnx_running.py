@@ -15,11 +15,12 @@ import numpy as np
 from lstm_jax.interop.files import check_size
 from lstm_jax.interop.layers import GATES
 from lstm_jax.interop.onnx_cells import functions_of
-from lstm_jax.interop.onnx_graph import CASTING, MOVING, SIZING, Graph, Node, widened
+from lstm_jax.interop.onnx_graph import CASTING, MOVING, SIZING, Graph, Node, TooLarge, widened
 
 # What one run may compute, beyond a few copies of the weights.
 MAX_COMPUTED_BYTES = 2**30
 MAX_STEPS = 200_000
+_PRODUCTS_PER_ELEMENT = 512  # So that the limit on memory is one on time too.
 
 POINTWISE = {
     "Abs", "Add", "Celu", "Clip", "Div", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish",
@@ -36,10 +37,6 @@ _RUNNABLE = {
     *MOVING, *CASTING, *SIZING, *_BROADCASTING, *REDUCING, *SOFTMAXES, *GATES, "BatchNormalization",
     "Constant", "ConstantOfShape", "CumSum", "Gemm", "If", "MatMul", "Not", "Range", "ReduceProd",
 }  # fmt: skip
-
-
-class TooLarge(ValueError):
-    """A graph asks for more than the limits allow."""
 
 
 class Run:
@@ -150,7 +147,7 @@ def by_channel(vector: np.ndarray, axes: int) -> np.ndarray:
 
 
 def _largest_output(node: Node, arrays: Sequence[Any]) -> int:
-    """A bound on its elements, from the inputs alone."""
+    """A bound on its elements, or more where each takes long, from the inputs alone."""
     given = [own for own in arrays if own is not None]
     if node.op in _BROADCASTING:
         return math.prod(np.broadcast_shapes(*(own.shape for own in given)))
@@ -167,11 +164,12 @@ def _largest_output(node: Node, arrays: Sequence[Any]) -> int:
             return data.size // data.shape[node.settings.get("axis", 0)] * indices.size
         case "MatMul" | "Gemm", [left, right, *_]:
             shared = left.shape[0 if node.settings.get("transA") else -1]
-            return left.size * right.size // shared**2
+            return left.size * right.size // shared // min(shared, _PRODUCTS_PER_ELEMENT)
         case "Concat", _:
             return sum(own.size for own in given)
         case op, [xs, w, r, *_] if op in GATES:
-            return xs.size // xs.shape[-1] * len(w) * (w.shape[1] + r.shape[2])
+            each = len(w) * w.shape[1] + (w.size + r.size) // _PRODUCTS_PER_ELEMENT
+            return xs.size // xs.shape[-1] * each
     return 0 if node.op in SIZING or not given else int(given[0].size)
 
 

@@ -47,12 +47,13 @@ class Trace:
         """Raises `ValueError` for a node on the way to them that does not act step by step."""
         needed = self.graph.behind(ends, self._followed)
         for node in self.graph.nodes:
-            if not needed.isdisjoint(node.outputs) and self.probe.start not in node.outputs:
-                if any(name in self.addresses for name in node.sources):
-                    results = self._results(node)
-                    self.run.spend(2 * sum(own.size for own in results))
-                    self.addresses |= dict(zip(node.outputs, results, strict=False))
-                    self.addresses.pop("", None)
+            if needed.isdisjoint(node.outputs) or self.probe.start in node.outputs:
+                continue
+            if any(name in self.addresses for name in node.sources):
+                results = self._results(node)
+                self.run.spend(2 * sum(own.size for own in results))
+                self.addresses |= dict(zip(node.outputs, results, strict=False))
+                self.addresses.pop("", None)
 
     def _followed(self, node: Node) -> list[str]:
         if self.probe.start in node.outputs:
@@ -64,7 +65,7 @@ class Trace:
     def _results(self, node: Node) -> Sequence[np.ndarray]:
         if node.op in GATES:
             return self._recurrent(node)
-        result = self.run[next(filter(None, node.outputs))]
+        result = self._result(node)
         if node.op == "If":
             return [self._chosen(node)]
         if node.op == "Gather" and node.inputs[1] in self.addresses:
@@ -74,9 +75,9 @@ class Trace:
         if node.op in CASTING:
             addresses = self.addresses[node.inputs[0]]
             tokens = self.probe.tokens and addresses.max() < self.signals.count
-            if result.dtype.kind != "f" and not (tokens and result.itemsize >= 4):
-                if self.run[node.inputs[0]].dtype != bool:
-                    raise node.refusal("it rounds")
+            exact = self.run[node.inputs[0]].dtype == bool or (tokens and result.itemsize >= 4)
+            if result.dtype.kind != "f" and not exact:
+                raise node.refusal("it rounds")
             return [addresses]
         if node.op == "Where" and node.inputs[0] not in self.addresses:
             return [self._masked(node, result.shape)]
@@ -91,6 +92,10 @@ class Trace:
             raise node.refusal("the sequence is not its first input")
         along = self._reduced if node.op in REDUCING else self._along_features
         return [along(node, self.addresses[node.inputs[0]]).reshape(result.shape)]
+
+    def _result(self, node: Node) -> np.ndarray:
+        """Raises `ValueError` if it did not run."""
+        return self.run[next(filter(None, node.outputs))]
 
     def _constant(self, node: Node, name: str) -> Any:
         """None for an input that is left out."""
@@ -270,7 +275,7 @@ class Trace:
             ys.append(self.signals.add(Signal(node, [below], own.cell.features, layer), places))
             lasts.append(ys[-1][:, 0 if reverse else -1])
             cells.append(self.signals.add(Signal(node, [], own.cell.features), grid[:, -1]))
-        self.run[next(filter(None, node.outputs))]
+        self._result(node)
         states = [np.stack(own, 1 if by_row else 0) for own in (lasts, cells)]
         return [np.stack(ys, 2) if by_row else np.stack(ys).transpose(2, 0, 1, 3), *states]
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -65,8 +66,13 @@ def as_onnx(
     model: Stack, params: Params, feature_shape: Shape, service: Service, notes: Mapping[str, str]
 ) -> Any:
     """An `onnx.ModelProto`, with `notes` as its metadata."""
-    import ndonnx as ndx
     import onnx
+
+    with (
+        warnings.catch_warnings()
+    ):  # It would use that to fold constants, and does as well without.
+        warnings.filterwarnings("ignore", "onnxruntime is not installed")
+        import ndonnx as ndx
 
     from lstm_jax.interop.onnx_network import name_ends, network
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import typing
 
 import jax
@@ -215,3 +217,16 @@ def test_a_file_that_is_cut_short_anywhere_is_refused(tmp_path):
         path.write_bytes(content[:size])
         with pytest.raises(ValueError, match=r"cannot read .*m\.onnx"):
             from_onnx(path)
+
+
+def test_without_onnxruntime_a_graph_goes_out_and_in_quietly():
+    script = """
+import sys, warnings; sys.modules["onnxruntime"] = None
+import jax, lstm_jax as lj
+warnings.simplefilter("error", UserWarning)
+model = lj.models.Bidirectional(lj.cells.GRU(2))
+lj.interop.from_onnx(lj.interop.to_onnx(model, model.init(jax.random.key(0), (2,))))
+"""
+    assert not subprocess.run(
+        [sys.executable, "-c", script], check=True, capture_output=True
+    ).stderr
