@@ -60,7 +60,7 @@ class Probe:
 
     @functools.cached_property
     def _callers(self) -> set[str]:
-        """The states and lengths that are the caller's to give, whatever they are in the graph."""
+        """The states and lengths that become the caller's, whatever they are in the graph."""
         nodes, inputs = (
             [node for node in self.graph.nodes if node.op in GATES],
             {*self.graph.inputs},
@@ -115,10 +115,11 @@ class Probe:
             given = self.graph.origins(name) <= set(self.graph.inputs) - {self.start}
             if given or not (self.whole or name in self._of_sequence):
                 return True
-        elif name not in run.values and not self.whole and self.follows_sizes(name):
-            return False  # They come from a tensor before the part, which may not run here.
-        elif (run[name] == self.steps).all() and (self.fixed[1] or self.follows_sizes(name)):
-            return False
+        elif self.fixed[1] or self.follows_sizes(name):
+            # They may come from a tensor before the part, which need not run here.
+            lengths = run[name] if self.whole else run.values.get(name, self.steps)
+            if np.all(lengths == self.steps):
+                return False
         raise node.refusal("the graph sets its sequence_lens, which here are the caller's lengths")
 
     def start_of(self, node: Node, run: Run, index: int, units: int) -> list[np.ndarray]:
