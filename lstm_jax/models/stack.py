@@ -92,11 +92,19 @@ class Stack(Model):
 
         if self.embedding is not None:
             _, xs = self.embedding.forward(params["embedding"], xs, call.replace(outputs="all"))
-        states = []
+        # The last output of a bidirectional layer is not its last step, so that is picked first.
+        stateless = [isinstance(layer, FeedForward) for layer in self.layers]
+        top = max((index for index in range(count) if not stateless[index]), default=0)
+        states: list[State] = []
         for index, layer in enumerate(map(as_model, self.layers)):
             if index > 0 or self.embedding is not None:
                 xs = dropout(xs, self.dropout, call.replace(key=dropout_keys[index]))
-            outputs = call.outputs if index == count - 1 else "all"
+            if index > top and call.outputs == "last" and isinstance(layer, FeedForward):
+                xs = layer.transform(params[f"layer_{index}"], xs)
+                xs = call.replace(mask=head_mask).zero_masked(xs)
+                states.append(())
+                continue
+            outputs = call.outputs if index == top else "all"
             state, xs = layer.forward(
                 params[f"layer_{index}"], xs, calls[index].replace(outputs=outputs)
             )

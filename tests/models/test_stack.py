@@ -17,7 +17,15 @@ from support import (
 )
 
 from lstm_jax.cells import RNN, ConvLSTM
-from lstm_jax.models import Dense, Embedding, Regularized, Residual, Stack
+from lstm_jax.models import (
+    Activation,
+    Bidirectional,
+    Dense,
+    Embedding,
+    Regularized,
+    Residual,
+    Stack,
+)
 
 KEY = jax.random.key(0)
 LSTM, GRU = CELLS["lstm"], CELLS["gru"]
@@ -211,3 +219,12 @@ def test_a_tied_head_is_the_scaled_embedding():
         random_params(Stack([RNN(3)], *parts[1:], tied=True), ())
     with pytest.raises(ValueError, match="over an Embedding"):
         random_params(Stack(parts[0], head=parts[2], tied=True), (4,))
+
+
+def test_plain_layers_on_top_read_the_last_output_of_both_directions():
+    both = Bidirectional(GRU)
+    model = Stack([both, Activation("exp")])
+    params, xs = model.init(KEY, (3,)), np.ones((3, 4, 3), np.float32)
+    options = {"lengths": np.array([4, 2, 0]), "outputs": "last", "backend": "scan"}
+    expected = np.exp(both.apply(params["layer_0"], xs, **options)[1]) * [[1], [1], [0]]
+    np.testing.assert_allclose(model.apply(params, xs, **options)[1], expected, 1e-5)
