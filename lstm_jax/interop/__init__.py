@@ -2,7 +2,8 @@
 
 from lstm_jax.interop.flax import from_flax, to_flax
 from lstm_jax.interop.haiku import from_haiku
-from lstm_jax.interop.keras import from_keras, to_keras
+from lstm_jax.interop.keras import from_keras
+from lstm_jax.interop.keras_export import to_keras
 from lstm_jax.interop.onnx import from_onnx
 from lstm_jax.interop.serving import to_onnx
 from lstm_jax.interop.torch import from_torch, to_torch

@@ -2,187 +2,192 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from lstm_jax.cells import GRU, LSTM, RNN
-from lstm_jax.core.cell import Cell
 from lstm_jax.core.types import Params
 from lstm_jax.interop.files import naming
-from lstm_jax.interop.keras_graph import Config, check_chain, graph_of, located, regularizers
-from lstm_jax.interop.keras_sources import Source, read_source
-from lstm_jax.interop.layers import GATES, Direction, Layer, direction, kind_of, stacked, unstacked
-from lstm_jax.interop.weights import Prefix, settled
-from lstm_jax.models import Model, Stack
-
-_NAME = re.compile(
-    r"((.*?/|)(?:(forward|backward)_[^/]*/)?(?:\w*cell(?:_\d+)?/)?)recurrent_kernel(:0)?"
+from lstm_jax.interop.keras_graph import (
+    PASS_PREFIX,
+    Config,
+    Graph,
+    check_calls,
+    check_chain,
+    class_of,
+    graph_of,
+    is_given_state,
+    located,
+    needed,
+    regularizers,
 )
-_ORDERS = {"RNN": "h", "GRU": "zrn", "LSTM": "ifgo"}
-_CLASSES = re.compile(r"(CuDNN)?(LSTM|GRU|SimpleRNN)(Cell)?")
-_MERGES: dict[str, Any] = {"concat": "concatenate", "sum": "sum"}
-_EXPRESSIBLE = {"merge=sum", "gate_activation=hard_sigmoid", "reset_after=False"}
+from lstm_jax.interop.keras_live import compare
+from lstm_jax.interop.keras_plain import read_plain
+from lstm_jax.interop.keras_recurrent import PASS_MODEL, is_recurrent, read_recurrent, settings_of
+from lstm_jax.interop.keras_sources import Source, read_source
+from lstm_jax.interop.layers import Layer, Part, stacked
+from lstm_jax.interop.weights import Prefix, listed, prefixes
+from lstm_jax.models import Stack
+
+_CELL = re.compile(
+    r"(.*?/|)(?:(?:forward|backward)_[^/]*/)?(?:\w*cell(?:_\d+)?/)?recurrent_kernel(:0)?"
+)
+_HARMLESS = re.compile(r"(.*/)?(\w*input(_layer)?|\w*dropout(1_?d)?|gaussian_noise)(_\d+)?/")
 
 
 def from_keras(
     source: Any,
     prefix: Prefix = None,
     *,
+    config: Any = None,
     activation: str | None = None,
     gate_activation: str | None = None,
     reset_after: bool | None = None,
+    merge: str | None = None,
 ) -> tuple[Stack, Params]:
-    """The model and parameters of Keras's `LSTM`, `GRU` and `SimpleRNN`, and `Bidirectional` ones.
+    """The model and parameters of a Keras model whose layers form a chain, or of a part of one.
+
+    Among its `LSTM`, `GRU`, `SimpleRNN` and `Bidirectional` layers may be an embedding, dense
+    layers, activations and norms. Where it has `return_sequences=False`, apply the result with
+    `outputs="last"`. A model in memory is run, to check that both compute the same.
 
     Args:
         source: A model or a layer; a `.keras` or `.h5` file; or arrays by their Keras paths, in a
             dict or in a safetensors or `.npz` file.
         prefix: The start of the layers' names, or several of them, lowest layer first.
-        activation: "tanh" or "relu", for a `SimpleRNN` that comes with no config.
+        config: For weights alone, the text of `model.to_json()`, or a file that holds it.
+        activation: For weights with no config, that of the recurrent layers, such as "tanh".
         gate_activation: Likewise "sigmoid", "hard_sigmoid", or Keras 2's "steep_hard_sigmoid".
         reset_after: Likewise for a GRU that has no bias.
+        merge: Likewise "concat" or "sum", for a `Bidirectional`.
     """
+    given = {
+        "activation": activation,
+        "gate_activation": gate_activation,
+        "reset_after": reset_after,
+        "merge": merge,
+    }
+    starts = None if "" in prefixes(prefix) else prefixes(prefix)
     with naming(source):
-        read = read_source(source, prefix)
-        given = {
-            "activation": activation,
-            "gate_activation": gate_activation,
-            "reset_after": reset_after,
-        }
-        found = [match for name in read.weights.names if (match := _NAME.fullmatch(name))]
-        graph, layers, chain = graph_of(read.config), [], []
-        ordered = bool(graph) and all(node.reads is not None for node in graph.values())
-        for path in read.weights.in_order((match[2] for match in found), ordered):
-            layer: Config = {}
-            if place := located(graph, path):
-                chain.append(place)
-                layer = graph[place].layer
-            elif read.config:
-                unseen = (
-                    f"the file has no config for {path!r}, so it is taken to have Keras's defaults"
-                )
-                warnings.warn(unseen, stacklevel=2)
-            own = sorted(
-                (match for match in found if match[2] == path), key=lambda m: m[3] != "forward"
+        read = read_source(source, prefix, config)
+        graph = graph_of(read.config)
+        if not graph.nodes:
+            return stacked(_from_weights(read, given, whole=starts is None))
+        owned = _by_layer(read, graph)
+        chain = _chain(read, graph, owned, starts)
+        check_calls(graph, chain)
+        parts = list(_from_config(read, graph, chain, owned, given))
+        check_chain(graph, chain, whole=starts is None)
+        model, params = stacked(parts)
+        if read.live is not None:
+            compare(model, params, read.live, chain, starts)
+        advice = list(_advice(graph, chain, model.causal))
+    advice += [
+        f"the dropout or noise of {n!r} does not carry over" for n in regularizers(read.config)
+    ]
+    for line in advice:
+        warnings.warn(line, stacklevel=2)
+    return model, params
+
+
+def _from_weights(source: Source, given: Config, whole: bool) -> list[Layer]:
+    """With no config, only recurrent layers can be told from their weights."""
+    cells = {name: match[1] for name in source.weights.names if (match := _CELL.fullmatch(name))}
+    layers = []
+    for path in source.weights.in_order(cells.values()):
+        starts = tuple(re.sub("[^/]*$", "", name) for name in cells if cells[name] == path)
+        names = [name for name in source.weights.names if re.sub("[^/]*$", "", name) in starts]
+        layers.append(read_recurrent(source, path, None, names, given))
+    others = [name for name in source.weights.names if name in source.weights]
+    others += [name for name in source.weightless if whole and not _HARMLESS.fullmatch(name)]
+    if others:
+        raise ValueError(
+            f"weights alone do not show what {listed(others)} do, or where; {PASS_MODEL}. Or, "
+            f"{PASS_PREFIX}"
+        )
+    gated = {own.kind != "RNN" for layer in layers for own in layer.directions}
+    if len(gated) > 1 and given["activation"] != "tanh":
+        raise ValueError(f"activation= may mean the SimpleRNN or the other layers; {PASS_MODEL}")
+    return layers
+
+
+def _by_layer(source: Source, graph: Graph) -> dict[str, list[str]]:
+    owned: dict[str, list[str]] = {}
+    for name in source.weights.names:
+        if (path := located(graph, name)) is None:
+            raise ValueError(f"no layer in the config has the weight {name!r}; {PASS_PREFIX}")
+        owned.setdefault(path, []).append(name)
+    return owned
+
+
+def _chain(
+    source: Source, graph: Graph, owned: dict[str, list[str]], starts: tuple[str, ...] | None
+) -> list[str]:
+    """The layers to import, lowest first."""
+    if starts is None:
+        chain = needed(graph)
+        hidden = graph.outputs is None or any(graph.nodes[path].reads is None for path in chain)
+        if hidden and source.live is None:
+            raise ValueError(
+                "a file does not show how a subclassed model joins its layers; pass the model, or "
+                "list their names as prefix, lowest first"
             )
-            if len(own) != (2 if own[0][3] else 1):
-                raise ValueError(f"expected one cell in {path!r}, or one for each direction")
-            directions = [_read(read, match, _cell_config(layer, match), given) for match in own]
-            if (merge := layer.get("config", {}).get("merge_mode", "concat")) not in _MERGES:
-                raise ValueError(f"cannot import merge_mode={merge!r}, which {path!r} has")
-            layers.append(Layer(path, directions, _MERGES[merge]))
-        read.weights.require_all_taken()
-        check_chain(graph, chain, whole=prefix is None)
-        for name in regularizers(read.config):
-            warnings.warn(f"the dropout or noise of {name!r} does not carry over", stacklevel=2)
-        return stacked(layers, activation)
-
-
-def to_keras(model: Cell | Model, params: Params) -> Any:
-    """A `keras.Sequential`, which returns the outputs of all steps."""
-    import keras  # type: ignore[import-not-found,import-untyped,unused-ignore]
-
-    def end(params: Params, name: str) -> tuple[Any, list[np.ndarray]]:
-        if "table" in params:
-            return keras.layers.Embedding(*params["table"].shape, name=name), [params["table"]]
-        layer = keras.layers.Dense(params["kernel"].shape[1], use_bias="bias" in params, name=name)
-        return layer, [params[part] for part in ("kernel", "bias") if part in params]
-
-    def rolled(own: Direction, name: str, backwards: bool) -> tuple[Any, list[np.ndarray]]:
-        cell, (w, r, bias) = own.cell, own.matrices(_ORDERS[own.kind])
-        settings = {"return_sequences": True, "go_backwards": backwards, "name": name}
-        if own.kind == "RNN":
-            return keras.layers.SimpleRNN(cell.features, cell.activation, **settings), [w, r, bias]
-        if own.kind == "GRU":
-            settings["reset_after"] = cell.reset_after
-            bias = np.stack([bias, own.recurrent_bias()]) if cell.reset_after else bias
-        kind = getattr(keras.layers, own.kind)
-        return kind(cell.features, "tanh", cell.gate_activation, **settings), [w, r, bias]
-
-    def recurrent(layer: Layer) -> tuple[Any, list[np.ndarray]]:
-        forward, weights = rolled(layer.directions[0], layer.name, False)
-        if len(layer.directions) == 1:
-            return forward, weights
-        backward, more = rolled(layer.directions[1], f"backward_{layer.name}", True)
-        merge = "sum" if layer.merge == "sum" else "concat"
-        both = keras.layers.Bidirectional(forward, merge, backward_layer=backward, name=layer.name)
-        return both, weights + more
-
-    embedding, layers, head = unstacked(model, params, "Keras", _EXPRESSIBLE)
-    ends = embedding and end(embedding, "embedding"), head and end(head, "head")
-    parts, weights = zip(*filter(None, [ends[0], *map(recurrent, layers), ends[1]]), strict=True)
-    tokens = "table" in (embedding or {})
-    inputs = (
-        keras.Input((None,), dtype="int32") if tokens else keras.Input((None, len(weights[0][0])))
-    )
-    network = keras.Sequential([inputs, *parts])
-    for part, own in zip(parts, weights, strict=True):
-        part.set_weights(own)
-    return network
-
-
-def _cell_config(layer: Config, match: re.Match[str]) -> Config:
-    """The settings of one direction, from inside its wrappers."""
-    own: Config = {}
-    while layer:
-        own |= layer["config"]
-        if layer["class_name"] == "Bidirectional":
-            backward = layer["config"].get("backward_layer") if match[3] == "backward" else None
-            layer = backward or layer["config"]["layer"]
-        elif layer["class_name"] == "RNN":
-            layer = layer["config"]["cell"]
-        elif _CLASSES.fullmatch(layer["class_name"]):
-            break
-        else:
-            raise ValueError(f"cannot import {match[2]!r}, which is a {layer['class_name']}")
-    if own.get("go_backwards") and match[3] != "backward":
-        raise ValueError(f"cannot import go_backwards, which {match[2]!r} has")
-    if own.get("dropout") or own.get("recurrent_dropout"):
-        warnings.warn(f"the dropout of {match[2]!r} does not carry over", stacklevel=3)
-    return own
-
-
-def _read(source: Source, match: re.Match[str], config: Config, given: Config) -> Direction:
-    weights, path = source.weights, match[2] or "the layer"
-    w, r, b = (
-        f"{match[1]}{name}{match[4] or ''}" for name in ("kernel", "recurrent_kernel", "bias")
-    )
-    units, width = weights.shape(r)
-    kind = kind_of(r, width, units)
-    kernels = [weights.take(w, None, width), weights.take(r, units, width)]
-    biases = _biases(source, b, width, config.get("use_bias", False))
-    recorded = {"activation": config.get("activation"), "reset_after": config.get("reset_after")}
-    recorded["gate_activation"] = config.get("recurrent_activation")
-    if recorded["gate_activation"] == "hard_sigmoid" and source.version < (3,):
-        recorded["gate_activation"] = "steep_hard_sigmoid"
-    if biases and biases[0].shape == (2 * width,) and kind != "RNN":
-        # CuDNN stores each gate's block transposed, under the shape that it had before.
-        blocks = (np.split(kernel, len(GATES[kind]), 1) for kernel in kernels)
-        kernels = [np.hstack([block.reshape(units, -1).T for block in own]) for own in blocks]
-        biases, recorded["gate_activation"] = np.split(biases[0], 2), "sigmoid"
-    if biases and (biases[0].shape != (width,) or (kind == "RNN" and len(biases) > 1)):
-        raise ValueError(f"expected {b} to have {width} columns; got {biases[0].shape}")
-    recorded["reset_after"] = len(biases) == 2 if biases else recorded["reset_after"]
-
-    def setting(name: str, default: Any = None) -> Any:
-        return settled(name, given[name], recorded[name], path, default)
-
-    if kind == "RNN":
-        cell: Cell = RNN(units, setting("activation"))
-    elif recorded["activation"] not in (None, "tanh"):
-        raise ValueError(f"cannot import activation={recorded['activation']!r}, which {path!r} has")
     else:
-        # Before 2.3 the default was a hard sigmoid, except in TensorFlow 2's "2.2.4".
-        gates = setting("gate_activation", None if source.version < (2, 3) else "sigmoid")
-        form = {"reset_after": setting("reset_after")} if kind == "GRU" else {}
-        cell = (GRU if kind == "GRU" else LSTM)(units, gate_activation=gates, **form)
-    return direction(cell, _ORDERS[kind], *kernels, *(biases or [np.zeros(width, np.float32)]))
+        picked = [path for path in graph.nodes if path in owned or path.startswith(starts)]
+
+        def place(path: str) -> int:
+            names = (path, *owned.get(path, ()))
+            matching = (own for own in starts if any(name.startswith(own) for name in names))
+            return starts.index(max(matching, key=len))
+
+        chain = sorted(picked, key=place)
+        if all(graph.nodes[path].reads is None and path in owned for path in chain):
+            blocks = {path.rpartition("/")[0].rpartition("/")[0] + "/" for path in chain}
+            runnable = source.live is not None and all(own.startswith(starts) for own in blocks)
+            chain = source.weights.in_order(chain, runnable)
+    if not chain:
+        raise ValueError("there is no recurrent layer to import")
+    return chain
 
 
-def _biases(source: Source, name: str, width: int, expected: bool) -> list[np.ndarray]:
-    if name not in source.weights and not expected:
-        return []
-    if source.weights.axes(name) == 2:
-        return list(source.weights.take(name, 2, width))
-    return [source.weights.take(name, None)]
+def _from_config(
+    source: Source, graph: Graph, chain: list[str], owned: dict[str, list[str]], given: Config
+) -> Iterator[Part]:
+    axes = 3
+    for path in chain:
+        layer, names = graph.nodes[path].layer, owned.get(path, [])
+        if is_recurrent(layer):
+            yield read_recurrent(source, path, layer, names, given)
+            axes = 3 if settings_of(path, layer).get("return_sequences") else 2
+        elif class_of(layer) == "Masking" and path != chain[0]:
+            raise ValueError(f"cannot import {path!r}, which masks by what another layer gives")
+        else:
+            yield from read_plain(source, path, layer, names, axes)
+
+
+def _advice(graph: Graph, chain: list[str], causal: bool) -> Iterator[str]:
+    """What Keras does by itself, and a caller here must ask for."""
+    masks = {}
+    for path, node in graph.nodes.items():
+        if node.layer["config"].get("mask_zero"):
+            masks[path] = "tokens != 0"
+        elif class_of(node.layer) == "Masking":
+            masks[path] = f"(xs != {node.layer['config'].get('mask_value', 0)}).any(-1)"
+    for path, mask in masks.items():
+        yield f"{path!r} masks steps, so pass mask={mask} to model.apply"
+    layers = {path: graph.nodes[path].layer for path in chain}
+    recurrent = {path: settings_of(path, own) for path, own in layers.items() if is_recurrent(own)}
+    if stateful := [path for path, settings in recurrent.items() if settings.get("stateful")]:
+        keyword = "state" if causal else "initial_state"
+        others = ", and for the other layers always" * (len(stateful) < len(recurrent))
+        yield (
+            f"Keras keeps the state of {listed(stateful)} between calls (stateful=True), so call "
+            f"state, ys = model.apply(params, xs, {keyword}=state), with None at first{others}"
+        )
+    for path, settings in recurrent.items():
+        node = graph.nodes[path]
+        if "mask" in node.arguments and not masks:
+            yield f"{path!r} is given a mask, so pass mask= to model.apply"
+        if is_given_state(graph, path):
+            yield f"{path!r} is given a state to start from, so pass initial_state= to model.apply"
+        if settings.get("dropout") or settings.get("recurrent_dropout"):
+            yield f"the dropout of {path!r} does not carry over"

@@ -59,7 +59,7 @@ class Weights:
         expected = tuple(size or actual for size, actual in zip(shape, own, strict=True))
         if own != expected:
             raise ValueError(f"expected {name} of shape {expected}; got {own}")
-        array = _as_numpy(self._left.pop(name))
+        array = as_numpy(self._left.pop(name))
         if not jnp.issubdtype(array.dtype, jnp.floating):
             raise ValueError(f"expected {name} to hold floats; got {array.dtype}")
         array = array.astype(np.float32) if array.dtype.itemsize < 4 else array
@@ -140,7 +140,7 @@ def _flattened(tree: Mapping[Any, Any], separator: str) -> Iterator[tuple[str, A
             yield str(key), value
 
 
-def _as_numpy(value: Any) -> np.ndarray:
+def as_numpy(value: Any) -> np.ndarray:
     if hasattr(value, "detach"):  # PyTorch's, which NumPy reads on no other device or in bfloat16.
         value = value.detach().cpu()
         value = value.float() if value.is_floating_point() and value.itemsize < 4 else value

@@ -73,6 +73,6 @@ def refusal(read, path, content):
         except (ValueError, OSError) as error:
             message = str(error)
             assert path.name in message and not message.endswith(": "), message
-    strays = [str(w.message) for w in caught if "Keras's defaults" not in str(w.message)]
+    strays = [str(w.message) for w in caught]
     assert not strays, strays
     return message

@@ -25,7 +25,9 @@ CASES = [
     ("LSTM", {}),
     ("LSTM", {"recurrent_activation": "hard_sigmoid", "use_bias": False}),
     ("GRU", {"recurrent_activation": "hard_sigmoid"}),
-    ("GRU", {"reset_after": False}),
+    ("LSTM", {"activation": "relu"}),
+    ("GRU", {"reset_after": False, "activation": "relu"}),
+    ("GRU", {"activation": None}),
     ("GRU", {"reset_after": False, "use_bias": False}),
     ("SimpleRNN", {"activation": "relu"}),
 ]
@@ -57,7 +59,7 @@ def test_every_kind_of_file_is_read(name, tmp_path):
     inner = keras.Sequential([layers.GRU(4, **EVERY_STEP, name="gru")], name="sequential")
     both = layers.Bidirectional(layers.LSTM(4, **EVERY_STEP), name="bidirectional")
     network = built(layers.LSTM(4, **EVERY_STEP, name="lstm"), layers.Dropout(0.1), both, inner)
-    path, prefix = tmp_path / name, None
+    path, prefix, settings = tmp_path / name, None, {}
     if name == "m.npz":
         np.savez(path, **{own.path.partition("/")[2]: own.numpy() for own in network.weights})
     else:
@@ -66,7 +68,12 @@ def test_every_kind_of_file_is_read(name, tmp_path):
         with pytest.raises(ValueError, match="nothing tells the order"):
             from_keras(path)
         prefix = ["lstm", "bidirectional", "sequential"]
-    close(applied(*from_keras(path, prefix))[1], network(XS))
+        with pytest.raises(ValueError, match=r"pass the model.*go_backwards.*pass activation="):
+            from_keras(path, prefix)
+        with pytest.raises(ValueError, match="pass merge="):
+            from_keras(path, prefix, activation="tanh")
+        settings = {"activation": "tanh", "merge": "concat"}
+    close(applied(*from_keras(path, prefix, **settings))[1], network(XS))
     path.write_bytes(path.read_bytes()[:-300])
     with pytest.raises(ValueError, match=f"cannot read .*{name}"):
         from_keras(path)
@@ -82,10 +89,14 @@ def test_a_whole_model_goes_out():
     ("parts", "prefix", "message"),
     [
         (lambda: [layers.LSTM(4, go_backwards=True)], None, "go_backwards"),
-        (lambda: [layers.GRU(4, "relu")], None, "activation='relu'"),
+        (lambda: [layers.GRU(4, "elu")], None, "activation='elu'"),
         (lambda: [layers.Bidirectional(layers.GRU(4), "mul")], None, "merge_mode='mul'"),
-        (lambda: [layers.GRU(4), layers.Dense(2, name="top")], None, "weights 'top/kernel'"),
-        (lambda: [layers.GRU(4), layers.ReLU()], None, "which is a ReLU"),
+        (lambda: [layers.Conv1D(2, 1), layers.GRU(4)], None, "which is a Conv1D"),
+        (lambda: [layers.GRU(4), layers.ReLU(3)], None, "max_value=3"),
+        (lambda: [layers.GRU(4), layers.Dense(2, keras.ops.square)], None, "activation="),
+        (lambda: [layers.Softmax(1), layers.GRU(4)], None, "axis=1"),
+        (lambda: [layers.Dense(3), layers.Masking(), layers.GRU(4)], None, "masks by"),
+        (lambda: [layers.GRU(3, **EVERY_STEP)] * 2, None, "its layers do not show"),
         (
             lambda: [layers.GRU(4, **EVERY_STEP), layers.ReLU(name="between"), layers.GRU(4)],
             "gru",
@@ -145,7 +156,9 @@ def test_keras_2s_cudnn_layout_and_hard_sigmoid(kind, tmp_path):
     halves = np.append(bias - 1, 0 * bias + 1) if kind == "LSTM" else bias.ravel()
     close(applied(*from_keras(write(*flat, halves)))[1], network(XS))
     with pytest.raises(ValueError, match="pass gate_activation="):
-        from_keras(write(w, r, bias))
+        from_keras(write(w, r, bias), activation="tanh")
     network.layers[0].cell.recurrent_activation = lambda a: np.clip(0.2 * a + 0.5, 0, 1)
-    imported = from_keras(tmp_path / "m.h5", gate_activation="steep_hard_sigmoid")
+    imported = from_keras(
+        tmp_path / "m.h5", activation="tanh", gate_activation="steep_hard_sigmoid"
+    )
     close(applied(*imported)[1], network(XS))

@@ -260,7 +260,8 @@ lj.interop: [from_flax, from_haiku, from_keras, from_onnx, from_torch, to_flax, 
 lj.interop.from_flax(): [0 source, 1 prefix=None, activation=None, gate_activation=None, bidirectional=None,
   between=None]
 lj.interop.from_haiku(): [0 source, 1 prefix=None, bidirectional=None, between=None]
-lj.interop.from_keras(): [0 source, 1 prefix=None, activation=None, gate_activation=None, reset_after=None]
+lj.interop.from_keras(): [0 source, 1 prefix=None, activation=None, gate_activation=None, reset_after=None,
+  config=None, merge=None]
 lj.interop.from_onnx(): [0 source, 1 prefix=None]
 lj.interop.from_torch(): [0 source, 1 prefix=None, activation=None, between=None]
 lj.interop.to_flax(): [0 model, 1 params]
