@@ -191,7 +191,7 @@ def probes(graph: Graph, start: str, lowest: Node, whole: bool) -> Iterator[Prob
     else:
         layouts = ["bt", "tb", "b", "t"] if tokens else ["btf", "tbf", "bf", "tf"]
     for axes in (own for own in layouts if sizes is None or len(own) == len(sizes)):
-        size = {"b": 1, "t": 1, "f": 1} | dict(zip(axes, sizes or [None] * 3, strict=False))  # type: ignore[operator]
+        size = {"b": 1, "t": 1, "f": 1} | dict(zip(axes, sizes or [None] * 3, strict=False))
         rows, steps, own = size["b"], size["t"], size["f"] or width
         places = (rows or _FREE[0]) * (steps or _FREE[1])
         # A large size is seldom built into the nodes.

@@ -173,7 +173,7 @@ def _largest_output(node: Node, arrays: Sequence[Any]) -> int:
     return 0 if node.op in SIZING or not given else int(given[0].size)
 
 
-def _recurrent(node: Node, xs: np.ndarray, w: Any, r: Any, *optional: Any) -> list[np.ndarray]:
+def _recurrent(node: Node, xs: Any, w: Any, r: Any, *optional: Any) -> list[np.ndarray]:
     b, lengths, *starts, p = optional
     if by_row := node.settings.get("layout"):
         xs, *starts = (own if own is None else own.swapaxes(0, 1) for own in (xs, *starts))
@@ -221,11 +221,12 @@ def _step(node: Node, functions: Any, r: Any, bias: Any, p: Any, x: Any, h: Any,
 
 
 def _function(name: str) -> Callable[[Any], Any]:
-    return {
+    known: dict[str, Callable[[Any], Any]] = {
         "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
         "hard_sigmoid": lambda x: np.clip(x / 6 + 0.5, 0, 1),
         "steep_hard_sigmoid": lambda x: np.clip(x / 5 + 0.5, 0, 1),
         "relu": lambda x: np.maximum(x, 0),
         "tanh": np.tanh,
         "identity": lambda x: x,
-    }[name]
+    }
+    return known[name]

@@ -144,7 +144,8 @@ class Trace:
     def _require_bounds_inside(self, node: Node, addresses: np.ndarray, *given: Any) -> None:
         """One that lies past the probe's few steps would cut a longer sequence."""
         keys = "starts", "ends", "axes"
-        starts, ends, axes = (*given, None)[:3] if given else map(node.settings.get, keys)
+        given = given or tuple(map(node.settings.get, keys))
+        starts, ends, axes = given[0], given[1], given[2] if given[2:] else None
         for axis, *bounds in zip(
             range(len(starts)) if axes is None else axes, starts, ends, strict=True
         ):
@@ -220,9 +221,9 @@ class Trace:
         if node.op in SOFTMAXES:
             layer = plain.activation(node.label, SOFTMAXES[node.op])
         elif node.op in NORMS:
-            vectors = (own if own is None else own.ravel() for own in (second, third))
+            scale, bias = (own if own is None else own.ravel() for own in (second, third))
             epsilon, center = decimal(settings.get("epsilon", 1e-5)), node.op[0] == "L"
-            layer = plain.layer_norm(node.label, epsilon, *vectors, center=center)  # type: ignore[call-arg,misc]
+            layer = plain.layer_norm(node.label, epsilon, scale, bias, center)
         else:
             kernel = (second.T if settings.get("transB") else second) * settings.get("alpha", 1)
             if kernel.ndim != 2 or (third is not None and third.size not in (1, kernel.shape[1])):

@@ -46,7 +46,9 @@ def tagger(own, tokens):
 CHAINS = {
     "final state": lambda own, xs: own.head(own.gru(xs)[1].squeeze(0)).softmax(-1),
     "last step": lambda own, xs: own.head(own.batch_norm(own.gru(xs * 2 - 1)[0][:, -1])),
-    "final states": lambda own, xs: own.head(torch.cat([(h := own.both(xs)[1][0])[-2], h[-1]], 1)),
+    "final states": lambda own, xs: own.head(
+        torch.cat([(h := own.both(xs)[1][0])[-2], h[-1]], 1).relu()
+    ),
     "flattened": lambda own, xs: own.head(own.gru(xs)[0].reshape(-1, 4)).view(xs.size(0), -1, 2),
     "residual": lambda own, xs: (ys := own.gru(xs)[0]) + own.square(ys)[0],
     "learned state": lambda own, xs: own.gru(xs, own.start.expand(1, xs.size(0), 4))[0],
