@@ -30,6 +30,7 @@ def require_agreement(
     the given `step`, which in a bidirectional model is another thing.
     """
     rng = np.random.default_rng(0)
+    xs: np.ndarray
     if isinstance(model.embedding, Embedding):
         # A library may take the token 0 for padding.
         tokens = model.embedding.vocabulary

@@ -82,7 +82,7 @@ class Live:
         self._paths = {id(node): path for path, node in nodes}
         for _, node in nodes:
             if _kind(node):  # NNX has no interceptors, so each layer of the copy gets a subclass.
-                own = type(node)
+                own: Any = type(node)
                 names = [name for name in ("__call__", "attend") if hasattr(own, name)]
                 methods = {name: watched(getattr(own, name)) for name in names}
                 object.__setattr__(node, "__class__", type(own)(own.__name__, (own,), methods))

@@ -118,7 +118,8 @@ def stacked(
         raise ValueError("there is no recurrent layer to import")
     if activation not in (None, "tanh") and all(one.directions[0].kind != "RNN" for one in layers):
         raise ValueError(f"cannot import an LSTM or a GRU with activation={activation!r}")
-    built, width = [], next(filter(None, map(_reads, parts)))[0]
+    built: list[tuple[Any, Params]] = []
+    width = next(filter(None, map(_reads, parts)))[0]
     for part in parts:
         model, params = _as_model(part) if isinstance(part, Layer) else part[1:]
         if isinstance(model, Embedding) and built:
@@ -162,7 +163,7 @@ def _reads(part: Part) -> list[int]:
 
 def _widths(params: Params) -> list[int]:
     names = ("input_kernel", "kernel", "table", "scale", *["bias"] * ("scale" in params))
-    return [len(params[name]) for name in names if np.ndim(params.get(name))]
+    return [len(params[name]) for name in names if np.ndim(params.get(name, 0))]
 
 
 def paired(layers: list[Layer], bidirectional: bool | None) -> list[Layer]:

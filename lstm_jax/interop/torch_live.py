@@ -132,7 +132,7 @@ class _Watcher(torch.overrides.TorchFunctionMode):
             given = bound.arguments
         else:
             return real
-        own = {k: _array(v) if isinstance(v, torch.Tensor) else v for k, v in given.items()}
+        own: Any = {k: _array(v) if isinstance(v, torch.Tensor) else v for k, v in given.items()}
         x, axis = own["input"], 1 if func is functional.batch_norm else -1
         weight, bias, epsilon = own.get("weight"), own.get("bias"), own.get("eps")
         if func in _DROPOUT:

@@ -80,7 +80,7 @@ def plain(part: Plain) -> Any:
         return _loaded(nn.Embedding(*params["table"].shape), {"weight": params["table"]})
     bias = {"bias": params["bias"]} if "bias" in params else {}
     if "kernel" in params:
-        layer = nn.Linear(*params["kernel"].shape, bool(bias))
+        layer = nn.Linear(len(params["kernel"]), model.features, bool(bias))
         return _loaded(layer, {"weight": params["kernel"].T, **bias})
     width, scale = len(params["scale"]), {"weight": params["scale"]}
     if not isinstance(model, LayerNorm):

@@ -97,7 +97,7 @@ def _plain(weights: Weights, path: str, above: Part | None) -> Part:
         return plain.dense(path, matrix.T, weights.take(f"{path}bias", len(matrix)))
     if above is not None:
         params = above.directions[0].params if isinstance(above, Layer) else above.params
-        if len(params.get("input_kernel", params.get("kernel"))) == matrix.shape[1]:
+        if len(params["input_kernel" if isinstance(above, Layer) else "kernel"]) == matrix.shape[1]:
             if len(matrix) == matrix.shape[1]:
                 raise ValueError(f"{path!r} could be an Embedding or a Linear; pass the module")
             return plain.embedding(path, matrix)

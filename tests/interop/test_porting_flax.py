@@ -217,3 +217,13 @@ def test_variables_alone_ask_what_lies_between():
     again = from_flax(variables, between="identity")
     assert again[0] == model
     close(again[1], params)
+
+
+def test_a_prefix_does_not_hide_the_arguments_of_a_call():
+    class Reversed(nn.Module):
+        @nn.compact
+        def __call__(self, xs):
+            return nn.RNN(nn.GRUCell(3))(xs, reverse=True)
+
+    with pytest.raises(ValueError, match="runs backwards"):
+        from_flax(Reversed().bind(variables_of(Reversed())), "GRUCell")

@@ -193,3 +193,9 @@ def test_a_state_that_is_kept_between_calls_is_pointed_out():
     with pytest.warns(UserWarning, match="keeps its state"):
         from_torch(network)
     assert not hasattr(network, "state")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_a_scripted_layer_is_read_by_name():
+    layer = nn.LSTM(3, 4, batch_first=True)
+    close(ours(from_torch(torch.jit.script(layer))), theirs(layer))
