@@ -147,6 +147,10 @@ class RunFolder:
     def write(self, path: Path, content: str | bytes) -> None:
         """Replaces a file of the run and its spare. After a kill, the spare is the newer."""
         content = content.encode() if isinstance(content, str) else content
+        # With no spare, what is there may be the user's own.
+        unknown = path.is_file() and not spares.place(path).exists()
+        if unknown and (found := path.read_bytes()) != content:
+            write_files({self._place_aside(path): found})
         write_files({spares.place(path): spares.packed(content), path: content}, replace=True)
 
     def write_json(self, path: Path, content: Any) -> None:
@@ -173,7 +177,10 @@ class RunFolder:
         self.aside.mkdir(exist_ok=True)
         if not keep_spare:
             spares.place(path).unlink(missing_ok=True)
-        return path.rename(unused(self.aside / "-".join(path.relative_to(self.path).parts)))
+        return path.rename(self._place_aside(path))
+
+    def _place_aside(self, path: Path) -> Path:
+        return unused(self.aside / "-".join(path.relative_to(self.path).parts))
 
     def append_rows(self, rows: Iterable[Row]) -> None:
         """Adds lines to the metrics, which stay the same file so that `tail -f` can follow."""

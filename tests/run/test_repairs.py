@@ -85,6 +85,13 @@ def test_a_run_with_one_damaged_checkpoint_starts_again(cli, text_config, text_r
     assert outcome("run") == outcome(text_run) and Path("run/set-aside/params.npz").exists()
 
 
+def test_a_file_that_the_run_did_not_write_is_kept_aside(cli, text_run):
+    shutil.copytree(text_run, "run", ignore=shutil.ignore_patterns("learning-curve.*"))
+    Path("run/learning-curve.png").write_text("precious")
+    cli("train", "run/config.yaml", "--out", "run", "--resume")
+    assert snapshot("run/set-aside") == {Path("run/set-aside/learning-curve.png"): b"precious"}
+
+
 def test_more_steps_may_be_written_into_the_config(cli, text_run):
     shutil.copytree(text_run, "run")
     replace("run/config.yaml", b"  steps: 150", b"  steps: 151")
