@@ -31,6 +31,7 @@ def require_agreement(
     """
     rng = np.random.default_rng(0)
     xs: np.ndarray
+    xs: np.ndarray
     if isinstance(model.embedding, Embedding):
         # A library may take the token 0 for padding.
         tokens = model.embedding.vocabulary

@@ -121,7 +121,7 @@ def stacked(
     built: list[tuple[Any, Params]] = []
     width = next(filter(None, map(_reads, parts)))[0]
     for part in parts:
-        model, params = _as_model(part) if isinstance(part, Layer) else part[1:]
+        model, params = _as_model(part) if isinstance(part, Layer) else (part.model, part.params)
         if isinstance(model, Embedding) and built:
             raise ValueError(f"{part.name!r} is an embedding, so it can only be the first layer")
         for reads in _reads(part):
@@ -133,7 +133,7 @@ def stacked(
             params = {name: np.broadcast_to(own, width) for name, own in params.items()}
         built.append((model, params))
         (width,) = as_model(model).output_shape((width,))
-    ends = {}
+    ends: dict[str, tuple[Any, Params]] = {}
     if isinstance(built[0][0], Embedding | Dense):
         ends["embedding"] = built.pop(0)
     if isinstance(built[-1][0], Dense):
@@ -200,17 +200,6 @@ def parts_in(
         for name, part in {"embedding": model.embedding, **layers, "head": model.head}.items()
         if part is not None
     ]
-
-
-def unstacked(
-    model: Cell | Model, params: Params, library: str, expressible: Collection[str]
-) -> tuple[Params | None, list[Layer], Params | None]:
-    """The parameters of any embedding, the layers, and those of any head."""
-    parts = parts_in(model, params, library, expressible)
-    ends = {part.name: part.params for part in parts if isinstance(part, Plain)}
-    if others := ends.keys() - {"embedding", "head"}:
-        raise ValueError(f"{library} cannot express {min(others)}")
-    return ends.get("embedding"), [p for p in parts if isinstance(p, Layer)], ends.get("head")
 
 
 def as_stack(model: Cell | Model, params: Params, library: str) -> tuple[Stack, Params]:
