@@ -47,6 +47,26 @@ class Estimates(NamedTuple):
     deviation: np.ndarray
 
 
+class Forecasts(NamedTuple):
+    """From some origins, in the file's units. Each array is `(origins, horizon, targets, ...)`.
+
+    Attributes:
+        origins: The row of each horizon's first step, in order. Its lead is 1.
+        owners: The series of each origin.
+        predicted: The point prediction, and then each quantile.
+        actual: NaN where it is missing, or outside the origin's split.
+        guesses: Those of the baselines.
+        deviation: That of the training split, `(origins, 1, targets)`.
+    """
+
+    origins: np.ndarray
+    owners: np.ndarray
+    predicted: np.ndarray
+    actual: np.ndarray
+    guesses: dict[str, np.ndarray]
+    deviation: np.ndarray
+
+
 class Windowed(Tabular):
     """Predicts `horizon` rows after reading `context` rows.
 
@@ -166,6 +186,10 @@ class Windowed(Tabular):
             scores |= {f"{name}.{k}": v for k, v in own.items() if k in ("mse", "mae", "nse")}
         return scores
 
+    def test_forecasts(self, net: Net) -> Forecasts:
+        """The final ones, from every origin of the test split. Their rows are those of `source`."""
+        return self._forecasts(net, self.source, self.data, self.data["origins"]["test"])
+
     def service(self) -> Service:
         quantiles = len(self.quantiles)
         return Served(self.windows, self.roles, self.fitted, self.uneven, quantiles).service()
@@ -236,35 +260,49 @@ class Windowed(Tabular):
         quantiles = np.nanquantile(sample, self.quantiles, axis=(0, 2)).T
         return np.pad(quantiles, ((0, 0), (1, 0)))[:, None].astype(np.float32)
 
-    def _estimate(
-        self, net: Net, series: Series, data: dict[str, Any], rows: np.ndarray
-    ) -> Estimates:
-        """For `rows`, which follow each other within a series, one horizon after another."""
-        owners, groups = series.owners[rows], self._groups
-        ahead = (np.arange(len(rows)) - np.searchsorted(owners, owners)) % self.horizon
+    def _forecasts(
+        self, net: Net, series: Series, data: dict[str, Any], origins: np.ndarray
+    ) -> Forecasts:
+        groups, owners = self._groups, series.owners[origins]
+
+        def by_origin(values: Array) -> Array:
+            values = values.reshape(-1, groups, *values.shape[1:]).swapaxes(1, 2)
+            return jax.lax.collapse(values, 2, 4)
 
         def predict(data: dict[str, Any], origins: Array) -> Any:
             every = jnp.tile(jnp.arange(groups), len(origins))
             batch = self.windows.gather(data, origins.repeat(groups), every)
-            results = (
-                self.windows.decode(net(batch.inputs)[1], batch.targets),
-                batch.targets.guesses,
-            )
-            return jax.tree.map(lambda a: a.reshape(len(origins), groups, *a.shape[1:]), results)
+            predicted = self.windows.decode(net(batch.inputs)[1], batch.targets)
+            return jax.tree.map(by_origin, (predicted, batch.targets.guesses, batch.scored))
 
-        origins, per_batch = (
-            rows[ahead == 0].astype(np.int32),
-            -(-self.windows.batch_rows // groups),
+        per_batch = -(-self.windows.batch_rows // groups)
+        predicted, guesses, scored = mapped(
+            predict, self._with_means(data), origins.astype(np.int32), per_batch
         )
-        predicted, guesses = mapped(predict, self._with_means(data), origins, per_batch)
-        mean, deviation = (scaler[owners] for scaler in self._scalers(series))
+        mean, deviation = (scaler[owners, None] for scaler in self._scalers(series))
+        values = series.values[list(self.roles.targets)].to_numpy(float)
+        actual = values.take(origins[:, None] + np.arange(self.horizon), axis=0, mode="clip")
+        return Forecasts(
+            origins,
+            owners,
+            finite(mean[..., None] + deviation[..., None] * predicted),
+            np.where(scored, actual, np.nan),
+            {name: mean + deviation * guess for name, guess in guesses.items()},
+            deviation,
+        )
 
-        def in_units(values: np.ndarray) -> np.ndarray:
-            by_row = values[np.cumsum(ahead == 0) - 1, :, ahead].reshape(*mean.shape, -1)
-            return mean[..., None] + deviation[..., None] * by_row
-
-        guesses = {name: in_units(values)[..., 0] for name, values in guesses.items()}
-        return Estimates(series.take(rows), finite(in_units(predicted)), guesses, deviation)
+    def _estimate(
+        self, net: Net, series: Series, data: dict[str, Any], rows: np.ndarray
+    ) -> Estimates:
+        """For `rows`, which follow each other within a series, one horizon after another."""
+        owners = series.owners[rows]
+        ahead = (np.arange(len(rows)) - np.searchsorted(owners, owners)) % self.horizon
+        made = self._forecasts(net, series, data, rows[ahead == 0])
+        which = np.cumsum(ahead == 0) - 1
+        guesses = {name: guess[which, ahead] for name, guess in made.guesses.items()}
+        return Estimates(
+            series.take(rows), made.predicted[which, ahead], guesses, made.deviation[which, 0]
+        )
 
     def _estimate_split(self, net: Net, split: str) -> Estimates:
         rows = np.flatnonzero(self.data["parts"] == PARTS[split])
