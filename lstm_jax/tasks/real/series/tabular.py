@@ -19,23 +19,25 @@ from lstm_jax.data.table.labels import folded
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.tasks.application import Application
 from lstm_jax.tasks.real.series import features
+from lstm_jax.tasks.real.series.attributes import with_attributes
 from lstm_jax.tasks.real.series.splits import PARTS, UNUSED
 
 Names = str | tuple[str, ...]
 
 
 class Join(Settings):
-    """A second file, which has some of the columns. Its rows are matched by time, and by `id`.
+    """A second file, which has some of the columns. Its rows are matched by `id` and any time.
 
     Attributes:
         path: The file.
-        time: Its column of times, or several.
-        columns: Those to take from it. Another setting must give each its role.
+        time: Its column of times, or several. With none, it has one row for each series.
+        columns: Those to take from it. Another setting must give each its role. With no `time`,
+            they are by default the `static` ones.
     """
 
     path: Free[str]
-    time: Free[Names]
-    columns: Names
+    time: Free[Names] = ()
+    columns: Names = ()
 
 
 class Roles(NamedTuple):
@@ -73,6 +75,8 @@ class Tabular(Application):
     calendar: bool = True
     uneven: bool = False
 
+    reads_tables = True
+
     @property
     def roles(self) -> Roles:
         """Subclasses add their covariates."""
@@ -92,6 +96,16 @@ class Tabular(Application):
             raise ValueError("give either several files or an id, to tell the series apart")
         if self.join and (unused := set(as_tuple(self.join.columns)) - set(names)):
             raise ValueError(f"join.columns has {min(unused)!r}, which no other setting names")
+        if self.join and not (self.join.time or self.id):
+            raise ValueError("a join with no time matches rows by id, so it needs one")
+        if self.join and not self._joinable:
+            raise ValueError("join.columns must name the columns to take from its file")
+
+    @property
+    def _joinable(self) -> tuple[str, ...]:
+        if self.join is None:
+            return ()
+        return as_tuple(self.join.columns) or (() if self.join.time else self.roles.static)
 
     def _paths(self, file: Path | None = None) -> list[Path]:
         return [file] if file else [find_data(name) for name in as_tuple(self.path)]
@@ -102,26 +116,31 @@ class Tabular(Application):
         covariates = (*roles.past, *roles.known, *roles.static)
         labels = [name for name in covariates if "labels" in fitted.get(name, {})]
         numbers = [*roles.targets, *roles.reference, *(n for n in covariates if n in fitted)]
-        joinable = as_tuple(self.join.columns) if self.join else ()
+        joinable = self._joinable
         reading = self.read
         if self.fitted and self.fitted["steps"][0][1] == "number":
             reading = dataclasses.replace(reading, dates="number")
 
-        def read(path: Path, time: Names, wanted: Sequence[str], spare: Sequence[str]) -> Series:
+        def columns(time: Names, wanted: Sequence[str], spare: Sequence[str] = ()) -> Columns:
             kinds = (
                 [name for name in wanted if name in numbers and name not in labels],
                 [name for name in wanted if name in labels],
                 [name for name in wanted if name not in numbers],
             )
-            columns = Columns(as_tuple(time), self.id, *kinds, optional=spare)
+            return Columns(as_tuple(time), self.id, *kinds, optional=spare)
+
+        def read(path: Path, columns: Columns) -> Series:
             return tables.without_repeats(tables.read_series(path, columns, reading), path)
 
         names = [name for role in roles for name in role]
-        series = read(path, self.time, names, (*optional, *joinable))
+        series = read(path, columns(self.time, names, (*optional, *joinable)))
         absent = [name for name in joinable if name not in series.values]
         if self.join and set(absent) - set(optional):
-            other = read(find_data(self.join.path), self.join.time, absent, ())
-            series = tables.joined(series, other, by_name=self.id is not None)
+            second, wanted = find_data(self.join.path), columns(self.join.time, absent)
+            if self.join.time:
+                series = tables.joined(series, read(second, wanted), by_name=self.id is not None)
+            else:
+                series = with_attributes(series, second, wanted, reading)
         return series._replace(values=series.values.reindex(columns=names))
 
     def _fit(
