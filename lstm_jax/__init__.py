@@ -33,6 +33,7 @@ __all__ = [
     "make_cell",
     "models",
     "nnx",
+    "predict",
     "sweep",
     "testing",
     "train",
@@ -45,7 +46,7 @@ if TYPE_CHECKING:
     from lstm_jax.core.gates import expose
     from lstm_jax.core.parallel import linear_scan
     from lstm_jax.core.types import Free
-    from lstm_jax.run import DivergedError, RunError, extract, load_run, sweep, train
+    from lstm_jax.run import DivergedError, RunError, extract, load_run, predict, sweep, train
     from lstm_jax.tasks import Batch, Goal, HeldOut, Task, batchwise
     from lstm_jax.tasks.control.environment import Environment
     from lstm_jax.unroll import unroll
@@ -68,6 +69,7 @@ _HOMES = {
     "list_cells": "core.cell",
     "load_run": "run",
     "make_cell": "core.cell",
+    "predict": "run",
     "sweep": "run",
     "train": "run",
     "unroll": "unroll",

@@ -1,11 +1,26 @@
 """Where a data file is."""
 
+import contextlib
+import contextvars
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lstm_jax.data import public
 
 DATA_VARIABLE = "LSTM_JAX_DATA"
+
+_first: contextvars.ContextVar[tuple[Path, ...]] = contextvars.ContextVar("first", default=())
+
+
+@contextlib.contextmanager
+def found_first(files: Iterable[Path]) -> Iterator[None]:
+    """A block in which `find_data` knows these files by their bare names."""
+    token = _first.set((*files, *_first.get()))
+    try:
+        yield
+    finally:
+        _first.reset(token)
 
 
 def find_data(name: str, folder: bool = False) -> Path:
@@ -16,7 +31,7 @@ def find_data(name: str, folder: bool = False) -> Path:
     given = Path(os.path.expanduser(name))  # noqa: PTH111  # Path's own raises on `~notes.txt`.
     root = os.environ.get(DATA_VARIABLE)
     places = [given, Path(root).expanduser() / given] if root else [given]
-    for place in places:
+    for place in (*(file for file in _first.get() if file.name == name), *places):
         if place.is_file() or (folder and place.is_dir()):
             return place
     for place in places:

@@ -7,16 +7,18 @@ from lstm_jax.run.errors import DivergedError, RunError
 
 if TYPE_CHECKING:
     from lstm_jax.run.loading import load_run
+    from lstm_jax.run.prediction import predict
     from lstm_jax.run.runner import train
     from lstm_jax.run.sweeps.extraction import extract
     from lstm_jax.run.sweeps.runner import sweep
 
-__all__ = ["DivergedError", "RunError", "extract", "load_run", "sweep", "train"]
+__all__ = ["DivergedError", "RunError", "extract", "load_run", "predict", "sweep", "train"]
 
 # Imported on first use, so that `lstm-jax --help` does not wait for JAX.
 _HOMES = {
     "extract": "sweeps.extraction",
     "load_run": "loading",
+    "predict": "prediction",
     "sweep": "sweeps.runner",
     "train": "runner",
 }

@@ -139,7 +139,7 @@ def predict(
     with _reported():
         _import(allow)
         request = Request(file, length, temperature, seed, prompt, beam, sample, align, episodes)
-        prediction.predict(run, request, reading, out)
+        prediction.command(run, request, reading, out)
 
 
 @app.command()

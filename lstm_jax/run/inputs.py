@@ -2,6 +2,7 @@
 
 import contextlib
 
+from lstm_jax.run import frames
 from lstm_jax.run.arrays import fingerprint
 from lstm_jax.run.config import Config
 from lstm_jax.run.errors import RunError
@@ -44,6 +45,7 @@ def changed(folder: RunFolder, what: str) -> RunError:
 
 def with_same_data(config: Config, folder: RunFolder) -> Config:
     """The `config` of the run in `folder`, whose task has read again what it was trained on."""
-    config = with_data(config)
+    with frames.kept_in(folder.path):
+        config = with_data(config)
     require_same(folder, hashes(config), "data")
     return config

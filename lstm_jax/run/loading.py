@@ -13,6 +13,7 @@ import numpy as np
 from lstm_jax.core.registry import imported_only
 from lstm_jax.core.types import Params, Shape
 from lstm_jax.models import EncoderDecoder, Stack
+from lstm_jax.run import frames
 from lstm_jax.run.arrays import from_arrays, to_arrays
 from lstm_jax.run.config import Config, load_config
 from lstm_jax.run.errors import RunError, blame
@@ -69,6 +70,8 @@ def with_fitted(config: Config, fitted: dict[str, Any] | None) -> Config:
 def with_data(config: Config) -> Config:
     """`config`, whose task has read its files."""
     task = config.task
+    if frames.is_stored(getattr(task, "path", None)) and not task.reads_tables:
+        raise RunError("task.path is a DataFrame, but this task reads no tables; give it a file")
     with blame("task"):
         if isinstance(task, Application):
             task = dataclasses.replace(task, format_1=config.format == 1)

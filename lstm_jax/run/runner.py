@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 from rich.console import Console
 
-from lstm_jax.run import cluster, devices
+from lstm_jax.run import cluster, devices, frames
 from lstm_jax.run.config import Config, ConfigSource, config_name, load_config
 from lstm_jax.run.documents import dotted, format_document, read_document
 from lstm_jax.run.errors import DivergedError, RunError
@@ -53,7 +53,8 @@ def train(
     """Does what `lstm-jax train` does.
 
     Args:
-        config: The path of a YAML file, the name of a shipped config, or a mapping.
+        config: The path of a YAML file, the name of a shipped config, or a mapping. A
+            DataFrame may stand for the path of a table.
         overrides: Values by dotted key, such as `{"train.steps": 100}`.
         out: The run folder, which must be new or empty. By default, a new one under `runs/`.
         resume: Continues the run in `out` from its latest checkpoint, and repairs any damage.
@@ -69,14 +70,25 @@ def train(
     console = plain_console(quiet or not cluster.is_first())
     if resume:
         recover(given, repaired, console)
-    with trust(config, out if resume else None):
-        settings = _prepare(config, overrides, given if resume else None)
+    with frames.as_files(config, overrides, out) as (config, overrides):
+        with trust(config, out if resume else None):
+            settings = _prepare(config, overrides, given if resume else None)
+        return _train(settings, given, config_name(config, "run"), resume, console, started)
+
+
+def _train(
+    settings: Config,
+    given: RunFolder | None,
+    name: str,
+    resume: bool,
+    console: Console,
+    started: float,
+) -> Run:
     document = format_document(to_tree(settings))
     cluster.require_alike("their config", document.encode())
     cluster.on_first(lambda: _check_folder(given, settings, resume))
     program = cluster.on_each(lambda: Program(settings))
 
-    name = config_name(config, "run")
     folder = given or RunFolder(cluster.on_first(lambda: str(RunFolder.fresh(name).path)))
     with cluster.held_by_first(folder.locked):
         # Another run may have come and gone during compilation.
@@ -87,6 +99,7 @@ def train(
             console.print(f"note: {folder.config} is lost, so the given config is taken on trust")
         loop = Solo(settings, program, folder, started)
         cluster.on_first(lambda: folder.write(folder.config, document))
+        cluster.on_first(lambda: frames.keep(folder, to_tree(settings)))
         cluster.on_first(lambda: save_fitted(folder, settings.task))
         result = _run(settings, program, loop, folder, console)
     if result["status"] == "diverged":

@@ -93,6 +93,7 @@ class Task(Settings, abc.ABC):
         continues: Whether each row of a batch continues that row of the batch before. The state
             is then carried over and the gradient is not, which is truncated BPTT.
         predicts_inputs: Whether later inputs hold the answers, so that a model must be causal.
+        reads_tables: Whether its files may be Parquet tables, and so DataFrames.
     """
 
     data: dict[str, Any] = dataclasses.field(
@@ -102,6 +103,7 @@ class Task(Settings, abc.ABC):
     outputs: ClassVar[Outputs] = "all"
     continues: ClassVar[bool] = False
     predicts_inputs: ClassVar[bool] = False
+    reads_tables: ClassVar[bool] = False
 
     @property
     @abc.abstractmethod

@@ -62,7 +62,7 @@ Task anomalies: [type, read.encoding="utf-8", read.decimal=null, read.decimal po
   'static=[]', 'reference=[]', join.path, join.time, join.columns, calendar=true, uneven=false, context=96,
   horizon=1, patch=1, 'quantiles=[]', train_until=0.25, validate_until=0.4, test_until=1.0, 'past=[]',
   'future=[]', independent=false, normalize="none", normalize mean, normalize last, normalize none, season=null,
-  smoothing=5, margin=1.25, labels=null, split_each_file=false]
+  smoothing=5, margin=1.25, labels=null, split_each_file=false, 'join.time=[]', 'join.columns=[]']
 Task associative-recall: [type, length=64, pairs=4, symbols=8192]
 Task binary-addition: [type, length=40, test_length=500]
 Task binary-multiplication: [type, length=40, test_length=500]
@@ -92,7 +92,7 @@ Task forecast: [type, read.encoding="utf-8", read.decimal=null, read.decimal poi
   'static=[]', 'reference=[]', join.path, join.time, join.columns, calendar=true, uneven=false, context=96,
   horizon=24, patch=1, 'quantiles=[]', train_until=0.7, validate_until=0.85, test_until=1.0, 'past=[]',
   'future=[]', independent=false, normalize="mean", normalize mean, normalize last, normalize none, season=null,
-  split_each_file=false]
+  split_each_file=false, 'join.time=[]', 'join.columns=[]']
 Task frames: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path=null, context=5, horizon=5,
@@ -124,7 +124,7 @@ Task regress: [type, read.encoding="utf-8", read.decimal=null, read.decimal poin
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, time, target, id=null,
   'static=[]', 'reference=[]', join.path, join.time, join.columns, calendar=true, uneven=false, context=96,
   horizon=96, patch=1, 'quantiles=[]', train_until=0.7, validate_until=0.85, test_until=1.0, 'inputs=[]',
-  split_each_file=false]
+  split_each_file=false, 'join.time=[]', 'join.columns=[]']
 Task reverse-string: [type, length=40, test_length=500]
 Task rhythm: [type, window=1000, wave="cosine", wave cosine, wave triangle, wave square, period=10]
 Task solve-equation: [type, length=40, test_length=500]
@@ -176,7 +176,7 @@ config: [task, model.cell, model.layers=1, model.embedding=null, model.dropout=0
   format=2]
 lj: [Batch, Cell, DivergedError, Environment, Goal, HeldOut, RunError, Task, cells, ctc, diagnostics,
   expose, extract, interop, linear_scan, linen, list_cells, load_run, make_cell, models, nnx, sweep, testing,
-  train, unroll, Free, batchwise]
+  train, unroll, Free, batchwise, predict]
 lj.Batch: [inputs, targets, scored, lengths, reset, steps]
 lj.Batch(): [0 inputs, 1 targets, 2 scored=None, 3 lengths=None, 4 reset=None, 5 steps=None]
 lj.Cell: [needs_raw_inputs, init, initial_state, step, parallel, check_inputs, num_feature_axes]
@@ -199,7 +199,7 @@ lj.Goal(): [0 metric, 1 maximize=False, 2 solved=None]
 lj.HeldOut: [batches, batch, rows]
 lj.HeldOut(): [0 batches, 1 batch, 2 rows=None]
 lj.Task: [objective, outputs, continues, predicts_inputs, output_size, sample, score, vocabulary, goal,
-  baseline, load, held_out, score_weight, repeated_share]
+  baseline, load, held_out, score_weight, repeated_share, reads_tables]
 lj.Task(): [data=…]
 lj.Task.held_out(): [0 split]
 lj.Task.repeated_share(): [0 batch_size, 1 steps]
@@ -323,6 +323,7 @@ lj.nnx.Cell.initialize_carry(): [0 input_shape, 1 rngs=None, 2 carry_init=None]
 lj.nnx.RNN: [__call__]
 lj.nnx.RNN(): [0 cell, 1 in_features, rngs]
 lj.nnx.RNN.__call__(): [0 xs, 1 state=None, 2 lengths=None, return_carry=False, training=None, options]
+lj.predict(): [0 run, 1 data=None, read=None, episodes=None, seed=0]
 lj.sweep(): [0 config, 1 overrides=None, out=None, resume=False, quiet=False]
 lj.testing: [check_cell]
 lj.testing.check_cell(): [0 cell, 1 feature_shape=None, prepare=…, skip=(), seed=0]

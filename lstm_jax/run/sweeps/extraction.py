@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from lstm_jax.core.registry import imported_only
-from lstm_jax.run import inputs
+from lstm_jax.run import frames, inputs
 from lstm_jax.run.config import load_config
 from lstm_jax.run.documents import format_document
 from lstm_jax.run.errors import RunError
@@ -64,6 +64,8 @@ def write_member(source: SweepFolder, member: int, target: RunFolder) -> Result:
     save_fitted(target, with_fitted(config, fitted).task)
     if began:
         target.write_json(target.inputs, began)
+    with frames.kept_in(source.path):
+        frames.keep(target, outcome["config"])
     write_result(target, config, result)
     # Last, since it is what makes a folder a run.
     target.write(target.config, format_document(outcome["config"]))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from rich.console import Console
 
 from lstm_jax.core.registry import imported_only
-from lstm_jax.run import cluster, devices
+from lstm_jax.run import cluster, devices, frames
 from lstm_jax.run.config import ConfigSource, config_name
 from lstm_jax.run.documents import Tree, dotted, format_document, read_document
 from lstm_jax.run.errors import DivergedError, RunError
@@ -62,7 +62,10 @@ def sweep(
         recover(given, repaired_sweep, console)
     own_format = cluster.on_first(given.format) if given and resume else FORMAT
     overrides = {**(overrides or {}), "format": own_format}
-    with trust(config, out if resume else None):
+    with (
+        trust(config, out if resume else None),
+        frames.as_files(config, overrides, out) as (config, overrides),
+    ):
         space = cluster.on_each(lambda: read_space(config, overrides))
         return _sweep(space, config_name(config, "sweep"), given, resume, console)
 
@@ -96,6 +99,7 @@ def _sweep(
         elif not compared:
             console.print(f"note: {folder.space} is lost, so the given config is taken on trust")
         cluster.on_first(lambda: folder.write(folder.space, format_document(space.tree())))
+        cluster.on_first(lambda: frames.keep(folder, space.tree()))
         for note in notes(members[0].config.task):
             console.print(note)
         batches = f" in the first batch of {len(members):,}" if per_batch < space.trials else ""

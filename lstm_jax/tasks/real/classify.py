@@ -65,6 +65,7 @@ class Classify(Indexed):
     max_length: Free[Count] = 2000
 
     objective = "cross_entropy"
+    reads_tables = True
 
     @property
     def vocabulary(self) -> int | None:

@@ -70,6 +70,7 @@ class Events(Indexed):
     max_length: Free[Count] = 500
 
     predicts_inputs = True
+    reads_tables = True
 
     @property
     def output_size(self) -> int:
