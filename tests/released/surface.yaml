@@ -59,10 +59,10 @@ Task anbncn: [type, count=10, test_count=500]
 Task anomalies: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, time, target, id=null,
-  'static=[]', 'reference=[]', join.path, join.time, join.columns, calendar=true, uneven=false, context=96,
-  horizon=1, patch=1, 'quantiles=[]', train_until=0.25, validate_until=0.4, test_until=1.0, 'past=[]',
-  'future=[]', independent=false, normalize="none", normalize mean, normalize last, normalize none, season=null,
-  smoothing=5, margin=1.25, labels=null, split_each_file=false, 'join.time=[]', 'join.columns=[]']
+  'static=[]', 'reference=[]', join.path, calendar=true, uneven=false, context=96, horizon=1, patch=1,
+  'quantiles=[]', train_until=0.25, validate_until=0.4, test_until=1.0, 'past=[]', 'future=[]', independent=false,
+  normalize="none", normalize mean, normalize last, normalize none, season=null, smoothing=5, margin=1.25,
+  labels=null, split_each_file=false, 'join.time=[]', 'join.columns=[]']
 Task associative-recall: [type, length=64, pairs=4, symbols=8192]
 Task binary-addition: [type, length=40, test_length=500]
 Task binary-multiplication: [type, length=40, test_length=500]
@@ -89,10 +89,10 @@ Task fading: [type, length=20]
 Task forecast: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, time, target, id=null,
-  'static=[]', 'reference=[]', join.path, join.time, join.columns, calendar=true, uneven=false, context=96,
-  horizon=24, patch=1, 'quantiles=[]', train_until=0.7, validate_until=0.85, test_until=1.0, 'past=[]',
-  'future=[]', independent=false, normalize="mean", normalize mean, normalize last, normalize none, season=null,
-  split_each_file=false, 'join.time=[]', 'join.columns=[]']
+  'static=[]', 'reference=[]', join.path, calendar=true, uneven=false, context=96, horizon=24, patch=1,
+  'quantiles=[]', train_until=0.7, validate_until=0.85, test_until=1.0, 'past=[]', 'future=[]', independent=false,
+  normalize="mean", normalize mean, normalize last, normalize none, season=null, split_each_file=false,
+  'join.time=[]', 'join.columns=[]']
 Task frames: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path=null, context=5, horizon=5,
@@ -122,9 +122,9 @@ Task reber: [type, data_seed=0]
 Task regress: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, time, target, id=null,
-  'static=[]', 'reference=[]', join.path, join.time, join.columns, calendar=true, uneven=false, context=96,
-  horizon=96, patch=1, 'quantiles=[]', train_until=0.7, validate_until=0.85, test_until=1.0, 'inputs=[]',
-  split_each_file=false, 'join.time=[]', 'join.columns=[]']
+  'static=[]', 'reference=[]', join.path, calendar=true, uneven=false, context=96, horizon=96, patch=1,
+  'quantiles=[]', train_until=0.7, validate_until=0.85, test_until=1.0, 'inputs=[]', split_each_file=false,
+  'join.time=[]', 'join.columns=[]']
 Task reverse-string: [type, length=40, test_length=500]
 Task rhythm: [type, window=1000, wave="cosine", wave cosine, wave triangle, wave square, period=10]
 Task solve-equation: [type, length=40, test_length=500]
