@@ -101,8 +101,6 @@ def as_artefact(model: Stack, params: Params, feature_shape: Shape, service: Ser
 
     Its `fun_name` records the version of jax that wrote it.
     """
-    from jaxlib.mlir.dialects import stablehlo
-
     structure = jax.tree.structure(model.initial_state((), feature_shape))
 
     def net(xs: Any, state: list[Any] | None, lengths: Any) -> Any:
@@ -120,11 +118,23 @@ def as_artefact(model: Stack, params: Params, feature_shape: Shape, service: Ser
     portable = dataclasses.replace(
         exported,
         fun_name=f"lstm_jax_on_jax_{jax.__version__}",
-        mlir_module_serialized=stablehlo.serialize_portable_artifact_str(
-            exported.mlir_module(), _STABLEHLO
-        ),
+        mlir_module_serialized=_portable(exported.mlir_module()),
     )
     return bytes(portable.serialize())
+
+
+def _portable(text: str) -> bytes:
+    """Without the source locations, which name the exporter's folders."""
+    from jaxlib.mlir import ir
+    from jaxlib.mlir.dialects import stablehlo
+
+    # Writing it once leaves only the dialects that StableHLO itself can read back.
+    written = stablehlo.serialize_portable_artifact_str(text, _STABLEHLO)
+    with ir.Context() as context:
+        stablehlo.register_dialect(context)
+        module = stablehlo.deserialize_portable_artifact(context, written)
+        bare = str(module.operation.get_asm(enable_debug_info=False))
+    return bytes(stablehlo.serialize_portable_artifact_str(bare, _STABLEHLO))
 
 
 def _start(model: Stack, params: Params, feature_shape: Shape) -> Any:

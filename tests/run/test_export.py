@@ -131,6 +131,7 @@ def test_cells_that_onnx_lacks_have_an_artefact(name):
     content = as_artefact(model, params, shape, bare_service(model, params, shape))
     artefact = jax.export.deserialize(bytearray(content))
     assert jax.__version__ in artefact.fun_name
+    assert b".py" not in content
     assert b"StableHLO_v1.13.0" in artefact.mlir_module_serialized
     (inputs,), _ = artefact.in_tree.unflatten(artefact.in_avals)
     state = {n: np.zeros((2, *a.shape[1:]), a.dtype) for n, a in inputs.items() if n != "xs"}
