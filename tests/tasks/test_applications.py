@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from lstm_jax.tasks.batching import in_batches
 from lstm_jax.tasks.real.classify import Classify
 from lstm_jax.tasks.real.events import Events
 from lstm_jax.tasks.real.frames import Frames
 from lstm_jax.tasks.real.piano_roll import PianoRoll
-from lstm_jax.tasks.scoring import mean_scores
+from lstm_jax.tasks.scoring import guess_scores, mean_scores
 
 
 def test_classes_are_split_evenly_and_padding_is_not_scored(tmp_path):
@@ -107,3 +108,13 @@ def test_a_net_that_repeats_its_last_frame_scores_as_persistence(tmp_path, patch
 def test_the_labels_of_arrays_may_differ_only_in_case(tmp_path):
     np.savez(tmp_path / "x.npz", x=np.arange(80).reshape(40, 2, 1), y=np.array(list("aAbB" * 10)))
     assert Classify(path=str(tmp_path / "x.npz")).load().fitted["classes"] == list("ABab")
+
+
+def test_the_error_of_a_wait_is_over_the_events_that_have_one(tmp_path):
+    rows = [f"{c},{e},{10 * c + t}" for c in range(20) for t, e in enumerate("abc"[: 2 + c % 2])]
+    (tmp_path / "log.csv").write_text("\n".join(["case,event,time", *rows]))
+    task = Events(path=str(tmp_path / "log.csv")).load()
+    examples = jnp.asarray(task.data["splits"]["test"])
+    one_by_one = in_batches(len(examples), 1, lambda own: task._batch(task.data, examples[own]))
+    scores = guess_scores(task, [one_by_one], lambda b: jnp.zeros((*b.scored.shape, 6)))
+    assert scores["wait_error"] == pytest.approx(np.log(2))

@@ -91,10 +91,21 @@ class Events(Indexed):
     @batchwise
     def score(self, predictions: Array, batch: Batch) -> Scores:
         logits, (_, following, wait) = predictions[..., :-1], batch.targets
-        goes_on = following < logits.shape[-1] - 1
+        errors, waited = abs(predictions[..., -1] - wait), self._waited(batch)
         scores = label_scores(logits, following, batch.scored)
-        scores["wait_error"] = mean_over(abs(predictions[..., -1] - wait) * goes_on, batch.scored)
-        return {"loss": scores["cross_entropy"] + scores["wait_error"], **scores}
+        # Like a likelihood, the loss is per event, and a case's last event has no wait to add.
+        loss = scores["cross_entropy"] + mean_over(errors * waited, batch.scored)
+        return {"loss": loss, **scores, "wait_error": mean_over(errors, waited)}
+
+    def score_weight(self, batch: Batch, name: str) -> Array | int:
+        if name == "wait_error":
+            return self._waited(batch).sum()
+        return super().score_weight(batch, name)
+
+    def _waited(self, batch: Batch) -> Array:
+        """The scored events that another follows."""
+        end = len(self.data["kinds"]) + _OUTCOMES.index("(end)")
+        return (batch.targets[1] < end) & batch.scored
 
     def baseline(self) -> dict[str, float]:
         """What followed each event in training, with one added to every count, and how soon."""
