@@ -36,6 +36,7 @@ def from_flax(
     activation: str | None = None,
     gate_activation: str | None = None,
     bidirectional: bool | None = None,
+    merge: str | None = None,
     between: Between = None,
 ) -> tuple[Stack, Params]:
     """The model and parameters of Flax's LSTM cells, `GRUCell` or `SimpleCell`, and layers around.
@@ -47,10 +48,11 @@ def from_flax(
             `.npz` file with names such as `cell/hi/kernel`.
         prefix: The start of the names to import, or one for each layer, lowest first, where each
             reads the one before.
-        activation: "tanh" or "relu", for a `SimpleCell` that is not given as a module.
+        activation: For weights alone, the cells' `activation_fn`, such as "tanh".
         gate_activation: Likewise for the gates; by default "sigmoid".
         bidirectional: Whether each two cells are one layer, forward first. In the variables of a
             compact module, their names do not tell.
+        merge: For weights alone, "concat" or "sum", if a layer has two directions.
         between: What lies between layers that cannot be run: "identity", the name of an
             `Activation`, or a list with one for each gap.
     """
@@ -59,8 +61,9 @@ def from_flax(
         weights = Weights.read(variables, prefix, "/")
 
         def by_name(between: Between) -> tuple[Stack, Params]:
-            parts = parts_by_name(weights, modules, activation, gate_activation, bidirectional)
-            return stacked(joined([[part] for part in parts], weights, between), activation)
+            told = activation, gate_activation, bidirectional, merge
+            parts = parts_by_name(weights, modules, *told)
+            return stacked(joined([[part] for part in parts], weights, between))
 
         # A cell computes no sequence that an import could differ from.
         if not modules or (".recurrent" in _maker(source) and hasattr(source, "initialize_carry")):

@@ -1,7 +1,6 @@
 """Flax's weights by their names. Its cells have a layer for each gate, or one for all."""
 
 import re
-import warnings
 from collections.abc import Collection
 from typing import Any, get_args
 
@@ -27,11 +26,13 @@ def parts_by_name(
     activation: str | None,
     gate_activation: str | None,
     bidirectional: bool | None,
+    merge: str | None,
 ) -> list[Part]:
     """`modules` has each that can be seen, by its path."""
     found = {match[1]: match[3] for name in weights.names if (match := _NAME.fullmatch(name))}
     others = plain_paths(weights, ["kernel", "embedding"], found)
     parts: list[Part] = []
+    merges: dict[str, str] = {}
     cores = {_DIRECTION.sub("", path): path for path in found}
     # Every path ends alike, so that the numbers of a Sequential order cells and other layers.
     places = {re.sub(r"(?<=[/.])cell[/.]$", "", name): name for name in cores}
@@ -44,16 +45,36 @@ def parts_by_name(
         own = [attributes_at(modules, path) for path in paths]
         if len(paths) != 1 + (paths[0] != name) or (len(paths) == 1 and own[0].get("reverse")):
             raise ValueError(f"{paths[0]!r} runs backwards, or has lost its other direction")
-        if modules and "activation_fn" not in own[0]:
-            unseen = f"the settings of {name!r} cannot be seen, and are taken to be Flax's defaults"
-            warnings.warn(unseen, stacklevel=3)
+        if activation is None and "activation_fn" not in own[0]:
+            raise ValueError(
+                f"weights alone do not show what {name!r} computes; pass the module, or for linen "
+                "module.bind(variables). Or, if no layer runs in reverse or has a residual or a "
+                "carry_init, pass activation= (Flax's default is 'tanh'), and gate_activation= "
+                "unless the gates are sigmoids"
+            )
         directions = [
             read_cell(weights, path, found[path], attributes, activation, gate_activation)
             for path, attributes in zip(paths, own, strict=True)
         ]
-        parts.append(Layer(name, directions, merge_of(name, own[0].get("merge_fn"))))
+        if "merge_fn" in own[0]:
+            merges[name] = merge_of(name, own[0]["merge_fn"])
+        parts.append(Layer(name, directions))
     weights.require_all_taken()
-    return with_pairs(parts, bidirectional)
+    kinds = {part.directions[0].kind == "RNN" for part in parts if isinstance(part, Layer)}
+    if len(kinds) > 1 and not modules and activation != "tanh":
+        raise ValueError("activation= may mean the SimpleCell or the other cells; pass the module")
+    return [
+        part._replace(merge=_merge(part.name, merge, merges.get(part.name)))
+        if isinstance(part, Layer) and len(part.directions) == 2
+        else part
+        for part in with_pairs(parts, bidirectional)
+    ]
+
+
+def _merge(name: str, told: str | None, seen: str | None) -> Any:
+    if told not in (None, "concat", "concatenate", "sum"):
+        raise ValueError(f'merge takes "concat" or "sum"; got {told!r}')
+    return settled("merge", "concatenate" if told == "concat" else told, seen, name)
 
 
 def attributes_at(modules: dict[str, Any], path: str) -> dict[str, Any]:
@@ -103,7 +124,7 @@ def read_cell(
         cell: Cell = RNN(units, settled("activation", activation, squashing, path))
     else:
         gating = settled("gate_activation", gate_activation, gating, path, "sigmoid")
-        settings = {"gate_activation": gating, "activation": squashing or "tanh"}
+        settings = {"gate_activation": gating, "activation": squashing or activation}
         if kind == "LSTM":
             settings["output_activation"] = settings["activation"]
         cell = (LSTM if kind == "LSTM" else GRU)(units, **settings)

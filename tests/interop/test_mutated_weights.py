@@ -1,5 +1,6 @@
 """A damaged file of weights is read, or is refused by one message that names it."""
 
+import functools
 import io
 import itertools
 import json
@@ -65,7 +66,10 @@ def onnx_graph():
 SAMPLES = {
     "torch.safetensors": (from_torch, safetensors.numpy.save(TORCH)),
     "torch.npz": (from_torch, npz(TORCH)),
-    "flax.safetensors": (from_flax, safetensors.numpy.save(FLAX)),
+    "flax.safetensors": (
+        functools.partial(from_flax, activation="tanh"),
+        safetensors.numpy.save(FLAX),
+    ),
     "haiku.npz": (from_haiku, npz(HAIKU)),
     "model.keras": (from_keras, keras_3()),
     "model.h5": (from_keras, keras_2()),

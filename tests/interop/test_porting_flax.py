@@ -87,9 +87,22 @@ def test_a_compact_modules_cells_may_be_two_directions():
 
     variables = variables_of(Tagger())
     with pytest.raises(ValueError, match="pass bidirectional=True or False"):
-        from_flax(variables)
+        from_flax(variables, activation="tanh")
     theirs = jax.jit(Tagger().apply)(variables, XS)
-    close(applied(*from_flax(variables, bidirectional=True))[1], theirs)
+    imported = from_flax(variables, activation="tanh", bidirectional=True, merge="concat")
+    close(applied(*imported)[1], theirs)
+
+
+def test_variables_alone_ask_for_the_settings_that_they_do_not_show():
+    rolled = (nn.RNN(nn.LSTMCell(4, activation_fn=nn.relu)) for _ in range(2))
+    module = nn.Bidirectional(*rolled, merge_fn=jnp.add)
+    variables = variables_of(module)
+    with pytest.raises(ValueError, match=r"module\.bind\(variables\).*pass activation="):
+        from_flax(variables)
+    with pytest.raises(ValueError, match="pass merge="):
+        from_flax(variables, activation="relu")
+    imported = from_flax(variables, activation="relu", merge="sum")
+    close(applied(*imported)[1], jax.jit(module.apply)(variables, XS))
 
 
 def test_a_whole_model_goes_out():
@@ -213,8 +226,8 @@ def test_variables_alone_ask_what_lies_between():
     params = drawn(model, ())
     _, variables = to_flax(model, params)
     with pytest.raises(ValueError, match='pass between="identity"'):
-        from_flax(variables)
-    again = from_flax(variables, between="identity")
+        from_flax(variables, activation="tanh")
+    again = from_flax(variables, activation="tanh", between="identity")
     assert again[0] == model
     close(again[1], params)
 
