@@ -31,16 +31,19 @@ def require_agreement(
     """
     rng = np.random.default_rng(0)
     xs: np.ndarray
-    xs: np.ndarray
     if isinstance(model.embedding, Embedding):
-        # A library may take the token 0 for padding.
         tokens = model.embedding.vocabulary
         xs = rng.integers(min(1, tokens - 1), tokens, (rows, steps)).astype(np.int32)
     else:
         xs = rng.normal(size=(rows, steps, *feature_shape_of(model, params, library)))
         xs[1::2] *= 8  # Past the corners of functions such as relu6.
         xs = xs.astype(np.float32)
+    padded = np.zeros((rows, steps), bool)
+    padded[0, 2:][-2:] = True  # A model may find its lengths from the padding.
+    xs[padded] = model.mask_value or 0
     theirs = np.asarray(original(xs), np.float32)
+    if model.mask_value is not None and theirs.ndim == 3 and theirs.shape[:2] == padded.shape:
+        theirs = np.where(padded[..., None], 0, theirs)
     outputs: Any = "all" if theirs.ndim == 3 or step is not None else "last"
     with jax.default_matmul_precision("highest"):
         run = jax.jit(lambda params: model.apply(params, xs, outputs=outputs, backend="scan")[1])

@@ -1,5 +1,6 @@
 """Keras 2 and 3, whose weights say little without the config beside them."""
 
+import dataclasses
 import re
 import warnings
 from collections.abc import Iterator
@@ -78,6 +79,7 @@ def from_keras(
         parts = list(_from_config(read, graph, chain, owned, given))
         check_chain(graph, chain, whole=starts is None)
         model, params = stacked(parts)
+        model = dataclasses.replace(model, mask_value=_mask_value(graph.nodes[chain[0]].layer))
         if read.live is not None:
             compare(model, params, read.live, chain, starts)
         advice = list(_advice(graph, chain, model.causal))
@@ -164,18 +166,27 @@ def _from_config(
             yield from read_plain(source, path, layer, names, axes)
 
 
+def _mask_value(layer: Config) -> float | None:
+    """The input that this layer takes for padding, if it makes a mask."""
+    if class_of(layer) == "Masking":
+        return float(layer["config"].get("mask_value", 0))
+    return 0.0 if layer["config"].get("mask_zero") else None
+
+
 def _advice(graph: Graph, chain: list[str], causal: bool) -> Iterator[str]:
     """What Keras does by itself, and a caller here must ask for."""
-    masks = {}
-    for path, node in graph.nodes.items():
-        if node.layer["config"].get("mask_zero"):
-            masks[path] = "tokens != 0"
-        elif class_of(node.layer) == "Masking":
-            masks[path] = f"(xs != {node.layer['config'].get('mask_value', 0)}).any(-1)"
-    for path, mask in masks.items():
-        yield f"{path!r} masks steps, so pass mask={mask} to model.apply"
+    masks = {
+        path: own.layer for path, own in graph.nodes.items() if _mask_value(own.layer) is not None
+    }
     layers = {path: graph.nodes[path].layer for path in chain}
     recurrent = {path: settings_of(path, own) for path, own in layers.items() if is_recurrent(own)}
+    for path, layer in masks.items():
+        if path != chain[0]:
+            values = f"(xs != {_mask_value(layer)}).any(-1)"
+            mask = values if class_of(layer) == "Masking" else "tokens != 0"
+            yield f"{path!r} masks steps, so pass mask={mask} to model.apply"
+        elif all(settings.get("return_sequences") for settings in recurrent.values()):
+            yield f"the outputs at the steps that {path!r} masks are zeros here, unlike Keras's"
     if stateful := [path for path, settings in recurrent.items() if settings.get("stateful")]:
         keyword = "state" if causal else "initial_state"
         others = ", and for the other layers always" * (len(stateful) < len(recurrent))

@@ -31,7 +31,14 @@ def to_keras(model: Cell | Model, params: Params) -> Any:
     built: list[_Weighted] = []
     for part in parts_in(model, params, "Keras", _EXPRESSIBLE):
         built += [_recurrent(keras, part)] if isinstance(part, Layer) else _plain(keras, part)
-    shape = feature_shape_of(*as_stack(model, params, "Keras"), "Keras")
+    stack, arrays = as_stack(model, params, "Keras")
+    shape = feature_shape_of(stack, arrays, "Keras")
+    if stack.mask_value is not None and shape:
+        built.insert(0, (keras.layers.Masking(float(stack.mask_value)), []))
+    elif stack.mask_value is not None:
+        if stack.mask_value:
+            raise ValueError("Keras cannot express a mask_value for tokens other than 0")
+        built[0][0].mask_zero = built[0][0].supports_masking = True
     inputs = keras.Input((None, *shape), dtype=None if shape else "int32")
     network = keras.Sequential([inputs, *(layer for layer, _ in built)])
     for layer, weights in built:

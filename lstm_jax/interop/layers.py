@@ -1,5 +1,6 @@
 """The layers that libraries have in common, to and from a `Stack`."""
 
+import dataclasses
 import warnings
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple
@@ -143,6 +144,18 @@ def stacked(
     return stack, jax.tree.map(jnp.asarray, {name: own[1] for name, own in named.items()})
 
 
+def with_logits(model: Stack, params: Params) -> tuple[Stack, Params]:
+    """Without a last softmax or sigmoid, which tasks apply, and with the `Dense` below as head."""
+    below, top = [None, *model.layers][-2:]
+    squashes = isinstance(top, Activation) and top.function in ("softmax", "log_softmax", "sigmoid")
+    if model.head is not None or not squashes or not isinstance(below, Dense):
+        return model, params
+    count, params = len(model.layers) - 2, dict(params)
+    params["head"] = params.pop(f"layer_{count}")
+    del params[f"layer_{count + 1}"]
+    return dataclasses.replace(model, layers=model.layers[:count], head=below), params
+
+
 def _as_model(layer: Layer) -> tuple[Any, Params]:
     if layer.connections:
         *inner, (connection, own) = layer.connections
@@ -209,6 +222,11 @@ def as_stack(model: Cell | Model, params: Params, library: str) -> tuple[Stack, 
     for end in (model.embedding, model.head):
         if type(end) not in (*PLAIN, type(None)):
             raise ValueError(f"{library} cannot express {type(end).__name__}")
+    if model.mask_value is not None and library != "Keras":
+        raise ValueError(
+            f"{library} cannot express mask_value; export dataclasses.replace(model, "
+            "mask_value=None), and leave out the padding yourself"
+        )
     shape = feature_shape_of(model, params, library)
     expected = jax.eval_shape(lambda: model.init(jax.random.key(0), shape))
     wanted, given = (

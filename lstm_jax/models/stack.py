@@ -33,6 +33,8 @@ class Stack(Model):
             `state` is None, and that a reset returns to.
         tied: Gives a `Dense` head no kernel of its own. It uses the `Embedding`'s table instead,
             over the root of its width (Press and Wolf 2017).
+        mask_value: Masks every step whose inputs all equal this, as Keras's `Masking` and
+            `mask_zero` do, beside any that `lengths` or `mask` leave out.
     """
 
     layers: Sequence[Cell | Model]
@@ -41,6 +43,7 @@ class Stack(Model):
     dropout: Free[Rate] = 0.0
     learn_initial_state: bool = False
     tied: bool = False
+    mask_value: float | None = None
 
     def validate(self) -> None:
         layers = self.layers if isinstance(self.layers, tuple) else ()
@@ -85,6 +88,9 @@ class Stack(Model):
         if self.learn_initial_state and call.initial_state is None:
             template = self.initial_state((), call.feature_shape(xs))
             call = call.replace(initial_state=state_from_params(params["initial_state"], template))
+        if self.mask_value is not None:
+            present = (xs != self.mask_value).any(tuple(range(len(call.batch_shape) + 1, xs.ndim)))
+            call = call.replace(mask=present if call.mask is None else present & call.mask)
         count = len(self.layers)
         head_mask = call.emitting(xs)
         layers_key, head_key, *dropout_keys = call.keys(count + 2)

@@ -196,14 +196,29 @@ def test_a_stateful_model_names_the_call_and_keeps_its_state(tmp_path):
     close((ours, model.apply(params, XS, state, backend="scan")[1]), (first, network(XS)))
 
 
-def test_a_masking_embedding_names_the_mask(tmp_path):
+def test_a_masking_embedding_masks_here_too(tmp_path):
     tokens = keras.Input((None,), dtype="int32")
     xs = layers.Embedding(7, 3, mask_zero=True)(tokens)
     network = trained(keras.Model(tokens, layers.Dense(2)(layers.GRU(4)(xs))))
     network.save(tmp_path / "m.keras")
-    with pytest.warns(UserWarning, match="pass mask=tokens != 0"):
-        imported = from_keras(tmp_path / "m.keras")
-    agree(imported, network, TOKENS, mask=TOKENS != 0)
+    padded = np.array([[0, 0, 3, 1], [2, 0, 5, 0]], np.int32)
+    imported = from_keras(tmp_path / "m.keras")
+    agree(imported, network, padded)
+    with pytest.warns(UserWarning, match="are zeros here"):
+        assert from_keras(to_keras(*imported))[0] == imported[0]
+    with pytest.raises(ValueError, match="ONNX cannot express mask_value"):
+        lj.interop.to_onnx(*imported)
+
+
+def test_a_masking_layer_masks_here_too():
+    both = layers.Bidirectional(layers.GRU(2))
+    network = sequential(layers.Masking(-1.5), layers.Dense(3), both, layers.Dense(1))
+    xs = np.array(XS)
+    xs[0, 3:], xs[1, 0], xs[1, 1, 0] = -1.5, -1.5, -1.5
+    imported = from_keras(network)
+    agree(imported, network, xs)
+    with pytest.warns(UserWarning, match="are zeros here"):
+        assert from_keras(to_keras(*imported))[0] == imported[0]
 
 
 def test_rounding_is_not_taken_for_a_difference():

@@ -199,3 +199,16 @@ def test_a_state_that_is_kept_between_calls_is_pointed_out():
 def test_a_scripted_layer_is_read_by_name():
     layer = nn.LSTM(3, 4, batch_first=True)
     close(ours(from_torch(torch.jit.script(layer))), theirs(layer))
+
+
+def test_a_module_that_finds_its_lengths_from_zeros_is_refused():
+    class Unpadded(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gru = torch.nn.GRU(3, 4, batch_first=True)
+
+        def forward(self, xs):
+            return self.gru(xs)[0][torch.arange(len(xs)), (xs != 0).any(-1).sum(1) - 1]
+
+    with pytest.raises(ValueError, match="does something that its layers do not show"):
+        from_torch(Unpadded())
