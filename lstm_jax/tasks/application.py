@@ -109,8 +109,8 @@ class Application(Task):
         """On new data. The task has `fitted`, and is not loaded."""
 
     def repeated_share(self, batch_size: int, steps: int) -> float:
-        """None: `load` keeps equal examples in one split, or cuts in time."""
-        return 0
+        """None of its own: `load` keeps equal examples in one split, or cuts in time."""
+        return self.seen_before
 
     def service(self) -> Service | None:
         """What an export does around the network, from `fitted`. By default, nothing."""

@@ -22,9 +22,9 @@ def drawn_share(task: "Task", batch_size: int, steps: int) -> float:
 
     It draws in rounds, each from all through the run, until one finds nothing new.
     """
-    tested = _hashes(task, lambda task, index: task.held_out("test").batch(index))
+    tested = hashes_of(task, lambda task, index: task.held_out("test").batch(index))
     test = tested(np.arange(task.held_out("test").batches))
-    drawn = _hashes(
+    drawn = hashes_of(
         task,
         lambda task, step: task.sample(
             jax.random.fold_in(jax.random.key(0), step), batch_size, step
@@ -40,7 +40,7 @@ def drawn_share(task: "Task", batch_size: int, steps: int) -> float:
     return float(seen.sum() / max(len(seen), 1))
 
 
-def _hashes(task: "Task", batch: Callable[..., "Batch"]) -> Callable[[np.ndarray], np.ndarray]:
+def hashes_of(task: "Task", batch: Callable[..., "Batch"]) -> Callable[[np.ndarray], np.ndarray]:
     """From the numbers of batches to 64 bits for each of their rows that has a scored target."""
     leaves, structure = jax.tree.flatten(task)
     # Arrays are arguments, to stay out of the program. A task may branch on its Python numbers.

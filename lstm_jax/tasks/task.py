@@ -88,6 +88,7 @@ class Task(Settings, abc.ABC):
 
     Attributes:
         data: The arrays that `load` read. They are no part of a config.
+        seen_before: The share of the test's rows that the starting weights were trained on.
         objective: The name of the score that training minimises.
         outputs: Whether predictions are made at "all" steps or only at the "last".
         continues: Whether each row of a batch continues that row of the batch before. The state
@@ -98,6 +99,13 @@ class Task(Settings, abc.ABC):
 
     data: dict[str, Any] = dataclasses.field(
         default_factory=dict, kw_only=True, repr=False, compare=False, metadata={"config": False}
+    )
+    seen_before: float = dataclasses.field(
+        default=0.0,
+        kw_only=True,
+        repr=False,
+        compare=False,
+        metadata={"config": False, "pytree": False},
     )
     objective: ClassVar[str] = "loss"
     outputs: ClassVar[Outputs] = "all"

@@ -1,6 +1,7 @@
 """No test row is a training row, in any task. Where one has to be, the run does not say "test"."""
 
 import contextlib
+import dataclasses
 import gzip
 import json
 import re
@@ -16,6 +17,7 @@ from support import idx
 import lstm_jax as lj
 from lstm_jax.tasks import TASKS
 from lstm_jax.tasks.buckets import held_outs, samplers
+from lstm_jax.tasks.history import after
 from lstm_jax.tasks.real.text import Text
 from lstm_jax.tasks.seq2seq.transcribe import Transcribe
 from lstm_jax.tasks.synthetic.chomsky.transduction import Transduction
@@ -131,3 +133,20 @@ def test_rows_that_were_trained_on_are_not_called_a_test(tmp_path, capsys, comma
     assert "about 100% of the held-out rows repeat training rows" in printed
     assert "seen      loss" in printed and not re.search(r"test +loss", printed)
     assert json.loads((tmp_path / "run/result.json").read_text())["repeated"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("translate", {"test_path": None, "test": 0.6}),
+        ("piano-roll", {"test": 0.6}),
+        ("forecast", {"train_until": 0.3, "validate_until": 0.4}),
+        ("text", {"path": "start.txt"}),
+    ],
+)
+def test_what_an_earlier_run_trained_on_is_found(files, monkeypatch, name, change):
+    monkeypatch.chdir(files[0])
+    (files[0] / "start.txt").write_text((files[0] / "random.txt").read_text()[:300])
+    earlier = TASKS.get(name)(**(files[1].get(name) or SMALL[name])).load()
+    task = dataclasses.replace(earlier, **change).load()
+    assert after(earlier, lambda: earlier, task).repeated_share(1, 1) > 0.25

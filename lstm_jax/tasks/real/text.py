@@ -114,11 +114,18 @@ class Text(Task):
         return {"nats_per_char": cross_entropy(predictions, batch.targets, batch.scored)}
 
     def repeated_share(self, batch_size: int, steps: int) -> float:
-        """Of some passages all through the test, those that the training text has verbatim."""
-        training, test = self.data["training"].tobytes(), self.data["test"]
+        return max(self.share_in(self), self.seen_before)
+
+    def share_in(self, other: Self) -> float:
+        """Of some passages all through the test, those that `other` has verbatim to train on."""
+        places = np.array([(other.alphabet or "").find(own) for own in self.alphabet or ""])
+        training, test = other.data["training"], places[self.data["test"]]
+        known, text = test >= 0, training.tobytes()
+        test = test.astype(training.dtype)
         length = min(_PASSAGE, len(test))
         starts = np.unique(np.linspace(0, len(test) - length, _PASSAGES).astype(int))
-        return float(np.mean([test[at : at + length].tobytes() in training for at in starts]))
+        spans = (slice(at, at + length) for at in starts)
+        return float(np.mean([known[own].all() and test[own].tobytes() in text for own in spans]))
 
     def baseline(self) -> dict[str, float]:
         """The characters' frequencies in the training text, with one added to every count."""
