@@ -7,25 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from lstm_jax import interop
+from lstm_jax.cells import RNN
 from lstm_jax.core.naming import by_name
 from lstm_jax.core.registry import imported_only
 from lstm_jax.data.table.table import as_tuple
+from lstm_jax.interop.layers import with_logits
 from lstm_jax.interop.weights import Weights
-from lstm_jax.models import EncoderDecoder, Stack
+from lstm_jax.models import Activation, EncoderDecoder, Stack
 from lstm_jax.models.model import parts_of
 from lstm_jax.run.config import Config, load_config
 from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.folder import RunFolder
+from lstm_jax.run.inputs import with_same_data
 from lstm_jax.run.loading import read_run, with_data
 from lstm_jax.run.meanings import require_same_encoding, require_same_layers
 from lstm_jax.run.start_config import StartConfig
 from lstm_jax.tasks import Task
 from lstm_jax.tasks.application import Application
+from lstm_jax.tasks.history import after
 from lstm_jax.tasks.real.text import Text
 
 _LIBRARIES = {".onnx": "onnx", ".keras": "keras", ".h5": "keras", ".hdf5": "keras"}
-# The settings of a layer that change its function, and that its weights may not show.
-_ACTIVATIONS = ("activation", "gate_activation", "output_activation")
-_FORM = (*_ACTIVATIONS, "reset_after", "variant", "cell_clip", "equations", "merge")
 _VOCABULARIES = ("tokens", "source", "target", "events")
 _REFIT = "The scalers and vocabularies are those of start.path, unless start.refit is true"
 
@@ -40,19 +42,31 @@ def prepared(config: Config) -> Config:
         config = with_data(config)
         with blame("start.path"):
             model: Any = config.model.build(config.task)
-            theirs, weights = _imported(path, library, start, model)
+            theirs, params = _imported(path, library, start, model)
         ends = {"embedding": model.embedding, "initial_state": model.learn_initial_state}
         ends["head"] = config.model.head.use_bias or not config.model.head.tied
-        start = dataclasses.replace(start, drawn=tuple(name for name in ends if ends[name]))
+        kept = () if config.format == 1 else params  # Such a run drew them, and must resume.
+        lacking = (name for name in ends if ends[name] and name not in kept)
+        start, weights = dataclasses.replace(start, drawn=tuple(lacking)), by_name(params)
     else:
         with blame("start.path"):
             earlier, weights = _ours(path, start)
             theirs = earlier.model.build(earlier.task)
         config = _with_data_as(earlier.task, config, start)
+        task = after(earlier.task, lambda: _reread(earlier, path), config.task)
+        config = dataclasses.replace(config, task=task)
         with blame("model"):
             model = config.model.build(config.task)
     require_same_layers(theirs, model, as_tuple(start.fresh))
+    if isinstance(theirs, Stack) and "head" not in (*as_tuple(start.fresh), *start.drawn):
+        for top in (*theirs.layers[len(model.layers) :], *model.layers[len(theirs.layers) :]):
+            if isinstance(top, Activation):  # It has no weights to be missed by.
+                raise RunError(f"only one of start.path and the model has {top} below its head")
     return dataclasses.replace(config, start=dataclasses.replace(start, weights=weights))
+
+
+def _reread(earlier: Config, path: Path) -> Task:
+    return (with_same_data(earlier, RunFolder(path)) if path.is_dir() else with_data(earlier)).task
 
 
 def _ours(path: Path, start: StartConfig) -> tuple[Config, dict[str, Any]]:
@@ -116,9 +130,12 @@ def _imported(path: Path, library: str, start: StartConfig, model: Any) -> tuple
     if not isinstance(model, Stack):
         raise ValueError("an encoder-decoder can start only from a run, or from an export of one")
     reader, parts = getattr(interop, f"from_{library}"), list(parts_of(model))
-    told = {name: getattr(part, name) for part in parts for name in _FORM if hasattr(part, name)}
-    told["bidirectional"] = not model.causal
-    told["between"] = "identity"
-    accepted = {name: told[name] for name in inspect.signature(reader).parameters if name in told}
-    imported, params = reader(path, start.prefix, **accepted)
-    return imported, by_name(params)
+    if library == "torch":  # Only its plain RNN has a setting.
+        parts = [part for part in parts if isinstance(part, RNN)]
+    told: dict[str, Any] = {}
+    stated: dict[str, set[Any]] = {"bidirectional": {not model.causal}, "between": {"identity"}}
+    for name in inspect.signature(reader).parameters:
+        values = stated.get(name) or {getattr(own, name) for own in parts if hasattr(own, name)}
+        if len(values) == 1:
+            (told[name],) = values
+    return with_logits(*reader(path, start.prefix, **told))

@@ -16,7 +16,7 @@ class StartConfig(Settings):
         prefix: Picks the recurrent part of another library's model.
         fresh: The weights to draw anew, by the start of their names.
         refit: Fits scalers and vocabularies to the new data, in place of the earlier run's.
-        weights, drawn: What was read, and the parts that another library's file cannot have. They
+        weights, drawn: What was read, and the parts that another library's file does not have. They
             are no part of a config.
         path: The run folder, or the file.
     """

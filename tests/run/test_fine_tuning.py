@@ -124,3 +124,47 @@ def test_only_free_settings_of_a_task_may_change():
     require_same_encoding(before, dataclasses.replace(before, path="new.csv", test=0.3), "")
     with pytest.raises(lj.RunError, match=r"task\.gaps was 'log', and is now 'linear'"):
         require_same_encoding(before, dataclasses.replace(before, gaps="linear"), "")
+
+
+def test_another_librarys_ends_are_kept_and_its_softmax_is_left_to_the_task():
+    def exported(*layers, **ends):
+        model = lj.models.Stack([lj.cells.GRU(4), *layers], lj.models.Dense(3), **ends)
+        params = drawn(model, (2,))
+        Path("m.onnx").write_bytes(lj.interop.to_onnx(model, params).SerializeToString())
+        return params
+
+    model = {"cell": {"type": "gru", "features": 4}, "embedding": 3}
+    settings = {"start.path": "m.onnx", "model": model}
+    params = exported(lj.models.Dense(1), lj.models.Activation("sigmoid"))
+    kept = {name: params[name] for name in ("embedding", "layer_0")} | {"head": params["layer_1"]}
+    close(first_params("adding", settings)[1].params, kept)
+    exported(lj.models.Activation("relu"), head=lj.models.Dense(1))
+    with pytest.raises(lj.RunError, match=r"only one of start\.path and the model has Activation"):
+        first_params("adding", settings)
+    first_params("adding", settings | {"start.fresh": "head"})
+    assert prepared(load_config("adding", settings | {"format": 1})).start.drawn == (
+        "embedding",
+        "head",
+    )
+
+
+def test_rows_that_the_earlier_run_trained_on_are_not_called_a_test(capsys):
+    def write(name, numbers):
+        Path(name).write_text("text,label\n" + "".join(f"w{i:b},{'pq'[i % 2]}\n" for i in numbers))
+
+    def task(**overrides):
+        settings = {f"task.{name}": own for name, own in overrides.items()}
+        return prepared(load_config(config, settings | {"start.path": "first"})).task
+
+    for name, numbers in {"a": range(60), "grown": range(80), "new": range(60, 120)}.items():
+        write(f"{name}.csv", numbers)
+    config = {"task": {"type": "classify", "path": "a.csv"}, "train": {"steps": 1}}
+    config["model"] = {"cell": {"type": "rnn", "features": 2}}
+    lj.train(config, out="first", quiet=True)
+    assert task().seen_before == task(path="new.csv").seen_before == 0
+    assert task(test=0.5).seen_before > 0.3
+    grown = {"task": {"type": "classify", "path": "grown.csv"}, "start": {"path": "first"}}
+    lj.train(config | grown, out="second")
+    assert "seen      " in capsys.readouterr().out
+    write("a.csv", range(80))
+    assert "cannot be read as it was" in task().notes[-1]
