@@ -16,6 +16,8 @@ MAX_CHANNELS = 32
 WINDOW_SECONDS, HOP_SECONDS = 0.025, 0.01
 # An MP3's length may be an estimate, and a WAV written to a pipe states the largest that it can.
 _LEAST_SHARE, _UNKNOWN_SIZE = 0.9, 0x7FFF_0000
+# What libsndfile reports of a FLAC that was written to a pipe.
+_UNKNOWN_FRAMES = 2**63 - 1
 _BLOCK_SAMPLES = 2**24
 _LEAST_POWER = 1e-10
 # Slaney's mel scale is linear up to 1 kHz, which is 15 mels, and logarithmic above.
@@ -35,10 +37,11 @@ def read_audio(path: Path, sample_rate: int) -> NDArray[np.float32]:
                 raise ValueError(
                     f"{path} is past the limit of {MAX_SAMPLE_RATE} Hz or {MAX_CHANNELS} channels"
                 )
-            if (seconds := file.frames / file.samplerate) > MAX_SECONDS:
+            stated = 0 if file.frames == _UNKNOWN_FRAMES else file.frames
+            if (seconds := stated / file.samplerate) > MAX_SECONDS:
                 raise ValueError(f"{path} lasts {seconds:.0f} s; the limit is {MAX_SECONDS} s")
             samples, rate = _mono(file, path), file.samplerate
-            if len(samples) < _LEAST_SHARE * file.frames or _lacks_bytes(file.extra_info):
+            if len(samples) < _LEAST_SHARE * stated or _lacks_bytes(file.extra_info):
                 raise ValueError(f"{path} is cut off: it has less sound than its header states")
     except soundfile.LibsndfileError as error:
         raise ValueError(
@@ -52,11 +55,17 @@ def read_audio(path: Path, sample_rate: int) -> NDArray[np.float32]:
 def _mono(file: Any, path: Path) -> NDArray[np.float32]:
     """Block by block, since all channels at once can take 6 GB within the limits."""
     means, frames = [np.zeros(0, np.float32)], _BLOCK_SAMPLES // file.channels
-    for _ in range(0, file.frames, frames):
+    if file.frames == _UNKNOWN_FRAMES:  # soundfile seeks after each read, which fails at the end.
+        file.seekable = lambda: False
+    for start in range(0, file.frames, frames):
         block = file.read(frames, "float32", always_2d=True)
         if not (np.isfinite(block).all() and np.abs(block).max(initial=0) <= LARGEST):
             raise ValueError(f"{path} has samples that are not finite, or beyond {LARGEST:g}")
+        if start + len(block) > MAX_SECONDS * file.samplerate:
+            raise ValueError(f"{path} lasts longer than the limit of {MAX_SECONDS} s")
         means.append(block.mean(1))
+        if len(block) < frames:
+            break
     return np.concatenate(means)
 
 

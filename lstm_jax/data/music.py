@@ -1,10 +1,13 @@
 """Piano rolls, `(time, 88)`, from JSON and MIDI files, and back to MIDI."""
 
+import bisect
+import collections
 import heapq
 import io
 import itertools
 import json
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +19,14 @@ from lstm_jax.data.checks import check_size, parsing
 from lstm_jax.data.text import read_text
 
 Roll = NDArray[np.bool_]
+Note = tuple[int, int, int]
+"""A pitch, and when it starts and ends."""
 
 KEYS, LOWEST_NOTE = 88, 21
 MAX_FRAMES = 100_000
 MAX_MIDI_BYTES = 16 * 2**20
 MIDI_SUFFIXES = (".mid", ".midi")
-_DRUMS = 9
+_DRUMS, _PEDAL, _PEDAL_DOWN = 9, 64, 64
 _LAST_TICK = 2**53
 # Such bytes each say that a number goes on, and mido takes quadratic time to follow them.
 _ENDLESS_NUMBER = re.compile(rb"(?<![\x80-\xff])[\x80-\xff]{4096}")
@@ -44,8 +49,11 @@ def read_pieces(path: Path) -> dict[str, list[Roll]] | list[Roll]:
     return {name: _rolls(splits[name], f"{path}, {name}") for name in wanted}
 
 
-def read_midi(path: Path, frames_per_beat: int) -> Roll:
-    """Every note but the drums. One beyond the piano moves by octaves until it is on it."""
+def read_midi(path: Path, frames_per_beat: int, format_1: bool = False) -> Roll:
+    """Every note but the drums. One beyond the piano moves by octaves until it is on it.
+
+    With `format_1`, notes end as they did for a run folder of that format.
+    """
     check_size(path, path.stat().st_size, MAX_MIDI_BYTES)
     content = path.read_bytes()
     with parsing(path, "MIDI file"):
@@ -54,19 +62,16 @@ def read_midi(path: Path, frames_per_beat: int) -> Roll:
         file = mido.MidiFile(file=io.BytesIO(content), clip=True)
     if file.ticks_per_beat <= 0:
         raise ValueError(f"{path} is timed in film frames, not in beats")
+    if file.type == 2 and not format_1:  # Its tracks are played one after another.
+        file.tracks = [list(itertools.chain(*file.tracks))]
     # mido's own merge_tracks copies and checks every message three times.
     timed = (zip(itertools.accumulate(m.time for m in t), t, strict=True) for t in file.tracks)
-    sounding: dict[tuple[int, int], int] = {}
-    frame, notes = 0, []
-    for tick, message in heapq.merge(*timed, key=lambda pair: pair[0]):
-        frame = int(min(tick, _LAST_TICK) * frames_per_beat / file.ticks_per_beat + 0.5)
-        if message.type in ("note_on", "note_off") and message.channel != _DRUMS:
-            voice = message.channel, message.note
-            if voice in sounding:
-                notes.append((message.note, sounding.pop(voice), frame))
-            if message.type == "note_on" and message.velocity:
-                sounding[voice] = frame
-    notes += [(note, start, frame) for (_, note), start in sounding.items()]
+    messages = heapq.merge(*timed, key=lambda pair: pair[0])
+
+    def frame(tick: int) -> int:
+        return int(min(tick, _LAST_TICK) * frames_per_beat / file.ticks_per_beat + 0.5)
+
+    notes = [(note, frame(start), frame(end)) for note, start, end in _notes(messages, format_1)]
     length = max((max(end, start + 1) for _, start, end in notes), default=0)
     if not 2 <= length <= MAX_FRAMES:
         raise ValueError(f"{path} has notes in {length:,} frames; expected 2 to {MAX_FRAMES:,}")
@@ -93,6 +98,37 @@ def as_midi(roll: Roll, frames_per_beat: int) -> bytes:
         file=content
     )
     return content.getvalue()
+
+
+def _notes(messages: Iterable[tuple[int, Any]], format_1: bool) -> Iterator[Note]:
+    """In ticks. Where strokes of a key overlap, some programs release each, and some only one."""
+    down: dict[tuple[int, int], list[int]] = collections.defaultdict(list)
+    unreleased: dict[tuple[int, int], list[int]] = collections.defaultdict(list)
+    pedalled: dict[int, list[tuple[int, int]]] = {}
+    tick = 0
+    for tick, message in messages:
+        if message.is_cc(_PEDAL) and not format_1:
+            if message.value >= _PEDAL_DOWN:
+                pedalled.setdefault(message.channel, [])
+            else:
+                yield from ((*held, tick) for held in pedalled.pop(message.channel, []))
+        elif message.type in ("note_on", "note_off") and message.channel != _DRUMS:
+            key, struck = (message.channel, message.note), message.type == "note_on"
+            struck = struck and message.velocity > 0
+            if (format_1 or not struck) and (starts := down[key] or unreleased[key]):
+                # The next stroke may be written before the release of the last, at one tick.
+                count = max(bisect.bisect_left(starts, tick), 1) if down[key] else 1
+                first, *others = starts[:count]
+                del starts[:count]
+                unreleased[key] += others
+                if message.channel in pedalled:
+                    pedalled[message.channel].append((message.note, first))
+                else:
+                    yield message.note, first, tick
+            if struck:
+                down[key].append(tick)
+    yield from ((note, starts[0], tick) for (_, note), starts in down.items() if starts)
+    yield from ((*held, tick) for notes in pedalled.values() for held in notes)
 
 
 def _rolls(pieces: Any, place: str) -> list[Roll]:

@@ -32,8 +32,11 @@ class Sequences(NamedTuple):
         return np.cumsum(self.lengths, dtype=np.int32) - self.lengths
 
 
-def read_ts(path: Path, encoding: str = "utf-8") -> Sequences:
-    """The format of the UEA and UCR archives: a line for each sequence, of channels and a label."""
+def read_ts(path: Path, encoding: str = "utf-8", keep_padding: bool = False) -> Sequences:
+    """The format of the UEA and UCR archives: a line for each sequence, of channels and a label.
+
+    Steps at the end that are all missing are padding.
+    """
     lines = [line.strip() for line in read_text(path, encoding).split("\n")]
     header = [line.lower().split() for line in lines if line.startswith("@")]
     if ["@data"] not in header:
@@ -53,7 +56,10 @@ def read_ts(path: Path, encoding: str = "utf-8") -> Sequences:
                 labels.append(channels.pop().strip())
                 if not labels[-1] or "," in labels[-1] or not channels:
                     raise ValueError("it does not end in a colon and a label")
-            sequences.append(_channels(channels))
+            steps = _channels(channels)
+            if not (length := len(steps) if keep_padding else _unpadded_lengths(steps[None])[0]):
+                raise ValueError("all its values are missing")
+            sequences.append(steps[:length])
             if sequences[-1].shape[1] != sequences[0].shape[1]:
                 raise ValueError(f"it has {len(channels)} channels, not {sequences[0].shape[1]}")
         except ValueError as error:

@@ -29,6 +29,12 @@ def test_ts(tmp_path):
             read_ts(path)
 
 
+def test_ts_padding_is_dropped(tmp_path):
+    (path := tmp_path / "x.ts").write_text(TS + "?,2,?,NaN:1,?,?,?:a\n")
+    assert read_ts(path).lengths.tolist() == [3, 1, 2]
+    assert read_ts(path, keep_padding=True).lengths.tolist() == [3, 1, 4]
+
+
 def test_npz_lengths_are_given_or_follow_from_padding(tmp_path):
     path, x = tmp_path / "x.npz", np.array([[1, 2, np.nan], [np.nan, 4, 5]])
     np.savez(path, X=x, y=[2.0, 1.0])
@@ -64,6 +70,33 @@ def test_a_roll_survives_midi(tmp_path, seed, frames_per_beat):
     roll[-1, 0] = True
     (tmp_path / "x.mid").write_bytes(music.as_midi(roll, frames_per_beat))
     np.testing.assert_array_equal(music.read_midi(tmp_path / "x.mid", frames_per_beat), roll)
+
+
+@pytest.mark.parametrize(
+    ("tracks", "now", "in_format_1"),
+    [
+        (["on 0, on 4, off 0, off 4"], "########", "#####"),
+        (["on 0, off 8", "on 1, off 1"], "########", "##"),
+        (["on 4, off 4", "on 0, off 4"], "########", "#####"),
+        (["on 0, on 1, off 1, on 2, off 1"], "##..#", "##..#"),
+        (["on 0, off 0, on 2, off 1"], "#.#", "#.#"),
+        (["press 0, on 0, off 1, lift 2, on 1, off 1"], "###.#", "#...#"),
+        (["on 0, off 1, press 1, lift 1, on 0, press 0, lift 1, off 1"], "#..##", "#..##"),
+    ],
+)
+def test_how_long_a_midi_note_sounds(tmp_path, tracks, now, in_format_1):
+    def message(text):
+        kind, beats = text.split()
+        if kind in ("on", "off"):
+            return mido.Message(f"note_{kind}", note=60, time=int(beats))
+        value = 127 * (kind == "press")
+        return mido.Message("control_change", control=64, value=value, time=int(beats))
+
+    tracks = [mido.MidiTrack(map(message, track.split(","))) for track in tracks]
+    mido.MidiFile(ticks_per_beat=1, tracks=tracks).save(tmp_path / "x.mid")
+    for format_1, expected in ((False, now), (True, in_format_1)):
+        roll = music.read_midi(tmp_path / "x.mid", 1, format_1)
+        assert "".join(".#"[down] for down in roll[:, 39].tolist()) == expected
 
 
 def test_middle_c_held_for_two_beats_is_one_note_of_a_second():

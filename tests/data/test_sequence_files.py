@@ -118,6 +118,17 @@ def test_a_file_that_is_cut_off_is_named(tmp_path, name):
         audio.read_audio(path, 16_000)
 
 
+def test_a_flac_of_unknown_length_is_read_up_to_the_limit(tmp_path, monkeypatch):
+    soundfile.write(path := tmp_path / "x.flac", np.sin(np.arange(16_000) / 5) / 2, 8000)
+    whole, content = audio.read_audio(path, 8000), bytearray(path.read_bytes())
+    content[22:42] = bytes(20)  # The count of samples, and their checksum.
+    path.write_bytes(content)
+    np.testing.assert_array_equal(audio.read_audio(path, 8000), whole)
+    monkeypatch.setattr(audio, "MAX_SECONDS", 1)
+    with pytest.raises(ValueError, match="longer than the limit"):
+        audio.read_audio(path, 8000)
+
+
 def test_the_same_ink_from_unipen_and_from_a_table(tmp_path):
     rows = ["Sample;Stroke;X;Y;Text", "p;1;1,0;2;a b", "p;1;3;4;", "q;1;7;8;c", "p;2;5;6;"]
     (tmp_path / "x.csv").write_text("\n".join(rows))

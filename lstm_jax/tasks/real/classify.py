@@ -162,7 +162,10 @@ class Classify(Indexed):
 
     def _read(self, path: Path, notes: list[str], with_labels: bool) -> Sequences:
         if (suffix := path.suffix.lower()) in (".ts", ".npz"):
-            read = read_ts(path, self.read.encoding) if suffix == ".ts" else read_arrays(path)
+            if suffix == ".ts":
+                read = read_ts(path, self.read.encoding, keep_padding=self.format_1)
+            else:
+                read = read_arrays(path)
             if self.flatten:
                 read = read._replace(steps=read.steps.reshape(len(read.steps), -1))
         else:

@@ -120,7 +120,7 @@ class PianoRoll(Application):
         if request.file is None:
             given = np.isin(np.arange(KEYS), self.fitted["opening"])[None]
         else:
-            given = music.read_midi(request.file, self.frames_per_beat)
+            given = music.read_midi(request.file, self.frames_per_beat, self.format_1)
 
         def play(carry: tuple[State, Array], key: Array) -> tuple[Any, Any]:
             state, logits = carry
@@ -142,7 +142,7 @@ class PianoRoll(Application):
         if not path.is_dir():
             return music.read_pieces(path)
         files = sorted(f for f in path.rglob("[!.]*") if f.suffix.lower() in music.MIDI_SUFFIXES)
-        return [music.read_midi(file, self.frames_per_beat) for file in files]
+        return [music.read_midi(file, self.frames_per_beat, self.format_1) for file in files]
 
 
 def _arrays(pieces: list[Roll]) -> dict[str, np.ndarray]:
