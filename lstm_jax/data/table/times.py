@@ -20,6 +20,7 @@ Times = NDArray[Any]
 _CLOCK_NAMES = ("hour", "hr", "time")
 _ZONE = r" ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)"
 _CLOCK = rf"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)?(?:{_ZONE})?"
+_DOTTED_CLOCK = r"(\d\d?)\.(\d\d)\.(\d\d)"
 _ISO = r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 _YEAR, _MONTH = r"(1[89]|2[01])\d\d", "(0[1-9]|1[0-2])"
 _DATE_IN_DIGITS = rf"{_YEAR}{_MONTH}([0-3]\d)?|{_YEAR}\.{_MONTH}|{_MONTH}\.{_YEAR}"
@@ -70,6 +71,7 @@ def _needs_clock(table: Table, times: Moments, clock: str) -> bool:
 def _column(table: Table, name: str) -> Times:
     cells = table.cells[name].str.lower()
     table.refuse(name, cells == "", "is not a time")
+    cells = cells.str.replace(rf"(\d[t ]){_DOTTED_CLOCK}$", r"\1\2:\3:\4", regex=True)
     if _spans_years(cells):
         table.note(f"{cells.iloc[0]!r} and the like are read as the years in which they start")
         return cells.str[:4].to_numpy(float)
@@ -162,7 +164,7 @@ def _time_of_day(table: Table, names: Sequence[str]) -> NDArray[np.timedelta64]:
 def _clock(table: Table, name: str, cells: pd.Series) -> NDArray[np.timedelta64]:
     """The time since midnight, in UTC if a zone is given."""
     codes, spellings = pd.factorize(cells)
-    texts = pd.Series(spellings)
+    texts = pd.Series(spellings).str.replace(f"^{_DOTTED_CLOCK}$", r"\1:\2:\3", regex=True)
     # The ends of spans such as 07:00-08:00 differ, where a zone would change only for summer.
     if texts.str.fullmatch(_SPAN).all() and texts.str[-5:].nunique() > 2:
         texts = texts.str.replace(_SPAN, r"\1", regex=True)
