@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lstm_jax.data.step import Step, spelt
-from lstm_jax.data.table import Reading, is_numeric, labels, numbers, read_timed_table
+from lstm_jax.data.table import Reading, Table, is_numeric, labels, numbers, read_timed_table
 from lstm_jax.data.table.times import Times
 
 # A gap may miss a whole number of steps by this much, as a logger's clock does.
@@ -91,10 +91,20 @@ def read_series(path: Path, columns: Columns, reading: Reading) -> Series:
 
     values = pd.DataFrame({n: column(n) for n in names if n in table.cells}, range(len(times)))
     ids = (
-        labels(table, columns.id) if columns.id else pd.Categorical([path.stem]).repeat(len(times))
+        _ids(table, columns.id, times)
+        if columns.id
+        else pd.Categorical([path.stem]).repeat(len(times))
     )
     series = Series(list(ids.categories), ids.codes.astype(np.int32), times, values, table.notes)
     return series.take(np.lexsort((times, series.owners)))
+
+
+def _ids(table: Table, name: str, times: Times) -> pd.Categorical:
+    """Spellings that differ in letter case are several series if they have rows at one time."""
+    exact = labels(table._replace(notes=[]), name, exact=True)
+    alike = pd.factorize(exact.categories.str.casefold())[0][exact.codes]
+    rows = pd.DataFrame({"time": times, "alike": alike, "exact": exact.codes}).drop_duplicates()
+    return labels(table, name, exact=bool(rows.duplicated(["time", "alike"]).any()))
 
 
 def without_repeats(series: Series, path: Path) -> Series:

@@ -1,14 +1,17 @@
 """`lstm-jax data`: how a table is read."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lstm_jax.data.location import find_data
 from lstm_jax.data.series import Columns, read_series
 from lstm_jax.data.step import spelt
 from lstm_jax.data.table import Reading
+from lstm_jax.data.table.table import option
 from lstm_jax.run.errors import RunError
 
 
@@ -37,7 +40,9 @@ def describe(
         "absent": int(absent.sum()),
         "first": present[0],
         "last": present[-1],
-        "notes": list(dict.fromkeys(series.notes)),
+        "min": min(present),
+        "max": max(present),
+        "notes": [*dict.fromkeys(series.notes), *_suspected_codes(values, target)],
     }
 
 
@@ -51,7 +56,23 @@ def in_words(found: dict[str, Any], target: str) -> str:
         "repeated": f"{found['repeated']:,} times",
         "gaps": gaps if found["gaps"] else "none" if found["even"] else "not counted",
         "target": f"{target}, first {found['first']} and last {found['last']}",
+        "range": f"from {found['min']} to {found['max']}",
         "missing": f"{found['missing']:,} values",
     }
     notes = [f"note: {note}" for note in found["notes"]]
     return "\n".join([*(f"{name:<9} {text}" for name, text in lines.items()), *notes])
+
+
+def _suspected_codes(values: pd.Series, target: str) -> Iterator[str]:
+    """An extreme that stands apart, and repeats or is all nines, such as -200 or 9999."""
+    counts = values.value_counts().sort_index()
+    for ordered in (counts, counts[::-1]) if len(counts) > 1 else ():
+        code, nearest, farthest = ordered.index[[0, 1, -1]]
+        nines = re.fullmatch(r"-?9\.?9[9.]*", f"{code:.15g}")
+        repeats = code != 0 and ordered.iloc[0] > 1 and len(counts) > 2
+        apart = abs(code - nearest) > abs(nearest - farthest) or code < 0 <= nearest
+        if apart and (nines or repeats):
+            yield (
+                f"{target!r} is {code:.15g} in {ordered.iloc[0]:,} of its rows, apart from all "
+                f"other values; if that stands for a missing value, add it to {option('missing')}"
+            )

@@ -73,9 +73,15 @@ def with_data(config: Config) -> Config:
     if frames.is_stored(getattr(task, "path", None)) and not task.reads_tables:
         raise RunError("task.path is a DataFrame, but this task reads no tables; give it a file")
     with blame("task"):
-        if isinstance(task, Application):
-            task = dataclasses.replace(task, format_1=config.format == 1)
-        return dataclasses.replace(config, task=task.load())
+        return dataclasses.replace(config, task=_in_its_format(config).task.load())
+
+
+def _in_its_format(config: Config) -> Config:
+    if not isinstance(task := config.task, Application):
+        return config
+    read = dataclasses.replace(task.read, format_1=config.format == 1)
+    task = dataclasses.replace(task, format_1=read.format_1, read=read)
+    return dataclasses.replace(config, task=task)
 
 
 def read_run(path: str | Path) -> tuple[Config, Any, Params]:
@@ -84,7 +90,7 @@ def read_run(path: str | Path) -> tuple[Config, Any, Params]:
     folder.require_run()
     with imported_only():
         config = load_config(folder.config, {"format": format_of(folder.config)})
-    config = with_fitted(config, read_fitted(config, folder))
+    config = with_fitted(_in_its_format(config), read_fitted(config, folder))
     if not folder.params.is_file():
         raise RunError(f"{folder.params} is missing; a run writes it at its first validation")
     with blame(folder.config):

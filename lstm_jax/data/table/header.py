@@ -1,11 +1,12 @@
 """Finding the header: the first row, under any separator, that has the columns asked for."""
 
 import itertools
-import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lstm_jax.data.table.formats import HEAD_ROWS, Grid
+from lstm_jax.data.table.labels import folded
+from lstm_jax.data.table.table import option
 
 _MOST_LISTED = 40
 
@@ -22,10 +23,9 @@ def find_header(path: Path, grids: Iterable[Grid], names: Sequence[str]) -> tupl
             alike = sum(len(other) == len(row) for other in below)
             words = sum(any(map(str.isalpha, cell)) for cell in row)
             tried.append(((len(found), words > 1, grid.separator != " ", alike, words), row))
-    if not tried:
-        raise ValueError(f"{path} has no row that can be read")
-    likeliest = max(tried, key=lambda candidate: candidate[0])[1]
-    raise _lacking(path, likeliest, names)
+    if not any("".join(row).strip() for _, row in tried):
+        raise ValueError(f"{path} is empty, or its first {HEAD_ROWS} rows are")
+    raise _lacking(path, max(tried, key=lambda candidate: candidate[0])[1], names)
 
 
 def places(
@@ -42,28 +42,24 @@ def places(
         alike = by_key.get(_key(name), [])
         matches = [index for index in alike if header[index].strip() == name] or alike
         if len(matches) > 1:
-            raise ValueError(
-                f"{path} has {len(matches)} columns named {name!r}; rename all but one"
-            )
+            raise ValueError(f"{path} has {len(matches)} columns named {name!r}; keep just one")
         if matches and (name in names or matches[0] not in found.values()):
             found[name] = matches[0]
     if len(set(found.values())) < len(found):
-        raise ValueError(
-            f"a column of {path} is named twice, in different spellings: {', '.join(found)}"
-        )
+        raise ValueError(f"a column of {path} is named twice, in two spellings: {', '.join(found)}")
     return found
 
 
 def _key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().lstrip("# ").split())
+    return folded(name).lstrip("# ")
 
 
 def _lacking(path: Path, header: Sequence[str], names: Sequence[str]) -> ValueError:
     present = [cell.strip()[:40] for cell in header if cell.strip()]
-    absent = [name for name in names if _key(name) not in map(_key, header)]
+    absent = " or ".join(repr(name) for name in names if _key(name) not in map(_key, header))
     listed = ", ".join(map(repr, present[:_MOST_LISTED])) + ", ..." * (len(present) > _MOST_LISTED)
-    headless = not any(cell[0].isalpha() for cell in present)
-    advice = f". It needs a row of column names within its first {HEAD_ROWS}" * headless
-    return ValueError(
-        f"{path} has no column {' or '.join(map(repr, absent))}; its columns are {listed}{advice}"
-    )
+    if not any(cell[0].isalpha() for cell in present):
+        listed += f". It needs a row of column names within its first {HEAD_ROWS}"
+    if "\0" in "".join(header):
+        listed = f"unreadable; set {option('encoding')}, such as to utf-16-le"
+    return ValueError(f"{path} has no column {absent}; its columns are {listed}")

@@ -1,8 +1,8 @@
 """Columns of labels: classes, events, and the names of series."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,30 +10,34 @@ from numpy.typing import NDArray
 
 from lstm_jax.data.table.table import Table
 
+_CODE = re.compile(r"(?=.*\d)\S*[a-z]\d*[A-Z]\S*")
 
-def labels(table: Table, name: str, required: bool = True) -> "pd.Categorical[Any]":
-    """A column, with sorted categories. Spellings that differ only in letter case are one label.
 
-    Only an empty cell is missing, since NA is a fine name for a region.
+def labels(table: Table, name: str, required: bool = True, exact: bool = False) -> pd.Categorical:
+    """A column, with sorted categories. Only an empty cell is missing: NA may be a region.
+
+    Letter case counts only if they are `exact`, or if it alone parts codes such as aB3 and ab3.
     """
-    cells = table.cells[name]
-    if required:
-        table.refuse(name, cells == "", "is not allowed here")
-    codes, spellings = pd.factorize(cells)
-    usual: dict[str, str] = {}
+    table.refuse(name, required & (table.cells[name] == ""), "is not allowed here")
+    codes, spellings = pd.factorize(table.cells[name])
+    alike = spellings[spellings.map(folded).duplicated(keep=False)]
+    exact = not table.reading.format_1 and (exact or any(map(_CODE.fullmatch, alike)))
+    keys = [(folded(text), "".join(text.split()) * exact) for text in spellings]
+    usual: dict[tuple[str, str], str] = {}
     for code in np.argsort(-np.bincount(codes), kind="stable"):
-        usual.setdefault(folded(spellings[code]), spellings[code])
-    merged = [usual[folded(spelling)] for spelling in spellings]
+        usual.setdefault(keys[code], spellings[code])
+    merged = [usual[key] for key in keys]
     if odd := next(((a, b) for a, b in zip(spellings, merged, strict=True) if a != b), None):
         table.note(f"labels in {name!r} such as {odd[0]!r} and {odd[1]!r} are read as one")
-    categories = [usual[key] for key in sorted(usual) if key]
-    return pd.Categorical.from_codes(indices(merged, categories)[codes], pd.Index(categories))
+    categories = pd.Index([usual[key] for key in sorted(usual) if key[0]])
+    return pd.Categorical.from_codes(categories.get_indexer(pd.Index(merged))[codes], categories)
 
 
 def indices(names: Sequence[str], known: Sequence[str]) -> NDArray[np.int32]:
-    """The place of each name among the `known`, in any letter case, or -1."""
-    place = {folded(name): index for index, name in enumerate(known)}
-    return np.array([place.get(folded(name), -1) for name in names], np.int32)
+    """The place of each name among the `known`, or of one unclaimed in another case, or -1."""
+    place, claimed = {name: index for index, name in enumerate(known)}, set(names)
+    spare = {folded(name): index for name, index in place.items() if name not in claimed}
+    return np.array([place.get(name, spare.get(folded(name), -1)) for name in names], np.int32)
 
 
 def coded(column: pd.Categorical, known: Sequence[str]) -> NDArray[np.int32]:

@@ -1,8 +1,10 @@
 """The cells of a table, and the options by which they are read."""
 
+import dataclasses
 import reprlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +26,7 @@ class Reading(Settings):
         sheet: Of a workbook. By default, the first that has the columns.
         quotes: If false, a quotation mark is a character like any other.
         encoding: Of a text file.
+        format_1: Whether to read as a run folder of that format did, which its weights rest on.
     """
 
     encoding: str = "utf-8"
@@ -32,6 +35,7 @@ class Reading(Settings):
     missing: str | tuple[str, ...] = ()
     sheet: str | None = None
     quotes: bool = True
+    format_1: bool = dataclasses.field(default=False, repr=False, metadata={"config": False})
 
 
 class Table(NamedTuple):
@@ -40,7 +44,8 @@ class Table(NamedTuple):
     Attributes:
         cells: Stripped text, under the names that were asked for, by the file's row numbers.
         separator: None for a workbook or Parquet.
-        sample: The first cells of every column, as evidence of how numbers are written.
+        stored: By column, the rows where the file holds a true number, and no one's spelling.
+        shown_marks: The decimal marks in all its columns, for which it reads the file again.
         notes: What the user should know of how it was read. Reading a column may add to them.
     """
 
@@ -48,7 +53,8 @@ class Table(NamedTuple):
     cells: pd.DataFrame
     reading: Reading
     separator: str | None
-    sample: pd.Series
+    stored: dict[str, Any]
+    shown_marks: Callable[[], list[Decimal]]
     notes: list[str]
 
     def refuse(self, name: str, bad: ArrayLike, problem: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lstm_jax.data.table import Reading, labels, read_timed_table
-from lstm_jax.data.table.labels import folded
+from lstm_jax.data.table.labels import coded, folded
 from lstm_jax.data.text import read_text
 
 
@@ -50,11 +50,12 @@ def read_windows(path: Path, names: Sequence[str], reading: Reading) -> list[np.
     windows = np.stack([starts, ends], axis=1)
     if len(names) == 1 and ("series" not in table.cells or table.cells["series"].nunique() == 1):
         return [windows]
-    owners = np.array([folded(name) for name in labels(table, "series")])
-    strangers = ~np.isin(owners, list(map(folded, names)))
+    exact = len(set(map(folded, names))) < len(names)
+    owners = coded(labels(table, "series", exact=exact), names)
+    strangers = owners < 0
     if len(names) > 1 or strangers.all():
         table.refuse("series", strangers, f"is none of the series, such as {names[0]!r}")
-    return [windows[owners == folded(name)] for name in names]
+    return [windows[owners == index] for index in range(len(names))]
 
 
 def _from_json(path: Path, names: Sequence[str]) -> list[np.ndarray]:

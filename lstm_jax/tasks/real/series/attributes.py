@@ -8,7 +8,7 @@ import pandas as pd
 
 from lstm_jax.data.series import Columns, Series
 from lstm_jax.data.table import Reading, is_numeric, labels, numbers, read_table
-from lstm_jax.data.table.labels import coded
+from lstm_jax.data.table.labels import coded, folded
 
 
 def with_attributes(series: Series, path: Path, columns: Columns, reading: Reading) -> Series:
@@ -21,7 +21,8 @@ def with_attributes(series: Series, path: Path, columns: Columns, reading: Readi
         numeric = name in columns.numbers or (name in columns.either and is_numeric(table, name))
         return numbers(table, name) if numeric else labels(table, name, required=False)
 
-    ids, values = labels(table, columns.id), pd.DataFrame({name: column(name) for name in names})
+    ids = labels(table, columns.id, exact=len(set(map(folded, series.names))) < len(series.names))
+    values = pd.DataFrame({name: column(name) for name in names})
     distinct = ~values.set_index(ids.codes).reset_index(allow_duplicates=True).duplicated()
     table.refuse(
         columns.id,
