@@ -149,7 +149,9 @@ def _seal(folder: Path) -> None:
 
 def _verify(folder: Path) -> None:
     for name, checksum in json.loads((folder / _CHECKSUMS).read_bytes()).items():
-        if _checksum(folder / name) != checksum:
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise ValueError(f"{_CHECKSUMS} names a file outside it")
+        if not (folder / name).is_file() or _checksum(folder / name) != checksum:
             raise ValueError(f"{name} is damaged")
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 import reprlib
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -23,6 +24,8 @@ Row = dict[str, Any]
 """One line of `metrics.jsonl`."""
 
 _LOCK = ".lock"
+# What a run writes into. Any other file is replaced by a rename, which follows no link.
+_ENTERED = (_LOCK, spares.FOLDER, "set-aside", "tensorboard", "checkpoints", "checkpoints/*")
 
 
 class RunFolder:
@@ -86,6 +89,18 @@ class RunFolder:
         if not known:
             self.require_known_format()
 
+    def require_no_way_out(self) -> None:
+        """Raises `RunError` for a link through which a resume would change files elsewhere."""
+        home = Path(os.path.realpath(self.path))
+        for folder in (self.path, self.path / "members", *self.path.glob("members/*/")):
+            inside = (path for name in _ENTERED for path in _entries(folder, name))
+            for path in (folder, *inside):
+                if not Path(os.path.realpath(path)).is_relative_to(home):
+                    raise RunError(
+                        f"cannot resume {self.path}: {path} is a link out of it. If it is yours, "
+                        "put what it points to in its place"
+                    )
+
     def format(self) -> int:
         """That which the run began in. If its config is lost, the result has it too."""
         return format_of(self.marker, otherwise=self._format_of_result())
@@ -147,9 +162,10 @@ class RunFolder:
     def write(self, path: Path, content: str | bytes) -> None:
         """Replaces a file of the run and its spare. After a kill, the spare is the newer."""
         content = content.encode() if isinstance(content, str) else content
-        # With no spare, what is there may be the user's own.
-        unknown = path.is_file() and not spares.place(path).exists()
-        if unknown and (found := path.read_bytes()) != content:
+        # What the spare does not vouch for may be the user's own, or have their edits.
+        if path.is_symlink():
+            self.set_aside(path, keep_spare=True)
+        elif path.is_file() and (found := path.read_bytes()) not in (content, spares.content(path)):
             write_files({self._place_aside(path): found})
         write_files({spares.place(path): spares.packed(content), path: content}, replace=True)
 
@@ -202,6 +218,11 @@ class RunFolder:
     def keep_rows(self, keep: Callable[[int], bool]) -> None:
         """Drops the metrics of all steps but those to `keep`."""
         self.write(self.metrics, as_lines(row for row in self.rows() if keep(row["step"])))
+
+
+def _entries(folder: Path, name: str) -> Iterable[Path]:
+    """Like `glob`, which would miss a link to nothing."""
+    return folder.glob(name) if "*" in name else [folder / name]
 
 
 def as_lines(rows: Iterable[Row]) -> str:

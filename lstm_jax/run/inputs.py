@@ -11,8 +11,13 @@ from lstm_jax.run.loading import with_data
 
 
 def hashes(config: Config) -> dict[str, str]:
-    """Of a loaded task's data, and of the weights in `start.path`."""
-    read = {"data": config.task.data, "start": config.start and config.start.weights}
+    """Of a loaded task's data and times, and of the weights in `start.path`."""
+    read = {
+        "data": config.task.data,
+        # They date a run's tables, but reach its arrays only as gaps and cycles, if at all.
+        "times": getattr(getattr(config.task, "source", None), "times", None),
+        "start": config.start and config.start.weights,
+    }
     return {name: fingerprint(arrays).tobytes().hex() for name, arrays in read.items()}
 
 
@@ -28,12 +33,14 @@ def recorded(folder: RunFolder) -> dict[str, str]:
     return {}
 
 
-def require_same(folder: RunFolder, now: dict[str, str], *names: str) -> None:
-    """Raises `RunError` if any of these `hashes` is not the one that the run began with."""
+def require_same(folder: RunFolder, now: dict[str, str], start: bool = False) -> None:
+    """Raises `RunError` unless the run began with these `hashes`, that of its `start` if asked."""
     before = recorded(folder)
-    for name in names:
+    for name in now.keys() - {"start"}:
         if before.get(name, now[name]) != now[name]:
-            raise changed(folder, "the task's data" if name == "data" else "start.path")
+            raise changed(folder, "the task's data")
+    if start and before.get("start", now["start"]) != now["start"]:
+        raise changed(folder, "start.path")
 
 
 def changed(folder: RunFolder, what: str) -> RunError:
@@ -47,5 +54,5 @@ def with_same_data(config: Config, folder: RunFolder) -> Config:
     """The `config` of the run in `folder`, whose task has read again what it was trained on."""
     with frames.kept_in(folder.path):
         config = with_data(config)
-    require_same(folder, hashes(config), "data")
+    require_same(folder, hashes(config))
     return config

@@ -124,12 +124,12 @@ class Loop(abc.ABC):
     def _resumes(self) -> bool:
         folder = self._folder
         if folder.checkpoints.steps():
-            inputs.require_same(folder, self._inputs, "data")
+            inputs.require_same(folder, self._inputs)
             return True
         # Only a run that has lost its one checkpoint to damage is trained again from the start.
         if folder.params.exists() and not any(folder.aside.glob("checkpoints-*")):
             raise RunError(f"cannot resume {folder.path}: it has weights, but no checkpoints")
-        inputs.require_same(folder, self._inputs, "data", "start")
+        inputs.require_same(folder, self._inputs, start=True)
         return False
 
     def _begin(self) -> None:

@@ -1,16 +1,21 @@
 """Before a resume: restoring what is damaged, or setting it aside to be computed again."""
 
 import json
+import os
+import reprlib
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 from lstm_jax.run import spares
 from lstm_jax.run.documents import dotted, parse_document
 from lstm_jax.run.errors import RunError
-from lstm_jax.run.files import PARTIAL, write_files
+from lstm_jax.run.files import PARTIALS, write_files
 from lstm_jax.run.folder import RunFolder
 from lstm_jax.run.loading import read_arrays, read_scalers
 from lstm_jax.run.records import require_shape
+
+_NAMED = 3
 
 
 def repaired(folder: RunFolder, editable: Collection[str] = RunFolder.may_change) -> Iterator[str]:
@@ -25,23 +30,21 @@ def repaired(folder: RunFolder, editable: Collection[str] = RunFolder.may_change
 
 def restored(folder: RunFolder, editable: Collection[str] = ()) -> Iterator[str]:
     """Makes each file and its spare agree, but for the `editable` keys of a config."""
-    for partial in (*folder.path.glob(f"*{PARTIAL}"), *folder.spares.glob(f"*{PARTIAL}")):
-        if partial.name.startswith("."):
+    for partial in (*folder.path.glob(PARTIALS), *folder.spares.glob(PARTIALS)):
+        if partial.is_file():  # A folder may be that of an `extract`, which needs no lock here.
             partial.unlink()
     for path in spares.originals(folder.path):
         whole, found = spares.content(path), path.read_bytes() if path.is_file() else None
         if whole is None:
             spares.place(path).unlink()
-            if found is not None:
+            if found is not None and not path.is_symlink():
                 folder.write(path, found)
             yield f"{spares.place(path)} was damaged, and is made again"
         elif found is None:
             write_files({path: whole}, replace=True)
             yield f"{path} was missing, and is restored from its spare"
-        elif found != whole and not (path.suffix == ".yaml" and _is_edit(whole, found, editable)):
-            kept = folder.set_aside(path, keep_spare=True)
-            write_files({path: whole}, replace=True)
-            yield f"{path} was damaged or changed, and is restored from its spare; see {kept}"
+        elif found != whole:
+            yield from _reconciled(folder, path, whole, found, editable)
 
 
 def discarded(folder: RunFolder, path: Path, read: Callable[[], object]) -> Iterator[str]:
@@ -53,16 +56,57 @@ def discarded(folder: RunFolder, path: Path, read: Callable[[], object]) -> Iter
         yield f"{path} was damaged, and will be made again; see {folder.set_aside(path)}"
 
 
-def _is_edit(whole: bytes, found: bytes, editable: Collection[str]) -> bool:
+def _reconciled(
+    folder: RunFolder, path: Path, whole: bytes, found: bytes, editable: Collection[str]
+) -> Iterator[str]:
+    """A changed digit may be an edit or damage, so each setting that is kept or undone is named."""
+    changes = _changes(whole, found) if path.suffix == ".yaml" else None
+    if changes is not None and all(_may_stand(key, *changes[key], editable) for key in changes):
+        if changes:
+            yield f"{path} was edited: {_listed(changes)}"
+        return
+    kept = folder.set_aside(path, keep_spare=True)
+    write_files({path: whole}, replace=True)
+    undone = {key: (now, before) for key, (before, now) in (changes or {}).items()}
+    advice = (
+        f". That sets {_listed(undone)}. A resume may change only {', '.join(editable)}; to "
+        "train with other settings, give that file and another --out"
+    )
+    yield (
+        f"{path} was damaged or changed, and is restored from its spare; see {kept}"
+        + advice * bool(undone)
+    )
+
+
+def _changes(whole: bytes, found: bytes) -> dict[str, tuple[Any, Any]] | None:
+    """The old and the new value of each key that differs, with `...` for none."""
     try:
         before, now = (dotted(parse_document(content)) for content in (whole, found))
     except ValueError:
-        return False
-    return before.keys() == now.keys() and all(
-        before[key] == value
-        or (key in editable and (value is None or isinstance(value, int | float)))
-        for key, value in now.items()
+        return None
+    pairs = {key: (before.get(key, ...), now.get(key, ...)) for key in before | now}
+    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def _may_stand(key: str, before: Any, now: Any, editable: Collection[str]) -> bool:
+    if key.endswith("path"):  # It has moved, and its hash will tell whether it is the same.
+        return _exists(now) and bool(before) and before is not ... and not _exists(before)
+    return key in editable and before is not ... and (now is None or isinstance(now, int | float))
+
+
+def _exists(names: Any) -> bool:
+    return bool(names) and all(
+        isinstance(name, str) and os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
+        for name in (names if isinstance(names, list) else [names])
     )
+
+
+def _listed(changes: dict[str, tuple[Any, Any]]) -> str:
+    def spelt(value: Any) -> str:
+        return "absent" if value is ... else reprlib.repr(value)
+
+    named = [f"{key} from {spelt(old)} to {spelt(new)}" for key, (old, new) in changes.items()]
+    return ", ".join(named[:_NAMED]) + f", and {len(named) - _NAMED} more" * (len(named) > _NAMED)
 
 
 def _without_damaged_rows(folder: RunFolder) -> Iterator[str]:

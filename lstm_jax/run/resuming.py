@@ -4,6 +4,7 @@ import contextlib
 import re
 import shlex
 import sys
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -29,9 +30,12 @@ def recover(
         if folder is None:
             raise RunError("--resume needs --out, the folder to continue")
         folder.require_begun()
+        folder.require_no_way_out()
         with folder.locked():
             for note in repaired(folder):
                 console.print(f"note: {note}")
+                if console.quiet:  # It may have undone an edit, which the caller must learn.
+                    warnings.warn(note, stacklevel=1)
 
     cluster.on_first(repair)
 

@@ -23,10 +23,12 @@ def packed(content: bytes) -> bytes:
 def content(path: Path) -> bytes | None:
     """What was last written to `path`, if its spare is there and whole."""
     try:
-        spare = place(path).read_bytes()
-        return gzip.decompress(spare) if spare else None
-    except (OSError, EOFError, zlib.error):
+        spare = place(path).read_bytes() if place(path).is_file() else b""
+        unpacker = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
+        whole = unpacker.decompress(spare, len(spare))  # One that grows is not ours.
+    except (OSError, zlib.error):
         return None
+    return whole if unpacker.eof and not unpacker.unused_data else None
 
 
 def originals(folder: Path) -> list[Path]:

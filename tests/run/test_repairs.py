@@ -95,7 +95,36 @@ def test_a_file_that_the_run_did_not_write_is_kept_aside(cli, text_run):
 def test_more_steps_may_be_written_into_the_config(cli, text_run):
     shutil.copytree(text_run, "run")
     replace("run/config.yaml", b"  steps: 150", b"  steps: 151")
-    assert "after 151 steps" in cli("train", "run/config.yaml", "--out", "run", "--resume").stdout
+    replace("run/config.yaml", b"seed:", b"# One step more.\nseed:")
+    printed = cli("train", "run/config.yaml", "--out", "run", "--resume").stdout
+    assert "train.steps from 150 to 151" in printed and "after 151 steps" in printed
+    assert "# One step more." in Path("run/set-aside/config.yaml").read_text()
+
+
+def test_an_edit_that_is_undone_is_kept_and_named_even_when_quiet(text_run):
+    shutil.copytree(text_run, "run")
+    replace("run/config.yaml", b"rate: 0.03", b"rate: 0.07")
+    with pytest.warns(UserWarning, match="optimizer.learning_rate from 0.07 to 0.03"):
+        lj.train("run/config.yaml", out="run", resume=True, quiet=True)
+    assert "rate: 0.07" in Path("run/set-aside/config.yaml").read_text()
+
+
+def test_data_may_move_but_its_dates_may_not(cli, refused):
+    def table(year):
+        return "year,y\n" + "".join(f"{year + n},{n % 3}\n" for n in range(60))
+
+    Path("old.csv").write_text(table(1900))
+    task = {"type": "forecast", "path": "old.csv", "time": "year", "target": "y"}
+    config = SWEEP | {"task": task | {"context": 2, "horizon": 1}}
+    lj.train(config, {"train.steps": 2}, out="run", quiet=True)
+    resume = "train", "run/config.yaml", "--out", "run", "--resume"
+    Path("old.csv").write_text(table(1904))
+    assert "data has changed" in refused(*resume)
+    assert "data has changed" in refused("inspect", "run")
+    Path("old.csv").unlink()
+    Path("new.csv").write_text(table(1900))
+    replace("run/config.yaml", b"old.csv", b"new.csv")
+    assert "task.path from 'old.csv' to 'new.csv'" in cli(*resume).stdout
 
 
 def test_a_disk_that_is_full_at_the_first_file_is_no_dead_end(
@@ -149,6 +178,28 @@ def test_a_sweep_repairs_a_members_result_and_finishes_its_report(cli, refused, 
     Path("sweep/predictions.csv").unlink()
     assert "members/0/result.json was damaged" in cli(*sweep).stdout
     assert tables(".") == tables(swept) and "predictions.csv" in tables(".")
+
+
+@pytest.mark.parametrize("out", ["new", "empty"])
+def test_an_extract_that_is_cut_short_leaves_no_part_of_a_run(cli, sweep, monkeypatch, out):
+    def stop(*arguments):
+        assert not list(Path(out).glob("[!.]*"))  # As a kill would leave it.
+        raise KeyboardInterrupt
+
+    Path("empty").mkdir()
+    with monkeypatch.context() as patch:
+        patch.setattr("lstm_jax.run.sweeps.extraction.write_result", stop)
+        cli("extract", "sweep", 1, "--out", out, status=130)
+    assert not list(Path().rglob("*.partial"))
+    cli("extract", "sweep", 1, "--out", out)
+    assert outcome(out)[1]["metrics"] and Path(out, ".spare").is_dir()
+
+
+def test_a_sweep_follows_its_data_to_another_path(cli, sweep, swept):
+    Path("strings.csv").rename("moved.csv")
+    replace("sweep/sweep.yaml", b"strings.csv", b"moved.csv")
+    cli(*sweep)
+    assert tables(".") == tables(swept) and "moved.csv" in Path("sweep/config.yaml").read_text()
 
 
 def test_members_that_fall_behind_a_rung_catch_up_before_they_are_dropped(cli, sweep, swept):

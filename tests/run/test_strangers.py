@@ -1,5 +1,6 @@
 """Opening someone's run executes nothing that came with it."""
 
+import gzip
 import json
 import shutil
 import sys
@@ -12,7 +13,10 @@ import safetensors.numpy
 
 import lstm_jax as lj
 from lstm_jax.core.registry import imported_only
+from lstm_jax.run import spares
+from lstm_jax.run.checkpoints import Checkpoints
 from lstm_jax.run.cli import main
+from lstm_jax.run.folder import RunFolder
 
 THEIR_CODE = """
 import pathlib
@@ -65,6 +69,44 @@ def test_a_module_that_is_allowed_or_imported_is_used(theirs, cli, refused):
     assert "cannot import 'nowhere'" in refused("predict", "run", "--allow", "nowhere")
     assert len(cli("predict", "run", "--length", 3, "--allow", "their_code").stdout) == 4
     assert type(lj.load_run("run")[0].layers[0]).__module__ == "their_code"
+
+
+@pytest.mark.parametrize(
+    "name", [".spare", ".lock", "checkpoints", "set-aside", "tensorboard", "members/0/.spare"]
+)
+def test_a_resume_writes_through_no_link(refused, name):
+    Path("mine/2024").mkdir(parents=True)
+    Path("mine/2024/thesis").touch()
+    Path("mine/notes.gz").touch()
+    Path("run", name).parent.mkdir(parents=True)
+    Path("run/config.yaml").touch()
+    Path("run", name).symlink_to(Path("mine").resolve())
+    assert "a link out of it" in refused("train", "adding", "--out", "run", "--resume")
+    assert len(list(Path("mine").rglob("*"))) == 3
+
+
+def test_a_file_that_is_a_link_is_not_copied_into_the_run():
+    Path("private").write_text("mine")
+    Path("run").mkdir()
+    folder = RunFolder("run")
+    folder.plot.symlink_to(Path("private").resolve())
+    folder.write(folder.plot, "drawn")
+    assert (folder.aside / folder.plot.name).is_symlink() and Path("private").read_text() == "mine"
+
+
+def test_a_checkpoint_has_no_file_outside_it_read():
+    Path("checkpoints/1").mkdir(parents=True)
+    Path("private").touch()
+    Path("checkpoints/1/checksums.json").write_text(json.dumps({"../../private": ""}))
+    with pytest.raises(lj.RunError, match="names a file outside it"):
+        Checkpoints(Path("checkpoints")).restore()
+
+
+def test_a_spare_cannot_unpack_to_more_than_its_size():
+    Path(spares.FOLDER).mkdir()
+    spares.place(Path("a")).write_bytes(gzip.compress(bytes(10**6)))
+    spares.place(Path("b")).write_bytes(spares.packed(b""))
+    assert spares.content(Path("a")) is None and spares.content(Path("b")) == b""
 
 
 def test_a_lazy_module_is_not_asked_for_more(monkeypatch):

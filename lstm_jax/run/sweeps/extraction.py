@@ -1,5 +1,6 @@
 """One member of a sweep, as the run folder that `train` would have written."""
 
+import contextlib
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from lstm_jax.run import frames, inputs
 from lstm_jax.run.config import load_config
 from lstm_jax.run.documents import format_document
 from lstm_jax.run.errors import RunError
+from lstm_jax.run.files import whole_folder
 from lstm_jax.run.folder import RunFolder, as_lines
 from lstm_jax.run.loading import read_arrays, read_fitted, save_fitted, save_params, with_fitted
 from lstm_jax.run.progress import tensorboard_log
@@ -30,10 +32,12 @@ def extract(sweep: str | Path, member: int, out: str | Path | None = None) -> Ru
     _find(source, member)
     target = RunFolder(source.path / f"member-{member}" if out is None else out)
     target.require_empty()
-    with target.locked():
+    with target.locked() if target.path.exists() else contextlib.nullcontext():
         target.require_empty()
         target.forget_spares()
-        return Run(target.path, write_member(source, member, target))
+        with whole_folder(target.path, last=target.config.name) as partial:
+            result = write_member(source, member, RunFolder(partial))
+    return Run(target.path, result)
 
 
 def write_member(source: SweepFolder, member: int, target: RunFolder) -> Result:

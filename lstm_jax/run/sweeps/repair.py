@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from lstm_jax.run import inputs
-from lstm_jax.run.documents import dotted
+from lstm_jax.run.documents import Tree, dotted
 from lstm_jax.run.folder import RunFolder
 from lstm_jax.run.loading import read_fitted
 from lstm_jax.run.records import DecisionShape
@@ -30,16 +30,31 @@ def repaired_sweep(folder: SweepFolder) -> Iterator[str]:
 def reviewed(folder: CohortFolder, members: Sequence[Member]) -> list[str]:
     """Refuses members whose inputs have changed, and reopens any whose results are not whole."""
     config = members[0].config
-    inputs.require_same(folder, inputs.hashes(config), "data", "start")
+    inputs.require_same(folder, inputs.hashes(config), start=True)
     # Members fit their own scalers, so data in other units would give the same arrays.
     if isinstance(config.task, Application) and folder.fitted.exists():
         before, now = read_fitted(config, folder) or {}, json.loads(json.dumps(config.task.fitted))
         if any(before[key] != now[key] for key in before.keys() & now.keys()):
             raise inputs.changed(folder, "the task's data")
-    if not folder.result.exists() or _is_whole(folder, members):
+    if not folder.result.exists():
+        return []
+    if _is_whole(folder, members):
+        _follow_moved_files(folder, members)
         return []
     folder.set_aside(folder.result)
     return [f"the results in {folder.path} are not whole, and will be made again"]
+
+
+def _follow_moved_files(folder: CohortFolder, members: Sequence[Member]) -> None:
+    """A member becomes a run by its saved config, which must name the data where it is now."""
+
+    def paths(tree: Tree) -> Tree:
+        return {key: value for key, value in dotted(tree).items() if key.endswith("path")}
+
+    outcomes, trees = folder.read_result(), [to_tree(member.config) for member in members]
+    if not paths(outcomes[0]["config"]).items() <= paths(trees[0]).items():
+        moved = [own | {"config": tree} for own, tree in zip(outcomes, trees, strict=True)]
+        folder.write_json(folder.result, moved)
 
 
 def _is_whole(folder: CohortFolder, members: Sequence[Member]) -> bool:
