@@ -3,13 +3,13 @@
 import bisect
 import itertools
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lstm_jax.data.table import Reading, labels, read_timed_table
-from lstm_jax.data.table.times import Times
+from lstm_jax.data.table.stamps import Stamps, Times
 
 _PATHWAY = ("admission", "check-up", "fever", "medicine", "intensive care", "discharge")
 _HALF_LIFE_HOURS = 12
@@ -17,18 +17,33 @@ _MOST_EVENTS = 40
 
 
 class Log(NamedTuple):
-    """Events by case and then by time. Cases are in the order in which they began."""
+    """Events by case and then by time. Cases are in the order in which they began.
+
+    Attributes:
+        times: In UTC, if the file's clock has `offsets` from it.
+    """
 
     cases: pd.Categorical
     events: pd.Categorical
     times: Times
     notes: list[str]
+    offsets: Times | None = None
+
+    def written(self, times: Times, rows: np.ndarray) -> Any:
+        """Times that belong with those rows, on the file's clock, for a column of a table."""
+        if self.offsets is None:
+            return times
+        own = Stamps(self.times + self.offsets, self.offsets)
+        zone = own.zone()
+        offsets = self.offsets[rows] if zone is None else Stamps.at(times, zone).offsets
+        return Stamps(times + offsets, offsets).written()
 
 
 def read_log(path: Path, case: str, event: str, time: tuple[str, ...], reading: Reading) -> Log:
     """Events at one time keep the file's order, or its reverse if the file is newest first."""
-    table, times = read_timed_table(path, time, [case, event], reading)
-    return _sorted(Log(labels(table, case), labels(table, event), times, table.notes))
+    table, stamps = read_timed_table(path, time, [case, event], reading)
+    cases, events = labels(table, case), labels(table, event)
+    return _sorted(Log(cases, events, stamps.instants, table.notes, stamps.offsets))
 
 
 def care_pathways(count: int) -> Log:
@@ -61,4 +76,5 @@ def _sorted(log: Log) -> Log:
     newest_first = (log.times < before).sum() > (log.times > before).sum()
     written = np.arange(len(log.times)) * (-1 if newest_first else 1)
     order = np.lexsort((written, log.times, log.cases.codes, times.transform("min")))
-    return Log(log.cases[order], log.events[order], log.times[order], log.notes)
+    offsets = None if log.offsets is None else log.offsets[order]
+    return Log(log.cases[order], log.events[order], log.times[order], log.notes, offsets)

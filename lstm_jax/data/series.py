@@ -1,6 +1,6 @@
 """Time series from a table: in order, with one row for each series and time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lstm_jax.data import calendars
 from lstm_jax.data.step import Step, spelt
 from lstm_jax.data.table import Reading, Table, is_numeric, labels, numbers, read_timed_table
-from lstm_jax.data.table.times import Times
+from lstm_jax.data.table.stamps import Stamps, Times
 
-# A gap may miss a whole number of steps by this much, as a logger's clock does.
-_JITTER = 0.25
 _MOST_UNEVEN = 0.05
 _MOST_FILLING = 10
 
@@ -41,6 +40,7 @@ class Series(NamedTuple):
     Attributes:
         names: Of the series.
         owners: Each row's index into them.
+        times, offsets, spelling: As in `Stamps`, so the times are local.
         values: Columns of floats or categories.
     """
 
@@ -49,6 +49,13 @@ class Series(NamedTuple):
     times: Times
     values: pd.DataFrame
     notes: list[str]
+    offsets: Times | None = None
+    spelling: str | None = None
+
+    @property
+    def stamps(self) -> Stamps:
+        """The times, with all that the file said of them."""
+        return Stamps(self.times, self.offsets, self.spelling)
 
     @property
     def follows(self) -> NDArray[np.bool_]:
@@ -58,32 +65,71 @@ class Series(NamedTuple):
     @property
     def repeats(self) -> NDArray[np.bool_]:
         """Whether each row has the same series and time as the one above."""
-        return self.follows & np.append(False, self.times[1:] == self.times[:-1])
+        instants = self.stamps.instants
+        return self.follows & np.append(False, instants[1:] == instants[:-1])
 
-    def step(self) -> Step:
-        """The usual gap."""
-        return Step.of(self.times, self.follows & ~self.repeats)
+    def step(self, known: Step | None = None) -> Step:
+        """The calendar of the file, or a `known` one, with those of the series that it fails."""
+        follows = self.follows & ~self.repeats
+        step = known or calendars.learn(self.stamps, follows)
+        if step.unit == "number":
+            return step
+        missed, own = np.zeros(len(follows), bool), dict(step.own)
+        for kept, rows in self.by_calendar(step):
+            missed[rows] = calendars.misses(kept, self.stamps.take(rows), follows[rows])
+        broken = calendars.broken_series(missed, self.times, follows, self.owners)
+        for owner in np.flatnonzero(broken) if known or len(self.names) > 1 else ():
+            span = slice(*np.searchsorted(self.owners, np.array([owner, owner + 1], np.int32)))
+            stamps = self.stamps.take(span)
+            other = calendars.learn(stamps, follows[span])
+            fits = calendars.misses(other, stamps, follows[span]).sum() < missed[span].sum()
+            if fits and other[:2] == step[:2]:  # Series may differ in when they are open.
+                own[self.names[owner]] = other
+        return step._replace(own=tuple(own.items()))
+
+    def steps(self, step: Step) -> list[Step]:
+        """That of each series."""
+        own, common = dict(step.own), step._replace(own=())
+        return [own.get(name, common) for name in self.names]
+
+    def by_calendar(self, step: Step) -> Iterator[tuple[Step, NDArray[np.intp]]]:
+        """Each calendar, with the rows that keep to it."""
+        if not step.own:
+            yield step, np.arange(len(self.times))
+            return
+        codes, kinds = pd.factorize(pd.Series(self.steps(step)))
+        for code, rows in pd.Series(self.owners).groupby(codes[self.owners]).indices.items():
+            yield kinds[code], np.asarray(rows)  # type: ignore[call-overload]
 
     def gaps(self, step: Step) -> NDArray[np.float64]:
         """The steps since the row above, and 1 at the start of a series."""
-        return np.where(self.follows, np.diff(step.ticks(self.times), prepend=0), 1)
+        ticks = np.empty(len(self.times))
+        for kept, rows in self.by_calendar(step):
+            ticks[rows] = kept.ticks(self.stamps.take(rows).on_clock(kept.zone))
+        return np.where(self.follows, np.diff(ticks, prepend=0), 1)
 
     def is_even(self, step: Step) -> bool:
         """Whether nearly every gap is a whole number of steps."""
         gaps = self.gaps(step)[~self.repeats]
-        return bool(np.mean(np.abs(gaps - np.maximum(gaps.round(), 1)) > _JITTER) <= _MOST_UNEVEN)
+        uneven = np.abs(gaps - np.maximum(gaps.round(), 1)) > step.leeway
+        return bool(uneven.mean() <= _MOST_UNEVEN)
 
     def take(self, rows: NDArray[Any]) -> Self:
         """Those rows."""
         values = self.values.iloc[rows].reset_index(drop=True)
-        return self._replace(owners=self.owners[rows], times=self.times[rows], values=values)
+        stamps = self.stamps.take(rows)._asdict()
+        return self._replace(owners=self.owners[rows], values=values, **stamps)
 
 
-def read_series(path: Path, columns: Columns, reading: Reading) -> Series:
-    """The rows of a file, with any repeats still among them. One series is named after the file."""
+def read_series(path: Path, columns: Columns, reading: Reading, format_1: bool = False) -> Series:
+    """The rows of a file, with any repeats still among them. One series is named after the file.
+
+    For a run of `format_1`, times are in UTC, and keep any drift.
+    """
     names = [*columns.numbers, *columns.labels, *columns.either]
     required = [name for name in (columns.id, *names) if name and name not in columns.optional]
-    table, times = read_timed_table(path, columns.time, required, reading, columns.optional)
+    table, stamps = read_timed_table(path, columns.time, required, reading, columns.optional)
+    times, offsets, spelling = Stamps(stamps.instants) if format_1 else stamps
 
     def column(name: str) -> Any:
         numeric = name in columns.numbers or (name in columns.either and is_numeric(table, name))
@@ -95,8 +141,12 @@ def read_series(path: Path, columns: Columns, reading: Reading) -> Series:
         if columns.id
         else pd.Categorical([path.stem]).repeat(len(times))
     )
-    series = Series(list(ids.categories), ids.codes.astype(np.int32), times, values, table.notes)
-    return series.take(np.lexsort((times, series.owners)))
+    owners = ids.codes.astype(np.int32)
+    series = Series(list(ids.categories), owners, times, values, table.notes, offsets, spelling)
+    series = series.take(np.lexsort((stamps.instants, owners)))
+    if format_1:
+        return series
+    return series._replace(times=calendars.undrifted(series.times, series.follows))
 
 
 def _ids(table: Table, name: str, times: Times) -> pd.Categorical:
@@ -130,13 +180,16 @@ def joined(series: Series, other: Series, by_name: bool) -> Series:
 
     def keys(side: Series) -> pd.MultiIndex:
         names = pd.Index(side.names).str.casefold()[side.owners]
-        return pd.MultiIndex.from_arrays([names if by_name else side.owners, side.times])
+        zoned = series.offsets is not None and other.offsets is not None
+        times = side.stamps.instants if zoned else side.times
+        return pd.MultiIndex.from_arrays([names if by_name else side.owners, times])
 
     if not (matched := keys(series).isin(keys(other))).any():
         raise ValueError("the file to join shares no time with the main one")
     if not matched.all():
         other.notes.append(f"the file to join lacks {(~matched).sum():,} of the main one's times")
-    added = other.values.set_axis(keys(other)).reindex(keys(series)).reset_index(drop=True)
+    once = ~keys(other).duplicated()  # The clock shows an hour twice when summer time ends.
+    added = other.values.set_axis(keys(other))[once].reindex(keys(series)).reset_index(drop=True)
     return series._replace(values=series.values.join(added), notes=series.notes + other.notes)
 
 
@@ -146,7 +199,8 @@ def without_gaps(series: Series, step: Step, longest: int, path: Path) -> Series
     added = np.minimum(absent, longest).astype(int)
     if not series.is_even(step) or added.sum() > _MOST_FILLING * len(added):
         raise ValueError(
-            f"the times in {path} do not keep to a step of {step}; set task.uneven to true"
+            f"the times in {path} do not keep to a step of {step}, nor to any other calendar; "
+            "set task.uneven to true"
         )
     if not absent.any():
         return series
@@ -163,8 +217,16 @@ def with_empty_rows(series: Series, step: Step, counts: NDArray[np.integer]) -> 
     sources = np.repeat(np.arange(len(counts)), counts + 1)
     since = np.arange(len(sources)) - np.searchsorted(sources, sources)
     values = series.values.reindex(np.where(since == 0, sources, -1)).reset_index(drop=True)
-    times = step.after(series.times[sources], since)
-    return series._replace(owners=series.owners[sources], times=times, values=values)
+    stamps = series.stamps.take(sources)
+    filled = series._replace(owners=series.owners[sources], values=values, **stamps._asdict())
+    for kept, rows in filled.by_calendar(step):
+        times = kept.after(stamps.take(rows).on_clock(kept.zone), since[rows])
+        if (added := since[rows] > 0).any():
+            new = series.stamps.moved(times[added], kept.zone, sources[rows[added]], series.owners)
+            stamps.times[rows[added]] = new.times
+            if stamps.offsets is not None:
+                stamps.offsets[rows[added]] = new.offsets
+    return filled
 
 
 def stacked(parts: Sequence[Series]) -> Series:
@@ -176,6 +238,7 @@ def stacked(parts: Sequence[Series]) -> Series:
         raise ValueError("each file is a series named after it, so their names must differ")
     if len({(p.times.dtype, *(v.dtype == float for _, v in p.values.items())) for p in parts}) > 1:
         raise ValueError("a column holds numbers in one of the files, and not in another")
+    zoned = any(part.offsets is not None for part in parts)
     values = pd.concat([part.values for part in parts], ignore_index=True)
     return Series(
         names,
@@ -183,4 +246,6 @@ def stacked(parts: Sequence[Series]) -> Series:
         np.concatenate([part.times for part in parts]),
         values.astype({name: "category" for name, v in values.items() if v.dtype != float}),
         [note for part in parts for note in part.notes],
+        np.concatenate([part.times - part.stamps.instants for part in parts]) if zoned else None,
+        parts[0].spelling if len({part.spelling for part in parts}) == 1 else None,
     )

@@ -112,7 +112,7 @@ def test_times_in_several_columns(read):
         apart = csv(date=f"%F,{clock}", header=("date", "hour", "sales", "note"), days=times)
         assert_clean(read(apart, ("date", "hour")), times)
     zoned = read(csv(date="%Y-%m-%dT%H:%M:%S-06:00", days=hours))
-    assert zoned.times.tolist()[:-1] == hours[1:]
+    assert zoned.times.tolist() == hours and zoned.stamps.instants.tolist()[:-1] == hours[1:]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from lstm_jax.core.settings import Settings
 
 Decimal = Literal["point", "comma"]
-Dates = Literal["day-first", "month-first", "year-first", "serial", "number"]
+Dates = Literal["day-first", "month-first", "year-first", "weeks", "serial", "number"]
 
 
 class Reading(Settings):
@@ -21,7 +21,7 @@ class Reading(Settings):
 
     Attributes:
         decimal: The decimal mark, where the numbers do not show it.
-        dates: The order of a date's parts, or whether bare numbers are a spreadsheet's days.
+        dates: The order of a date's parts, or what bare numbers are: weeks, or a sheet's days.
         missing: What stands for a missing value, besides an empty cell, NA, N/A, NaN and null.
         sheet: Of a workbook. By default, the first that has the columns.
         quotes: If false, a quotation mark is a character like any other.

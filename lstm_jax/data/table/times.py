@@ -1,9 +1,9 @@
 """The time of each row, from one column or several: moments, or plain numbers such as years."""
 
 import functools
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from lstm_jax.data.table.dates import MONTHS, WEEKDAYS, Moments, dates
 from lstm_jax.data.table.numbers import is_numeric, numbers
 from lstm_jax.data.table.reader import read_table
+from lstm_jax.data.table.stamps import Stamps, Times
 from lstm_jax.data.table.table import Reading, Table, option
 
-Times = NDArray[Any]
-"""Of `datetime64[us]` or `float64`."""
-
+WEEKS_IN_DIGITS = "%G%V"
 _CLOCK_NAMES = ("hour", "hr", "time")
 _ZONE = r" ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)"
 _CLOCK = rf"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)?(?:{_ZONE})?"
@@ -24,10 +23,17 @@ _DOTTED_CLOCK = r"(\d\d?)\.(\d\d)\.(\d\d)"
 _ISO = r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 _YEAR, _MONTH = r"(1[89]|2[01])\d\d", "(0[1-9]|1[0-2])"
 _DATE_IN_DIGITS = rf"{_YEAR}{_MONTH}([0-3]\d)?|{_YEAR}\.{_MONTH}|{_MONTH}\.{_YEAR}"
+_WEEK_IN_DIGITS = rf"{_YEAR}([0-4]\d|5[0-3])"
 _TIME_LIKE = rf"([\d\W]|{MONTHS}|{WEEKDAYS}|[ap]m|utc|gmt|st|nd|rd|th|[tzqwme])+"
 _NO_TIME = r"(utc|gmt|[^\w+-.(]).*|\d{4} ?[-\u2013] ?\d{4}"
 _MOMENT_IN_DIGITS = rf"{_YEAR}{_MONTH}[0-3]\d[0-2]\d([0-5]\d){{0,2}}"
 _SPAN = r"(\d\d?:\d\d) ?[-\u2013] ?\d\d?:\d\d"
+_PERIODS = {
+    r"\d{4}([- ]?w)\d\d?": r"%G\1%V",
+    r"\d{4}([- ]?q)\d": r"%Y\1%q",
+    r"(q)\d([- ])\d{4}": r"\1%q\2%Y",
+    r"\d{4}(-?|m)\d\d": r"%Y\1%m",
+}
 _SERIAL_DAYS = 20_000, 60_000  # From 1954 to 2064.
 _UNIX_SECONDS = 1e9, 2.2e9  # From 2001 to 2039.
 
@@ -38,7 +44,7 @@ def read_timed_table(
     names: Sequence[str],
     reading: Reading,
     optional: Sequence[str] = (),
-) -> tuple[Table, Times]:
+) -> tuple[Table, Stamps]:
     """Like `read_table`, with the time of each row.
 
     `time` is a date and then any hour, minute and second, or it starts with year, month and day.
@@ -48,12 +54,12 @@ def read_timed_table(
     table = read_table(path, *columns, _is_time_like, (*time, *spare))
     if len(time) > 1:
         return table, _assembled(table, time)
-    times = _column(table, time[0])
+    stamps = _column(table, time[0])
     clock = next((n for n in spare if n in table.cells and n not in (*time, *names, *optional)), "")
-    if clock and times.dtype.kind == "M" and _needs_clock(table, times, clock):
+    if clock and stamps.times.dtype.kind == "M" and _needs_clock(table, stamps.times, clock):
         table.note(f"the time of day is read from the column {clock!r}")
-        times = times + _time_of_day(table, [clock])
-    return table, times
+        stamps = _with_time_of_day(stamps, table, [clock])
+    return table, stamps
 
 
 def _is_time_like(cells: pd.Series) -> pd.Series:
@@ -68,28 +74,59 @@ def _needs_clock(table: Table, times: Moments, clock: str) -> bool:
     return bool(is_clock and (days == times).all() and len(np.unique(days)) < len(days))
 
 
-def _column(table: Table, name: str) -> Times:
+def _column(table: Table, name: str) -> Stamps:
     cells = table.cells[name].str.lower()
     table.refuse(name, cells == "", "is not a time")
     cells = cells.str.replace(rf"(\d[t ]){_DOTTED_CLOCK}$", r"\1\2:\3:\4", regex=True)
     if _spans_years(cells):
         table.note(f"{cells.iloc[0]!r} and the like are read as the years in which they start")
-        return cells.str[:4].to_numpy(float)
+        return Stamps(cells.str[:4].to_numpy(float))
     if cells.str.fullmatch(_ISO).all():  # The usual case, many times faster.
         moments = pd.to_datetime(table.cells[name], format="ISO8601", errors="coerce")
         if moments.notna().all():
-            return moments.to_numpy("datetime64[us]")
+            return Stamps(moments.to_numpy("datetime64[us]"))
+    if _are_weeks(table, cells):
+        return _weeks(table, name, cells)
     spelt_as_dates = table.reading.dates != "number" and cells.str.fullmatch(_DATE_IN_DIGITS).all()
     if table.reading.dates != "number" and cells.str.fullmatch(_MOMENT_IN_DIGITS).all():
         digits = cells.str.ljust(14, "0")
         cells = digits.str.replace(r"(.{8})(..)(..)(..)", r"\1 \2:\3:\4", regex=True)
     elif is_numeric(table, name) and not spelt_as_dates:
-        return _counted(table, name)
+        return Stamps(_counted(table, name))
     if cells.str.fullmatch(_CLOCK).all():
         table.refuse(name, True, "has no date; give the column of dates first, and then this one")
     days = cells.str.replace(rf"[t ,]+{_CLOCK}$", "", regex=True)
     clocks = cells.str.replace(rf"^.*?(?:[t ,]+({_CLOCK}))?$", r"\1", regex=True)
-    return dates(table, name, days) + _clock(table, name, clocks.replace("", "0:00"))
+    midnights = Stamps(dates(table, name, days), spelling=_period(table.cells[name]))
+    return _with_clock(midnights, table, name, clocks.replace("", "0:00"))
+
+
+def _period(cells: pd.Series) -> str | None:
+    """The format of weeks, months or quarters, which have no day to be written with."""
+    for pattern, spelling in _PERIODS.items():
+        if cells.str.fullmatch(pattern, case=False).all():
+            return re.sub(pattern, spelling, cells.iloc[-1], flags=re.IGNORECASE)
+    return None
+
+
+def _are_weeks(table: Table, cells: pd.Series) -> bool:
+    """Whether they are as 202452. Up to 202412 they are months, unless the reading says so."""
+    if table.reading.dates == "number" or not cells.str.fullmatch(_WEEK_IN_DIGITS).all():
+        return False
+    return table.reading.dates == "weeks" or bool((cells.str[4:] > "12").any())
+
+
+def _weeks(table: Table, name: str, cells: pd.Series) -> Stamps:
+    advice = f"if it is a plain number, set {option('dates')} to number"
+    # The 4th of January is always in the first week.
+    fourths = (cells.str[:4] + "-01-04").to_numpy("datetime64[D]")
+    weeks = cells.str[4:].to_numpy(int)
+    mondays = np.busday_offset(fourths, weeks - 1, "backward", "Mon").astype("datetime64[us]")
+    strays = pd.DatetimeIndex(mondays).isocalendar().week.to_numpy(int) != weeks
+    table.refuse(name, strays, f"is not an ISO week of that year; {advice}")
+    if table.reading.dates != "weeks":
+        table.note(f"{cells.iloc[-1]} is read as a year and its ISO week; {advice}")
+    return Stamps(mondays, spelling=WEEKS_IN_DIGITS)
 
 
 def _spans_years(cells: pd.Series) -> bool:
@@ -119,7 +156,7 @@ def _counted(table: Table, name: str) -> Times:
     return values
 
 
-def _assembled(table: Table, names: Sequence[str]) -> Times:
+def _assembled(table: Table, names: Sequence[str]) -> Stamps:
     if table.cells[names[0]].str.fullmatch(r"\d{4}").mean() > 0.5:
         parts = [table.cells[n].str.replace(r"\.0*$", "", regex=True) for n in names[:3]]
         if len(parts) == 2 and _are_quarters(names[1], *parts):
@@ -129,10 +166,12 @@ def _assembled(table: Table, names: Sequence[str]) -> Times:
             parts[1] = "w" + parts[1].str.lower().str.removeprefix("w")
         name, joined = ", ".join(names[:3]), functools.reduce(lambda a, b: a + "-" + b, parts)
         whole = table._replace(cells=joined.to_frame(name))
-        return dates(whole, name, whole.cells[name]) + _time_of_day(table, names[3:])
+        spelling = None if len(parts) == 3 else _period(joined.str.upper())
+        days = Stamps(dates(whole, name, whole.cells[name]), spelling=spelling)
+        return _with_time_of_day(days, table, names[3:]) if names[3:] else days
     days = _column(table, names[0])
-    table.refuse(names[0], days.dtype.kind != "M", "is neither a date nor a year")
-    return days + _time_of_day(table, names[1:])
+    table.refuse(names[0], days.times.dtype.kind != "M", "is neither a date nor a year")
+    return _with_time_of_day(days, table, names[1:])
 
 
 def _are_quarters(name: str, years: pd.Series, parts: pd.Series) -> bool:
@@ -140,10 +179,9 @@ def _are_quarters(name: str, years: pd.Series, parts: pd.Series) -> bool:
     return bool(parts.str.fullmatch("[1-4]").all()) and (is_named or years.nunique() > 1)
 
 
-def _time_of_day(table: Table, names: Sequence[str]) -> NDArray[np.timedelta64]:
+def _with_time_of_day(stamps: Stamps, table: Table, names: Sequence[str]) -> Stamps:
     if len(names) > 3:
         raise ValueError(f"nothing can follow the seconds of a time; got {names[3]!r}")
-    total = _seconds(np.zeros(len(table.cells)))
     for name, seconds, most in zip(names, (3600, 60, 1), (24, 60, 60), strict=False):
         cells = table.cells[name]
         # 07.30 is half past seven, while 7.25 and 7.50 are fractions of an hour.
@@ -151,18 +189,18 @@ def _time_of_day(table: Table, names: Sequence[str]) -> NDArray[np.timedelta64]:
             cells.str.fullmatch(r"\d\d?\.[0-5]\d").all()
             and not cells.str.endswith(("25", "50", "00")).all()
         ):
-            total += _clock(table, name, cells.str.replace(".", ":"))
+            stamps = _with_clock(stamps, table, name, cells.str.replace(".", ":"))
         elif is_numeric(table, name):
             values = numbers(table, name)
             table.refuse(name, ~((values >= 0) & (values <= most)), f"is not from 0 to {most}")
-            total += _seconds(values * seconds)
+            stamps = stamps._replace(times=stamps.times + _seconds(values * seconds))
         else:
-            total += _clock(table, name, cells.str.lower())
-    return total
+            stamps = _with_clock(stamps, table, name, cells.str.lower())
+    return stamps._replace(spelling=None)
 
 
-def _clock(table: Table, name: str, cells: pd.Series) -> NDArray[np.timedelta64]:
-    """The time since midnight, in UTC if a zone is given."""
+def _with_clock(days: Stamps, table: Table, name: str, cells: pd.Series) -> Stamps:
+    """The days at those times of day, with the offsets of any zones."""
     codes, spellings = pd.factorize(cells)
     texts = pd.Series(spellings).str.replace(f"^{_DOTTED_CLOCK}$", r"\1:\2:\3", regex=True)
     # The ends of spans such as 07:00-08:00 differ, where a zone would change only for summer.
@@ -176,9 +214,10 @@ def _clock(table: Table, name: str, cells: pd.Series) -> NDArray[np.timedelta64]
     zones = {zone: _offset(zone) for zone in parts[4].dropna().unique()}
     if any(zones.values()):
         table.refuse(name, parts[4].isna().to_numpy()[codes], "has no time zone, unlike others")
-        table.note("times are converted to UTC")
-    seconds = 3600 * hour + 60 * minute + second.fillna(0) - parts[4].map(zones).fillna(0)
-    return _seconds(seconds.to_numpy(float))[codes]
+    if zones:
+        days = days._replace(offsets=_seconds(parts[4].map(zones).fillna(0).to_numpy(float))[codes])
+    seconds = 3600 * hour + 60 * minute + second.fillna(0)
+    return days._replace(times=days.times + _seconds(seconds.to_numpy(float))[codes])
 
 
 def _offset(zone: str) -> int:

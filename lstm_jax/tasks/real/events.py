@@ -124,10 +124,11 @@ class Events(Indexed):
             net, self.source, self.data, self.data["splits"]["test"]
         )
         actual = self.data["following"][rows]
-        then = pd.Series(self.source.times).shift(-1).to_numpy()[rows]
+        following = (rows + 1) % len(self.source.times)
+        then = self.source.written(self.source.times[following], following)
         columns += [
             ("actual event", np.take(names, actual)),
-            ("actual time", pd.Series(then).where(actual < len(names) - 1).to_numpy()),
+            ("actual time", pd.Series(then).where(actual < len(names) - 1).array),
         ]
         counts = confusion(actual, predicted, len(names))
         return Report({"predictions": side_by_side(columns), "test": Confusion(counts, names)})
@@ -204,10 +205,10 @@ class Events(Indexed):
         columns = [
             (self.case, np.asarray(log.cases[rows])),
             (self.event, np.asarray(log.events[rows])),
-            ("time", times),
+            ("time", log.written(times, rows)),
             ("next event", np.take(names, best)),
             ("probability", chance.astype(float).round(4)),
-            ("next time", pd.Series(then).where(best < len(names) - 1).to_numpy()),
+            ("next time", pd.Series(log.written(then, rows)).where(best < len(names) - 1).array),
         ]
         return rows, best, columns
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from lstm_jax.data.table import Reading, labels, read_timed_table
 from lstm_jax.data.table.labels import coded, folded
+from lstm_jax.data.table.stamps import Stamps, Zone
 from lstm_jax.data.text import read_text
 
 
@@ -34,16 +35,23 @@ def intervals(flagged: np.ndarray, owners: np.ndarray, apart: int) -> np.ndarray
     return np.stack([rows[new], rows[np.roll(new, -1)]], axis=1)
 
 
-def read_windows(path: Path, names: Sequence[str], reading: Reading) -> list[np.ndarray]:
+def read_windows(
+    path: Path, names: Sequence[str], reading: Reading, zone: Zone | None = "UTC"
+) -> list[np.ndarray]:
     """For each series, the start and end of its labelled windows, `(count, 2)`.
 
     The file is a table of `start`, `end` and any `series`, or JSON with pairs by file name.
+    Times that have an offset are given on the clock of `zone`, which is that of the series.
     """
     if path.suffix.lower() == ".json":
         return _from_json(path, names)
     needed = ["series"] * (len(names) > 1)
-    table, starts = read_timed_table(path, ["start"], ["end", *needed], reading, ["series"])
-    ends = read_timed_table(path, ["end"], [], reading)[1]
+    table, first = read_timed_table(path, ["start"], ["end", *needed], reading, ["series"])
+    last = read_timed_table(path, ["end"], [], reading)[1]
+    starts, ends = (
+        own.times if own.offsets is None or not zone else Stamps.at(own.instants, zone).times
+        for own in (first, last)
+    )
     if ends.dtype.kind == "M" and (ends == ends.astype("datetime64[D]")).all():
         with_clock = table.cells["end"].str.contains(":").to_numpy()
         ends = np.where(with_clock, ends, ends + np.timedelta64(1, "D") - np.timedelta64(1, "us"))

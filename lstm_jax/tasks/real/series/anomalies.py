@@ -97,7 +97,8 @@ class Anomalies(Forecast):
     def _windows(self) -> list[np.ndarray] | None:
         if self.labels is None:
             return None
-        return alarms.read_windows(find_data(self.labels), self.source.names, self.read)
+        zone = self.source.stamps.zone()
+        return alarms.read_windows(find_data(self.labels), self.source.names, self.read, zone)
 
     def _errors(self, estimates: Estimates) -> np.ndarray:
         actual = estimates.series.values[list(self.roles.targets)].to_numpy()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lstm_jax.data.series import Series
 from lstm_jax.data.step import DAY
 from lstm_jax.data.table.labels import coded, indices
-from lstm_jax.data.table.times import Times
+from lstm_jax.data.table.stamps import Times
 
 MAX_CATEGORIES = 200
 _YEAR = 365.2425 * DAY

@@ -86,7 +86,7 @@ class Forecast(Windowed):
 
     def _extended(self, series: Series, step: Step) -> tuple[Series, np.ndarray]:
         """The series, each ending one horizon after its last target, and those horizons' rows."""
-        ends = ~np.append(series.follows[1:], False)
+        given, ends = series, ~np.append(series.follows[1:], False)
         series = with_empty_rows(series, step, ends * self.horizon)
         present = series.values[list(self.roles.targets)].notna().any(axis=1).to_numpy()
         last = np.full(len(series.names), -1)
@@ -95,6 +95,12 @@ class Forecast(Windowed):
             raise ValueError(f"{series.names[last.argmin()]!r} has no value to forecast from")
         ahead = np.arange(len(present)) - last[series.owners]
         series, ahead = series.take(ahead <= self.horizon), ahead[ahead <= self.horizon]
+        made_up = ~np.isin(series.times[ahead > 0], given.times)
+        if self.uneven and made_up.any() and not given.is_even(step):
+            series.notes.append(
+                f"the times keep to no calendar, so this forecast is for times {step} apart; to "
+                f"choose them, end the file with {self.horizon} rows whose targets are empty"
+            )
         for name in self.roles.known:
             if (unknown := series.values[name].isna().to_numpy() & (ahead > 0)).any():
                 raise ValueError(

@@ -31,8 +31,7 @@ def report(task: Windowed, estimates: Estimates, shown: int) -> Report:
 def keys(task: Windowed, series: Series) -> list[tuple[str, Any]]:
     """The columns that say which series and time a row is of."""
     time = task.time if isinstance(task.time, str) else "time"
-    whole = series.times.dtype.kind == "f" and (series.times % 1 == 0).all()
-    columns = [(time, series.times.astype(np.int64) if whole else series.times)]
+    columns = [(time, series.stamps.written())]
     if task.id or len(as_tuple(task.path)) > 1:
         return [(task.id or "series", np.array(series.names, object)[series.owners]), *columns]
     return columns

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lstm_jax.data.table.times import Times
+from lstm_jax.data.table.stamps import Times
 
 PARTS = {"training": 0, "validation": 1, "test": 2}
 UNUSED = 3

@@ -13,10 +13,12 @@ from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Free
 from lstm_jax.data import series as tables
 from lstm_jax.data.location import find_data
+from lstm_jax.data.released_step import ReleasedStep
 from lstm_jax.data.series import Columns, Series
 from lstm_jax.data.step import Step
 from lstm_jax.data.table.labels import folded
 from lstm_jax.data.table.table import as_tuple
+from lstm_jax.data.table.times import WEEKS_IN_DIGITS
 from lstm_jax.tasks.application import Application
 from lstm_jax.tasks.real.series import features
 from lstm_jax.tasks.real.series.attributes import with_attributes
@@ -120,6 +122,8 @@ class Tabular(Application):
         reading = self.read
         if self.fitted and self.fitted["steps"][0][1] == "number":
             reading = dataclasses.replace(reading, dates="number")
+        elif self.fitted.get("weeks") and not reading.dates:  # The first twelve pass for months.
+            reading = dataclasses.replace(reading, dates="weeks")
 
         def columns(time: Names, wanted: Sequence[str], spare: Sequence[str] = ()) -> Columns:
             kinds = (
@@ -130,7 +134,8 @@ class Tabular(Application):
             return Columns(as_tuple(time), self.id, *kinds, optional=spare)
 
         def read(path: Path, columns: Columns) -> Series:
-            return tables.without_repeats(tables.read_series(path, columns, reading), path)
+            rows = tables.read_series(path, columns, reading, self._has_released_steps)
+            return tables.without_repeats(rows, path)
 
         names = [name for role in roles for name in role]
         series = read(path, columns(self.time, names, (*optional, *joinable)))
@@ -158,17 +163,26 @@ class Tabular(Application):
             "columns": columns,
             "cycles": cycles,
             "files": files,
-            "steps": list(map(list, steps)),
-        }
+            "steps": [step.saved for step in steps],
+        } | ({"weeks": True} if series.spelling == WEEKS_IN_DIGITS else {})
+
+    @property
+    def _has_released_steps(self) -> bool:
+        """As in format 1, and in any run that is tuned from one and so keeps what it fitted."""
+        return len(self.fitted["steps"][0]) == 2 if self.fitted else self.format_1
 
     def _step(self, series: Series) -> Step:
-        """The one that was trained on, for the series of one file. Its own must be the same."""
-        files, steps = self.fitted["files"], [Step(*step) for step in self.fitted["steps"]]
-        known = {folded(name): step for name, step in zip(files, steps, strict=False)}
-        own = series.step()
+        """The calendar of one file. After training it is the run's, unless it shows other slots."""
+        released = self._has_released_steps
+        own = ReleasedStep.of(series.times, series.follows) if released else series.step()
+        if not self.fitted:
+            return own
+        steps = [ReleasedStep(*s) if released else Step.restored(s) for s in self.fitted["steps"]]
+        known = dict(zip(map(folded, self.fitted["files"]), steps, strict=False))
         step = known.get(folded(series.names[0]), own if own in steps else steps[0])
         if (own.unit == "number") != (step.unit == "number"):
             raise ValueError("the run's times and the file's are not both dates, or both numbers")
+        step = step if released else series.step(step)
         gaps = series.gaps(step)[series.follows]
         if not self.uneven and gaps.size and np.quantile(gaps, 0.25).round() != 1:
             raise ValueError(f"the run has a step of {step}, and this file one of {own}")

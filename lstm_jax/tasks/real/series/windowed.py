@@ -131,7 +131,7 @@ class Windowed(Tabular):
         files, steps = [], []
         for path in self._paths():
             read = self._read(path)
-            steps.append(self._step(read) if self.fitted else read.step())
+            steps.append(self._step(read))
             files.append(self._filled(read, steps[-1], path))
         series = tables.stacked(files)
         divided = files if self.split_each_file or self.format_1 else [series]
@@ -230,7 +230,8 @@ class Windowed(Tabular):
         return fitted
 
     def _arrays(self, series: Series, steps: Sequence[Step], parts: np.ndarray) -> dict[str, Any]:
-        seasons = np.resize(np.array(list(map(self._season, steps)), np.int32), len(series.names))
+        each = series.steps(steps[0]) if len(steps) == 1 else steps
+        seasons = np.array(list(map(self._season, each)), np.int32)
         return super()._arrays(series, steps, parts) | {"seasons": seasons}
 
     def _test_of(self, data: dict[str, Any]) -> HeldOut:
