@@ -224,7 +224,7 @@ def test_periods_are_written_as_they_were_read(read, step, start, form):
 def test_weeks_that_could_be_something_else(read):
     assert following(read([202411, 202412], dates="weeks"), 1) == ["202413"]
     assert following(read([202451, 202452], dates="number"), 1) == ["202453"]
-    with pytest.raises(ValueError, match="'202253' is not an ISO week.*--dates"):
+    with pytest.raises(ValueError, match=r"'202253' is not an ISO week.*--dates"):
         read([202252, 202253])
 
 

@@ -34,6 +34,8 @@ _PERIODS = {
     r"(q)\d([- ])\d{4}": r"\1%q\2%Y",
     r"\d{4}(-?|m)\d\d": r"%Y\1%m",
 }
+# What a workbook's time of 24:00 comes as: a duration, or the first day of either of its epochs.
+_END_OF_DAY = r"1 day, 0:00:00|(?:1900-01-01|1904-01-02)t00:00:00"
 _SERIAL_DAYS = 20_000, 60_000  # From 1954 to 2064.
 _UNIX_SECONDS = 1e9, 2.2e9  # From 2001 to 2039.
 
@@ -70,8 +72,12 @@ def _is_time_like(cells: pd.Series) -> pd.Series:
 
 def _needs_clock(table: Table, times: Moments, clock: str) -> bool:
     days = times.astype("datetime64[D]")
-    is_clock = table.cells[clock].str.lower().str.fullmatch(rf"[01]?\d|2[0-4]|{_CLOCK}").all()
+    is_clock = _clock_cells(table, clock).str.fullmatch(rf"[01]?\d|2[0-4]|{_CLOCK}").all()
     return bool(is_clock and (days == times).all() and len(np.unique(days)) < len(days))
+
+
+def _clock_cells(table: Table, name: str) -> pd.Series:
+    return table.cells[name].str.lower().str.replace(f"^(?:{_END_OF_DAY})$", "24:00", regex=True)
 
 
 def _column(table: Table, name: str) -> Stamps:
@@ -183,7 +189,7 @@ def _with_time_of_day(stamps: Stamps, table: Table, names: Sequence[str]) -> Sta
     if len(names) > 3:
         raise ValueError(f"nothing can follow the seconds of a time; got {names[3]!r}")
     for name, seconds, most in zip(names, (3600, 60, 1), (24, 60, 60), strict=False):
-        cells = table.cells[name]
+        cells = _clock_cells(table, name)
         # 07.30 is half past seven, while 7.25 and 7.50 are fractions of an hour.
         if (
             cells.str.fullmatch(r"\d\d?\.[0-5]\d").all()
@@ -195,7 +201,7 @@ def _with_time_of_day(stamps: Stamps, table: Table, names: Sequence[str]) -> Sta
             table.refuse(name, ~((values >= 0) & (values <= most)), f"is not from 0 to {most}")
             stamps = stamps._replace(times=stamps.times + _seconds(values * seconds))
         else:
-            stamps = _with_clock(stamps, table, name, cells.str.lower())
+            stamps = _with_clock(stamps, table, name, cells)
     return stamps._replace(spelling=None)
 
 
