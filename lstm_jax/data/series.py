@@ -121,15 +121,12 @@ class Series(NamedTuple):
         return self._replace(owners=self.owners[rows], values=values, **stamps)
 
 
-def read_series(path: Path, columns: Columns, reading: Reading, format_1: bool = False) -> Series:
-    """The rows of a file, with any repeats still among them. One series is named after the file.
-
-    For a run of `format_1`, times are in UTC, and keep any drift.
-    """
+def read_series(path: Path, columns: Columns, reading: Reading) -> Series:
+    """The rows of a file, with any repeats still among them. One series is named after the file."""
     names = [*columns.numbers, *columns.labels, *columns.either]
     required = [name for name in (columns.id, *names) if name and name not in columns.optional]
     table, stamps = read_timed_table(path, columns.time, required, reading, columns.optional)
-    times, offsets, spelling = Stamps(stamps.instants) if format_1 else stamps
+    times, offsets, spelling = Stamps(stamps.instants) if reading.format_1 else stamps
 
     def column(name: str) -> Any:
         numeric = name in columns.numbers or (name in columns.either and is_numeric(table, name))
@@ -144,7 +141,7 @@ def read_series(path: Path, columns: Columns, reading: Reading, format_1: bool =
     owners = ids.codes.astype(np.int32)
     series = Series(list(ids.categories), owners, times, values, table.notes, offsets, spelling)
     series = series.take(np.lexsort((stamps.instants, owners)))
-    if format_1:
+    if reading.format_1:
         return series
     return series._replace(times=calendars.undrifted(series.times, series.follows))
 

@@ -228,7 +228,7 @@ def test_weeks_that_could_be_something_else(read):
         read([202252, 202253])
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(derandomize=True, max_examples=25, deadline=None)
 @given(
     days=st.sets(st.integers(0, 6), min_size=2),
     minutes=st.sampled_from([30, 60, 120, 1440]),

@@ -19,6 +19,7 @@ from lstm_jax.data.table import formats
 from lstm_jax.data.table.formats import MAX_BYTES, NO_SEPARATOR, SEPARATORS, Grid, Stored
 from lstm_jax.data.table.header import find_header, places
 from lstm_jax.data.table.numbers import shown_marks
+from lstm_jax.data.table.periods import parquet_texts
 from lstm_jax.data.table.table import Reading, Table
 
 MAX_ROWS = 20_000_000
@@ -122,8 +123,8 @@ def _parquet(path: Path, names: Sequence[str], optional: Sequence[str], reading:
             size = sum(_text_bytes(chunk) for column in read for chunk in column.chunks)
     check_size(path, size, MAX_BYTES, "unpacks to more")
     with parsed():
-        texts = (pd.Series(c.cast(pa.large_string()).fill_null(""), dtype="str") for c in read)
-        cells = pd.DataFrame({n: text.str.strip() for n, text in zip(columns, texts, strict=True)})
+        texts = (parquet_texts(*pair, reading) for pair in zip(read.schema, read, strict=True))
+        cells = pd.DataFrame(dict(zip(columns, texts, strict=True)))
     cells.index += 1
     kinds = zip(columns, map(str, read.schema.types), strict=True)
     stored = {name: cells.index for name, kind in kinds if re.match("float|double|decimal", kind)}

@@ -117,9 +117,10 @@ def _period(cells: pd.Series) -> str | None:
 
 def _are_weeks(table: Table, cells: pd.Series) -> bool:
     """Whether they are as 202452. Up to 202412 they are months, unless the reading says so."""
-    if table.reading.dates == "number" or not cells.str.fullmatch(_WEEK_IN_DIGITS).all():
+    kind = table.reading.dates
+    if kind == "number" or table.reading.format_1 or not cells.str.fullmatch(_WEEK_IN_DIGITS).all():
         return False
-    return table.reading.dates == "weeks" or bool((cells.str[4:] > "12").any())
+    return kind == "weeks" or bool((cells.str[4:] > "12").any())
 
 
 def _weeks(table: Table, name: str, cells: pd.Series) -> Stamps:

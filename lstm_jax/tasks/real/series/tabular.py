@@ -134,8 +134,7 @@ class Tabular(Application):
             return Columns(as_tuple(time), self.id, *kinds, optional=spare)
 
         def read(path: Path, columns: Columns) -> Series:
-            rows = tables.read_series(path, columns, reading, self._has_released_steps)
-            return tables.without_repeats(rows, path)
+            return tables.without_repeats(tables.read_series(path, columns, reading), path)
 
         names = [name for role in roles for name in role]
         series = read(path, columns(self.time, names, (*optional, *joinable)))
@@ -166,14 +165,10 @@ class Tabular(Application):
             "steps": [step.saved for step in steps],
         } | ({"weeks": True} if series.spelling == WEEKS_IN_DIGITS else {})
 
-    @property
-    def _has_released_steps(self) -> bool:
-        """As in format 1, and in any run that is tuned from one and so keeps what it fitted."""
-        return len(self.fitted["steps"][0]) == 2 if self.fitted else self.format_1
-
     def _step(self, series: Series) -> Step:
         """The calendar of one file. After training it is the run's, unless it shows other slots."""
-        released = self._has_released_steps
+        # A run that is tuned from one of format 1 keeps the steps which that one fitted.
+        released = len(self.fitted["steps"][0]) == 2 if self.fitted else self.format_1
         own = ReleasedStep.of(series.times, series.follows) if released else series.step()
         if not self.fitted:
             return own
