@@ -63,7 +63,7 @@ Task anomalies: [type, read.encoding="utf-8", read.decimal=null, read.decimal po
   'static=[]', 'reference=[]', join.path, calendar=true, uneven=false, context=96, horizon=1, patch=1,
   'quantiles=[]', train_until=0.25, validate_until=0.4, test_until=1.0, 'past=[]', 'future=[]', independent=false,
   normalize="none", normalize mean, normalize last, normalize none, season=null, smoothing=5, margin=1.25,
-  labels=null, split_each_file=false, 'join.time=[]', 'join.columns=[]']
+  labels=null, split_each_file=false, 'join.time=[]', 'join.columns=[]', read.dates weeks]
 Task associative-recall: [type, length=64, pairs=4, symbols=8192]
 Task binary-addition: [type, length=40, test_length=500]
 Task binary-multiplication: [type, length=40, test_length=500]
@@ -74,7 +74,7 @@ Task classify: [type, read.encoding="utf-8", read.decimal=null, read.decimal poi
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, test_path=null, validation=0.15,
   test=0.15, text="text", label="label", tokens="characters", tokens characters, tokens words, flatten=true,
-  max_length=2000]
+  max_length=2000, read.dates weeks]
 Task continual-reber: [type, window=1000, length=100000, resets=false]
 Task copy: [type, delay=100, items=10, symbols=8]
 Task cycle-navigation: [type, length=40, test_length=500]
@@ -85,7 +85,8 @@ Task even-pairs: [type, length=40, test_length=500]
 Task events: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path=null, case="case", event="event",
-  time="time", gaps="log", gaps log, gaps linear, gaps none, validation=0.15, test=0.15, max_length=500]
+  time="time", gaps="log", gaps log, gaps linear, gaps none, validation=0.15, test=0.15, max_length=500,
+  read.dates weeks]
 Task fading: [type, length=20]
 Task forecast: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
@@ -93,18 +94,18 @@ Task forecast: [type, read.encoding="utf-8", read.decimal=null, read.decimal poi
   'static=[]', 'reference=[]', join.path, calendar=true, uneven=false, context=96, horizon=24, patch=1,
   'quantiles=[]', train_until=0.7, validate_until=0.85, test_until=1.0, 'past=[]', 'future=[]', independent=false,
   normalize="mean", normalize mean, normalize last, normalize none, season=null, split_each_file=false,
-  'join.time=[]', 'join.columns=[]']
+  'join.time=[]', 'join.columns=[]', read.dates weeks]
 Task frames: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path=null, context=5, horizon=5,
-  patch=1, validation=0.15, test=0.15]
+  patch=1, validation=0.15, test=0.15, read.dates weeks]
 Task generate-spikes: [type, window=1000, interval=10, delays=1]
 Task gymnax: [type, time_limit=1000, name]
 Task handwriting: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, buckets=4, path, test_path=null,
   validation=0.1, test=0.1, text="text", tokens="characters", tokens characters, tokens words, join_up_to=1,
-  stack=2, beam=8, distortion=0.15]
+  stack=2, beam=8, distortion=0.15, read.dates weeks]
 Task long-lag: [type, lag=100, noisy=false]
 Task measure-spikes: [type, window=1000, interval=10, delays=2, continual=true]
 Task meta: [type, family="quadratic", family quadratic, family semi-linear, length=64]
@@ -117,7 +118,7 @@ Task parity: [type, length=40, test_length=500]
 Task piano-roll: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, window=64, frames_per_beat=1,
-  validation=0.1, test=0.1]
+  validation=0.1, test=0.1, read.dates weeks]
 Task pole: [type, time_limit=1000, velocities=false]
 Task reber: [type, data_seed=0]
 Task regress: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
@@ -125,7 +126,7 @@ Task regress: [type, read.encoding="utf-8", read.decimal=null, read.decimal poin
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, time, target, id=null,
   'static=[]', 'reference=[]', join.path, calendar=true, uneven=false, context=96, horizon=96, patch=1,
   'quantiles=[]', train_until=0.7, validate_until=0.85, test_until=1.0, 'inputs=[]', split_each_file=false,
-  'join.time=[]', 'join.columns=[]']
+  'join.time=[]', 'join.columns=[]', read.dates weeks]
 Task reverse-string: [type, length=40, test_length=500]
 Task rhythm: [type, window=1000, wave="cosine", wave cosine, wave triangle, wave square, period=10]
 Task solve-equation: [type, length=40, test_length=500]
@@ -133,13 +134,14 @@ Task speech: [type, read.encoding="utf-8", read.decimal=null, read.decimal point
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, buckets=4, path, test_path=null,
   validation=0.1, test=0.1, text="text", tokens="characters", tokens characters, tokens words, join_up_to=1,
-  stack=2, beam=8, audio="audio", speaker=null, sample_rate=16000, mels=40, time_masking=0.1, band_masking=0.15]
+  stack=2, beam=8, audio="audio", speaker=null, sample_rate=16000, mels=40, time_masking=0.1, band_masking=0.15,
+  read.dates weeks]
 Task spoken-digits: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal
     comma, read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates
     serial, read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, buckets=4, path="fsdd/recordings",
   test_path=null, validation=0.1, test=0.1, text="text", tokens="characters", tokens characters, tokens
     words, join_up_to=1, stack=2, beam=8, audio="audio", speaker=null, sample_rate=8000, mels=40, time_masking=0.1,
-  band_masking=0.15]
+  band_masking=0.15, read.dates weeks]
 Task square-root: [type, length=40, test_length=500]
 Task stack-manipulation: [type, length=40, test_length=500]
 Task temporal-order: [type, relevant=2, relevant 2, relevant 3]
@@ -149,7 +151,7 @@ Task translate: [type, read.encoding="utf-8", read.decimal=null, read.decimal po
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, buckets=4, path, test_path=null,
   validation=0.05, test=0.1, tokens="words", tokens characters, tokens words, target_tokens=null, target_tokens
-    characters, target_tokens words, max_length=200, beam=4, length_penalty=1.0]
+    characters, target_tokens words, max_length=200, beam=4, length_penalty=1.0, read.dates weeks]
 Task two-sequences: [type, variant="a", variant a, variant b, variant c, length=100, signal=3]
 Task variable-copy: [type, delay=100, items=10, symbols=8]
 a Hypotheses: [tokens, lengths, scores]
