@@ -35,11 +35,10 @@ def places(
     by_key: dict[str, list[int]] = {}
     for index, cell in enumerate(header):
         by_key.setdefault(_key(cell), []).append(index)
-    if any(_key(name) not in by_key for name in names):
-        raise _lacking(path, header, names)
     found: dict[str, int] = {}
     for name in (*names, *optional):
-        alike = by_key.get(_key(name), [])
+        if not (alike := by_key.get(_key(name), [])) and name in names:
+            raise _lacking(path, header, names)
         matches = [index for index in alike if header[index].strip() == name] or alike
         if len(matches) > 1:
             raise ValueError(f"{path} has {len(matches)} columns named {name!r}; keep just one")

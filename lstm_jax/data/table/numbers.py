@@ -98,16 +98,18 @@ def _commoner(fits: pd.Series) -> list[Decimal]:
 def _decimal_mark(table: Table, name: str, cells: pd.Series, fits: pd.Series) -> Decimal:
     """The table's, unless the column can do without: one cell that shows a mark may be a slip."""
     doubtful, old = (fits == "either") & cells.str.contains("[.,]"), table.reading.format_1
-    settled = not doubtful.any() or fits.isin(_MARKS).sum() > (0 if old else 1)
-    if len(shown := _commoner(fits) if settled else table.shown_marks()) == 1 or settled or old:
-        return shown[0] if shown else "point"
+    if not doubtful.any() or fits.isin(_MARKS).sum() > (0 if old else 1):
+        return "comma" if _commoner(fits) == ["comma"] else "point"
+    if len(shown := table.shown_marks()) == 1:
+        table.note(f"{name!r} is read with a decimal {shown[0]}, which other cells show")
+        return shown[0]
     # Between commas, 1.125 in every row is a program's writing, and 950 or $ beside 1,200 is a
     # spreadsheet's. But most who write 31.12.2024 write a decimal comma.
     text = table.cells[name][~_is_missing(table.cells[name], table.reading)]
     fixed = table.separator in (",", " ") and text.str.fullmatch(r"[-+]?\d+\.\d+%?").all()
     grouped = table.separator == "," and text.str.fullmatch("[^.,]*|.*[$£].*").any()
     usual = fixed or (grouped and not text.str.contains(".", regex=False).any())
-    if shown or not usual or table.cells.iloc[0].str.match(r"\d\d?\.\d\d?\.\d\d").any():
-        advice = f"set {option('decimal')} to point or comma"
-        table.refuse(name, doubtful, f"may have a decimal mark, or separate thousands; {advice}")
+    usual &= not shown and not table.cells.iloc[0].str.match(r"\d\d?\.\d\d?\.\d\d").any()
+    problem = f"may have a decimal mark, or separate thousands; set {option('decimal')}"
+    table.refuse(name, doubtful & (not usual and not old), f"{problem} to point or comma")
     return "point"
