@@ -137,6 +137,7 @@ def _applied(
         _require_same_data(run, config)
     with blame("cannot predict"), frames.kept_in(run):
         read = from_tree(Reading, to_tree(task.read) | dict(reading), "read")
+        read = dataclasses.replace(read, format_1=task.format_1)
         task = dataclasses.replace(task, read=read)
         if "prompt" in task.options and not (request.file or request.prompt):
             typed = read_stream(sys.stdin.buffer, "standard input", task.read.encoding)

@@ -54,3 +54,12 @@ def test_a_folder_with_no_format_resumes_on_its_split(configs, command, saved):
     tested = Path("old/predictions.csv").read_text().splitlines()[1:]
     # Where equal texts share a split, each of four comes three times.
     assert len({int(line.split(",")[0]) % 24 for line in tested}) > 4
+
+
+def test_a_run_of_format_1_predicts_from_numbers_as_it_read_them(configs):
+    Path("x.csv").write_text("t,y,z\n" + "".join(f'{t},12.{100 + t},"1,5%"\n' for t in range(60)))
+    task = {"type": "forecast", "path": "x.csv", "time": "t", "target": "y"}
+    config = configs["forecast"] | {"task": task | {"context": 4, "horizon": 1}}
+    Path("old").mkdir()
+    Path("old/config.yaml").write_text(format_document(config))
+    assert lj.predict(lj.train(config, out="old", resume=True, quiet=True))["y"].between(11, 13).all()
