@@ -174,9 +174,10 @@ def without_repeats(series: Series, path: Path) -> Series:
 
 def joined(series: Series, other: Series, by_name: bool) -> Series:
     """With the columns of `other`, matched by time, and by the series' names if `by_name`."""
+    exact = any(pd.Index(side.names).str.casefold().has_duplicates for side in (series, other))
 
     def keys(side: Series) -> pd.MultiIndex:
-        names = pd.Index(side.names).str.casefold()[side.owners]
+        names = pd.Index([name if exact else name.casefold() for name in side.names])[side.owners]
         zoned = series.offsets is not None and other.offsets is not None
         times = side.stamps.instants if zoned else side.times
         return pd.MultiIndex.from_arrays([names if by_name else side.owners, times])

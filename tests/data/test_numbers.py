@@ -9,7 +9,7 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from lstm_jax.data.events import read_log
-from lstm_jax.data.series import Columns, read_series
+from lstm_jax.data.series import Columns, joined, read_series
 from lstm_jax.data.table import Reading, numbers, read_table
 from lstm_jax.data.table.labels import indices
 from lstm_jax.run.description import describe, in_words
@@ -163,6 +163,12 @@ def test_a_clock_with_dots(series, between, time):
 )
 def test_letter_case_parts_ids_but_not_typed_names(series, rows, names):
     assert series("day,id,y\n" + "".join(f"{row},1\n" for row in rows), id="id").names == names
+
+
+def test_a_join_tells_such_ids_apart(series):
+    main = series("day,id,y\n1,aB3,1\n1,ab3,2\n", id="id")
+    other = main._replace(values=main.values.rename(columns={"y": "z"}))
+    assert joined(main, other, by_name=True).values["z"].tolist() == [1, 2]
 
 
 def test_codes_stay_apart(tmp_path):
