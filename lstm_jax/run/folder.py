@@ -80,7 +80,7 @@ class RunFolder:
 
     def require_begun(self) -> None:
         """Raises `RunError` unless there is something to resume, however early it was killed."""
-        if not (self._has_begun() or ((self.path / _LOCK).exists() and self._is_empty())):
+        if not (self.has_begun() or ((self.path / _LOCK).exists() and self._is_empty())):
             raise RunError(f"{self.path} holds no {self.kind}: it has no {self.marker.name}")
         try:  # A whole spare says more than a file that may be damaged.
             known = parse_document(spares.content(self.marker) or b"")["format"] <= FORMAT
@@ -136,7 +136,8 @@ class RunFolder:
         except (OSError, ValueError, KeyError, TypeError, OverflowError):
             return FORMAT
 
-    def _has_begun(self) -> bool:
+    def has_begun(self) -> bool:
+        """Whether it has written anything to resume from."""
         marked = self.marker.is_file() or spares.place(self.marker).exists()
         return marked or any(self.path.glob("checkpoints/*/checksums.json"))
 

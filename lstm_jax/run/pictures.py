@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from lstm_jax.run.plots import new_figure, png
@@ -18,6 +19,7 @@ from lstm_jax.tasks.exhibits import (
     Chart,
     Confusion,
     Film,
+    Graphs,
     Notes,
     Panel,
     Picture,
@@ -25,6 +27,7 @@ from lstm_jax.tasks.exhibits import (
 
 _MOST_CLASSES = 25
 _MOST_FRAMES = 40
+_MOST_MARKERS = 40
 _LONGEST_LABEL = 24
 _FRAME_MILLISECONDS = 400
 _LINES: tuple[dict[str, Any], ...] = (
@@ -45,6 +48,7 @@ def drawn(picture: Picture) -> tuple[str, bytes]:
         return ".gif", _gif(picture)
     draw: dict[type, Callable[..., Figure]] = {
         Chart: _chart,
+        Graphs: _graphs,
         Confusion: _confusion,
         Notes: _notes,
         Alignment: alignment,
@@ -84,6 +88,30 @@ def _panel(axes: Axes, panel: Panel) -> None:
     axes.grid(alpha=0.25)
     if panel.x.dtype.kind == "M":
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+
+
+def _graphs(picture: Graphs) -> Figure:
+    figure = new_figure(2 + 4 * len(picture.graphs), 3.8)
+    every_axes = figure.subplots(1, len(picture.graphs), squeeze=False)[0]
+    for axes, graph in zip(every_axes, picture.graphs, strict=True):
+        for index, (label, (x, y)) in enumerate(graph.lines.items()):
+            style = ".-" if len(x) <= _MOST_MARKERS else "-"
+            axes.plot(x, y, style, label=label, lw=1 if index else 2, zorder=2 if index else 3)
+            if x.dtype.kind == "i":
+                ticks = MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+                axes.xaxis.set_major_locator(ticks)
+        if graph.nominal:
+            axes.plot(*graph.nominal, c="0.4", ls="--", lw=1, label="nominal")
+        axes.set(xlabel=graph.x_label, ylabel=graph.y_label)
+        # Taken into the data's range first, so that an end which is left free keeps its margin.
+        if graph.y_limits[0] is not None:
+            axes.update_datalim([(0, graph.y_limits[0])], updatex=False)
+            axes.autoscale_view()
+        axes.set(xlim=graph.x_limits, ylim=graph.y_limits)
+        axes.set_title(graph.title, loc="left")
+        axes.grid(alpha=0.25)
+        axes.legend(frameon=False)
+    return figure
 
 
 def _confusion(confusion: Confusion) -> Figure:

@@ -1,6 +1,7 @@
 """The files that a task on a user's data adds to its run folder."""
 
 import functools
+from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -44,27 +45,48 @@ def has_report(task: Task) -> bool:
     return isinstance(task, Application | Illustrated | Environment)
 
 
+def report_of(config: Config, params: Params) -> Report:
+    """That of a loaded task."""
+    with blame("task"):
+        return _report(config.task, net_of(config, params))
+
+
 def report_files(config: Config, params: Params) -> tuple[Report, dict[str, bytes]]:
     """The report of a loaded task, and its tables and plots by the names of their files."""
-    with blame("task"):
-        report = _report(config.task, net_of(config, params))
-    files = {name: as_file(content, config.task) for name, content in report.files.items()}
-    return report, {name + suffix: content for name, (suffix, content) in files.items()}
+    report = report_of(config, params)
+    return report, as_files(report.files, config.task)
 
 
 def reported(folder: RunFolder, config: Config, params: Params, result: Result) -> Result:
     """Adds any report of the loaded task to a run that has ended, and to its `result.json`."""
     if not has_report(config.task) or not result["metrics"]:
         return result
-    report, files = report_files(config, params)
+    return write_report(folder, config, report_of(config, params), result)
+
+
+def write_report(folder: RunFolder, config: Config, report: Report, result: Result) -> Result:
+    """Writes its files, and returns the new content of `result.json`."""
+    files = as_files(report.files, config.task)
     for name, content in files.items():
         folder.write(folder.path / name, content)
     save_fitted(folder, config.task, **report.fitted)
-    result = result | {"files": list(files)}
-    for key, scores in {"metrics": report.metrics, "baseline": report.baseline}.items():
-        result[key] = result[key] | {name: float(score) for name, score in scores.items()}
+    result = with_scores(result, report) | {"files": list(files)}
     folder.write_json(folder.result, result)
     return result
+
+
+def with_scores(result: Result, report: Report) -> Result:
+    """With those of the report added."""
+    return result | {
+        key: result[key] | {name: float(score) for name, score in scores.items()}
+        for key, scores in {"metrics": report.metrics, "baseline": report.baseline}.items()
+    }
+
+
+def as_files(contents: Mapping[str, Content], task: Task) -> dict[str, bytes]:
+    """By their names, each with its suffix."""
+    files = {name: as_file(content, task) for name, content in contents.items()}
+    return {name + suffix: content for name, (suffix, content) in files.items()}
 
 
 def as_file(content: Content, task: Any) -> tuple[str, bytes]:

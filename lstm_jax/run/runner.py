@@ -1,7 +1,7 @@
 """One run from its config to its folder."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import jax
 from rich.console import Console
 
+from lstm_jax.core.types import Params
 from lstm_jax.run import cluster, devices, frames
+from lstm_jax.run.backtest import Backtest, fold_configs
 from lstm_jax.run.config import Config, ConfigSource, config_name, load_config
 from lstm_jax.run.documents import dotted, format_document, read_document
 from lstm_jax.run.errors import DivergedError, RunError
@@ -33,6 +35,8 @@ from lstm_jax.run.result import Result, summary
 from lstm_jax.run.resuming import recover, to_continue, trust
 from lstm_jax.run.schema import to_tree
 from lstm_jax.run.solo import Solo
+
+_Reporter = Callable[[RunFolder, Config, Params, Result], Result]
 
 
 class Run(NamedTuple):
@@ -83,11 +87,15 @@ def _train(
     resume: bool,
     console: Console,
     started: float,
+    reporter: _Reporter = reported,
+    within: RunFolder | None = None,
 ) -> Run:
+    """A fold is `within` the folder of another run, with which it resumes."""
     document = format_document(to_tree(settings))
     cluster.require_alike("their config", document.encode())
     cluster.on_first(lambda: _check_folder(given, settings, resume))
     program = cluster.on_each(lambda: Program(settings))
+    folds = cluster.on_each(lambda: fold_configs(settings))
 
     folder = given or RunFolder(cluster.on_first(lambda: str(RunFolder.fresh(name).path)))
     with cluster.held_by_first(folder.locked):
@@ -101,7 +109,9 @@ def _train(
         cluster.on_first(lambda: folder.write(folder.config, document))
         cluster.on_first(lambda: frames.keep(folder, to_tree(settings)))
         cluster.on_first(lambda: save_fitted(folder, settings.task))
-        result = _run(settings, program, loop, folder, console)
+        if folds:
+            reporter = _train_folds(folds, folder, console).conclude
+        result = _run(settings, program, loop, folder, console, reporter)
     if result["status"] == "diverged":
         cause = f", where held-out {', '.join(loop.unsound)} is not finite" if loop.unsound else ""
         kept = cluster.on_first(folder.checkpoints.steps)[-1]
@@ -110,8 +120,22 @@ def _train(
             f"checkpoint of step {kept}. {settings.method.remedy}"
         )
     if result["status"] == "interrupted":
+        console.print(to_continue(within or folder, to_tree(settings)))
         raise KeyboardInterrupt
     return Run(folder.path, result)
+
+
+def _train_folds(folds: list[Config], within: RunFolder, console: Console) -> Backtest:
+    """Starts or resumes each. One that has ended is only tested again."""
+    backtest = Backtest()
+    cluster.on_first(lambda: within.remove(within.result))
+    for number, config in enumerate(folds, 1):
+        started, folder = time.monotonic(), RunFolder(within.path / f"fold-{number}")
+        if resume := cluster.on_first(folder.has_begun):
+            recover(folder, repaired, console)
+        config = _loaded(config, folder if resume else None)
+        _train(config, folder, "", resume, console, started, backtest.add, within)
+    return backtest
 
 
 def write_result(folder: RunFolder, config: Config, result: Result) -> None:
@@ -128,9 +152,14 @@ def _prepare(
     """The config, with its data and its starting weights."""
     own_format = cluster.on_first(resumed.format) if resumed else FORMAT
     overrides = {**(overrides or {}), "format": own_format}
-    config, started = cluster.on_each(lambda: load_config(source, overrides)), False
+    config = cluster.on_each(lambda: load_config(source, overrides))
     if config.train.tensorboard:
         cluster.on_each(tensorboard_writer)
+    return _loaded(config, resumed)
+
+
+def _loaded(config: Config, resumed: RunFolder | None) -> Config:
+    started = False
     if resumed is not None:
         if cluster.on_first(resumed.fitted.exists):
             config = with_fitted(config, cluster.on_first(partial(read_fitted, config, resumed)))
@@ -174,7 +203,12 @@ def _notes_on_devices(config: Config) -> list[str]:
 
 
 def _run(
-    config: Config, program: Program, loop: Solo, folder: RunFolder, console: Console
+    config: Config,
+    program: Program,
+    loop: Solo,
+    folder: RunFolder,
+    console: Console,
+    reporter: _Reporter,
 ) -> Result:
     steps, title = config.train.steps, _title(config)
     for note in (*notes(config.task), *_notes_on_devices(config)):
@@ -203,8 +237,6 @@ def _run(
     tested = loop.result(ended)
     cluster.on_first(lambda: write_result(folder, config, tested))
     params = jax.device_put(jax.device_get(loop.state.best.params))
-    result = cluster.on_first(lambda: reported(folder, config, params, tested))
+    result = cluster.on_first(lambda: reporter(folder, config, params, tested))
     console.print(summary(result))
-    if not ended:
-        console.print(to_continue(folder, to_tree(config)))
     return result

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,21 @@ Beam = Annotated[int, Gt(0), Le(64)]
 _ON_HOST = {"config": False, "pytree": False}
 
 
+class Evidence(Protocol):
+    """What a report was made from, if its task can have folds."""
+
+    @property
+    def is_fold(self) -> bool:
+        """Whether the run is itself one of its task's folds."""
+
+    @property
+    def tested(self) -> str:
+        """Which rows it is of, in words."""
+
+    def pooled(self, folds: Sequence[Self]) -> "Report":
+        """Of the test rows of all the folds."""
+
+
 class Report(NamedTuple):
     """What a trained model adds to its run folder, to `result.json` and to `fitted`."""
 
@@ -33,6 +48,7 @@ class Report(NamedTuple):
     metrics: Mapping[str, float] = {}
     baseline: Mapping[str, float] = {}
     fitted: Mapping[str, Any] = {}
+    evidence: Evidence | None = None
 
 
 class Request(NamedTuple):
@@ -133,3 +149,9 @@ def side_by_side(columns: Sequence[tuple[str, Any]]) -> pd.DataFrame:
     """A table in which a user's column name may repeat one of ours."""
     table = pd.DataFrame(dict(enumerate(values for _, values in columns)))
     return table.set_axis([name for name, _ in columns], axis=1)
+
+
+def significant(table: pd.DataFrame) -> pd.DataFrame:
+    """With five digits of each score."""
+    floats = table.select_dtypes("floating")
+    return table.assign(**floats.map(lambda score: float(f"{score:.5g}")))

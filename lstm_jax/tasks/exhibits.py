@@ -27,6 +27,29 @@ class Chart(NamedTuple):
     panels: Sequence[Panel]
 
 
+class Graph(NamedTuple):
+    """Scores against one quantity. Each line is its x and y, and the first is the model's.
+
+    Attributes:
+        nominal: The line that the model's should follow.
+        x_limits, y_limits: With None for an end that follows the data.
+    """
+
+    title: str
+    x_label: str
+    y_label: str
+    lines: Mapping[str, tuple[np.ndarray, np.ndarray]]
+    nominal: tuple[Sequence[float], Sequence[float]] | None = None
+    x_limits: tuple[float | None, float | None] = (None, None)
+    y_limits: tuple[float | None, float | None] = (None, None)
+
+
+class Graphs(NamedTuple):
+    """Side by side."""
+
+    graphs: Sequence[Graph]
+
+
 class Confusion(NamedTuple):
     """How often each actual label, by row, was taken for each other."""
 
@@ -87,4 +110,4 @@ class Attentions(NamedTuple):
     panels: Sequence[Attended]
 
 
-Picture = Chart | Confusion | Notes | Film | Alignment | Attentions
+Picture = Chart | Graphs | Confusion | Notes | Film | Alignment | Attentions

@@ -159,6 +159,10 @@ class Task(Settings, abc.ABC):
         """
         return self
 
+    def other_folds(self) -> tuple[Self, ...]:
+        """For a back-test, the tasks to train and report together with this one. Not loaded."""
+        return ()
+
     def held_out(self, split: Split) -> HeldOut:
         """By default, fresh samples that are the same for every seed and batch size."""
 

@@ -22,7 +22,7 @@ from lstm_jax.run.sweeps.space import Search
 
 RECORD = Path(__file__).with_suffix(".yaml")
 # Documented for maintainers, and so left out of the API reference too.
-INTERNAL = ("batch_shapes", "blocks", "forward", "unsquashed")
+INTERNAL = ("batch_shapes", "blocks", "forward", "other_folds", "unsquashed")
 
 
 def recorded():

@@ -44,7 +44,7 @@ class SweepFolder(RunFolder):
             raise RunError(f"{self.path} already holds a sweep; pass --resume or another --out")
         super().require_empty()
 
-    def _has_begun(self) -> bool:
+    def has_begun(self) -> bool:
         marked = self.space.is_file() or spares.place(self.space).exists()
         return marked or any(self.members.glob("trials-0.json"))
 

@@ -68,6 +68,11 @@ class Recruiter:
     def _member(self, number: int, trial: int, swept: Tree) -> Member:
         with blame_member(swept):
             config = load_config(self._space.base, swept)
+            if config.task.other_folds():
+                raise RunError(
+                    "a sweep does not pool task.folds. Sweep without them and train the best "
+                    "config with them, or make each a member, as in 'sweep.task.fold=[1, 2, 3]'"
+                )
             tree = to_tree(config)
             # Imported weights are checked against the model, so each model reads them anew.
             source = json.dumps([tree["task"], tree["start"], tree["start"] and tree["model"]])

@@ -48,6 +48,10 @@ class Anomalies(Forecast):
         super().validate()
         if self.quantiles:
             raise ValueError("anomalies takes no quantiles")
+        if self.folds > 1:
+            raise ValueError(
+                "anomalies takes no folds: its thresholds need each series' quiet past"
+            )
 
     def load(self) -> Self:
         task = super().load()

@@ -50,7 +50,8 @@ class Forecast(Windowed):
 
     def report(self, net: Net) -> Report:
         shown = max(6 * self.horizon, 200)
-        return presentation.report(self, self._estimate_split(net, "test"), shown)
+        estimates = self._estimate_split(net, "test")
+        return presentation.report(self, estimates, self.test_forecasts(net), shown)
 
     def apply(self, net: Net, request: Request) -> Answer:
         """One horizon past each series' last target. Later rows may give the `future` columns."""

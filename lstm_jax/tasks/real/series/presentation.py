@@ -1,31 +1,85 @@
 """Estimates as tables and charts, in the file's own names, dates and units."""
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 import pandas as pd
 
 from lstm_jax.data.series import Series
+from lstm_jax.data.step import spelt
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.tasks.application import Answer, Content, Report, side_by_side
 from lstm_jax.tasks.exhibits import Chart, Panel
-from lstm_jax.tasks.real.series.windowed import Estimates, Windowed
+from lstm_jax.tasks.real.series import breakdown
+from lstm_jax.tasks.real.series.accuracy import Sums
+from lstm_jax.tasks.real.series.windowed import Estimates, Forecasts, Windowed
 
 MOST_PANELS = 4
 # Digits below a target's deviation, of which float32 has no more.
 _DIGITS = 5
 
 
-def report(task: Windowed, estimates: Estimates, shown: int) -> Report:
+class Tested(NamedTuple):
+    """The test rows of a run or of its folds, of which a chart has the last `shown`."""
+
+    task: Windowed
+    estimates: Estimates
+    sums: Sums
+    shown: int
+
+    @property
+    def is_fold(self) -> bool:
+        return self.task.fold_by == "time"
+
+    @property
+    def tested(self) -> str:
+        series = self.estimates.series
+        if self.task.fold_by == "time":
+            return f"{spelt(series.times.min())} to {spelt(series.times.max())}"
+        owners = np.unique(series.owners)
+        return f"{len(owners)} series, such as {series.names[owners[0]]!r}"
+
+    def pooled(self, folds: Sequence[Self]) -> Report:
+        estimates, numbers = _in_order([fold.estimates for fold in folds])
+        sums = Sums.together([fold.sums for fold in folds])
+        return self._replace(estimates=estimates, sums=sums).report(numbers)
+
+    def report(self, folds: np.ndarray | None = None) -> Report:
+        """`folds` has the number of each row's."""
+        task, estimates = self.task, self.estimates
+        predictions = table(task, estimates, with_actual=True)
+        if folds is not None:
+            predictions.insert(predictions.shape[1], "fold", folds, allow_duplicates=True)
+        files: dict[str, Content] = {
+            "predictions": predictions,
+            "errors": errors(task, estimates),
+            "test": chart(task, estimates.series, estimates, self.shown),
+        }
+        details = breakdown.report(task, self.sums)
+        if task.format_1:  # It resumes to the very result that it had.
+            details = Report(details.files)
+        return details._replace(files=files | dict(details.files), evidence=self)
+
+
+def report(task: Windowed, estimates: Estimates, forecasts: Forecasts, shown: int) -> Report:
     """Of the test split, with a chart of its last `shown` rows."""
-    files: dict[str, Content] = {
-        "predictions": table(task, estimates, with_actual=True),
-        "errors": errors(task, estimates),
-        "test": chart(task, estimates.series, estimates, shown),
-    }
-    return Report(files)
+    return Tested(task, estimates, Sums.of(task, forecasts), shown).report()
+
+
+def _in_order(folds: Sequence[Estimates]) -> tuple[Estimates, np.ndarray]:
+    """Those of all the folds by series and time, and the number of each row's fold."""
+    parts = [fold.series for fold in folds]
+    owners, times = (np.concatenate([getattr(p, n) for p in parts]) for n in ("owners", "times"))
+    values, order = pd.concat([part.values for part in parts]), np.lexsort((times, owners))
+    series = parts[0]._replace(owners=owners, times=times, values=values).take(order)
+    arrays = (fold._replace(series=None) for fold in folds)  # type: ignore[arg-type]
+    merged = jax.tree.map(lambda *each: np.concatenate(each)[order], *arrays)
+    numbers = np.repeat(np.arange(len(parts)) + 1, [len(part.times) for part in parts])
+    guesses = {name: merged.guesses[name] for name in folds[0].guesses}
+    return merged._replace(series=series, guesses=guesses), numbers[order]
 
 
 def keys(task: Windowed, series: Series) -> list[tuple[str, Any]]:

@@ -40,7 +40,8 @@ class Regress(Windowed):
         return super().roles._replace(known=as_tuple(self.inputs))
 
     def report(self, net: Net) -> Report:
-        return presentation.report(self, self._estimate_split(net, "test"), _SHOWN)
+        estimates = self._estimate_split(net, "test")
+        return presentation.report(self, estimates, self.test_forecasts(net), _SHOWN)
 
     def apply(self, net: Net, request: Request) -> Answer:
         """For every row. The file needs no targets."""

@@ -19,6 +19,7 @@ from lstm_jax.data.table.table import as_tuple
 from lstm_jax.tasks.application import Net, Share, finite
 from lstm_jax.tasks.batching import in_batches, mapped
 from lstm_jax.tasks.real.series import features
+from lstm_jax.tasks.real.series.folds import Fold, FoldBy, with_own_scales
 from lstm_jax.tasks.real.series.serving import Served
 from lstm_jax.tasks.real.series.splits import PARTS, UNUSED, split_by_time
 from lstm_jax.tasks.real.series.tabular import Tabular, variances
@@ -81,6 +82,10 @@ class Windowed(Tabular):
         test_until: The end of the test split, in the same terms. Later rows are not used.
         split_each_file: Whether those ends apply to each file alone. It suits only files that
             have nothing to do with each other, since one may then be trained on another's future.
+        folds: How many times to train and test, each time on another part of the test split.
+        fold_by: Whether the parts are stretches of "time", each tested after a refit on all that
+            came before, or groups of "series" that are held out of training.
+        fold: Trains only this one of the folds, counted from 1.
         trivial: The baseline whose scores have the model's own names.
         without: What follows for a series that has no row in a split.
     """
@@ -93,6 +98,9 @@ class Windowed(Tabular):
     validate_until: Free[float | str] = 0.85
     test_until: Free[float | str] = 1.0
     split_each_file: Free[bool] = dataclasses.field(default=False, kw_only=True)
+    folds: Free[Count] = dataclasses.field(default=1, kw_only=True)
+    fold_by: Free[FoldBy] = dataclasses.field(default="time", kw_only=True)
+    fold: Free[Count | None] = dataclasses.field(default=None, kw_only=True)
 
     trivial: ClassVar[str]
     without: ClassVar[dict[str, str]] = {
@@ -102,6 +110,7 @@ class Windowed(Tabular):
 
     def validate(self) -> None:
         super().validate()
+        self._fold.validate()
         if self.context % self.patch or self.horizon % self.patch:
             raise ValueError(f"patch must divide both context and horizon; got {self.patch}")
         if self.context + self.horizon > MAX_WINDOW:
@@ -135,16 +144,23 @@ class Windowed(Tabular):
             files.append(self._filled(read, steps[-1], path))
         series = tables.stacked(files)
         divided = files if self.split_each_file or self.format_1 else [series]
-        parts = np.concatenate([split_by_time(own.times, ends) for own in divided])
+        in_time = np.concatenate(
+            [self._fold.in_time(own.times, split_by_time(own.times, ends)) for own in divided]
+        )
+        parts = self._fold.of_series(series, in_time)
         training = parts == PARTS["training"]
-        task = dataclasses.replace(self, fitted=self.fitted or self._fit(series, training, steps))
-        series.notes.extend(self._absences(series, parts))
+        fitted = self.fitted or with_own_scales(self._fit(series, training, steps), series, in_time)
+        task = dataclasses.replace(self, fitted=fitted)
+        series.notes.extend(self._absences(series, in_time))
         data = task._arrays(series, steps, parts)
         most = {"validation": _MOST_ORIGINS}
         most |= {"test": _FORMAT_1_TEST_ORIGINS} if self.format_1 else {}
         origins = {split: self.windows.origins(data, split) for split in PARTS}
         data["origins"] = origins | {split: spaced(origins[split], most[split]) for split in most}
         return dataclasses.replace(task, data=data, source=series, notes=series.notes)
+
+    def other_folds(self) -> tuple[Self, ...]:
+        return tuple(dataclasses.replace(self, fold=n, fitted={}) for n in self._fold.others)
 
     def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
         origins = jnp.asarray(self.data["origins"]["training"])
@@ -193,6 +209,10 @@ class Windowed(Tabular):
     def service(self) -> Service:
         quantiles = len(self.quantiles)
         return Served(self.windows, self.roles, self.fitted, self.uneven, quantiles).service()
+
+    @property
+    def _fold(self) -> Fold:
+        return Fold(self.folds, self.fold_by, self.fold)
 
     @property
     def _groups(self) -> int:
