@@ -17,7 +17,8 @@ from lstm_jax.run.result import Result, by_baseline
 from lstm_jax.tasks.application import Content, Report, significant
 from lstm_jax.tasks.exhibits import Graph, Graphs
 
-_DRAWN = ("mase", "median_nse", "coverage")
+# The scores to draw, and the ends of their scales.
+_DRAWN = {"mse": (0, None), "mase": (0, None), "median_nse": (None, 1), "coverage": (0, 1)}
 
 
 def fold_configs(config: Config) -> list[Config]:
@@ -109,6 +110,6 @@ def _graphs(folds: Sequence[Result]) -> Graphs:
             str(method).replace("_", " "): (np.array(own.index.droplevel(1)), own.to_numpy())
             for method, own in tables[name].dropna().groupby(level=1, sort=False)
         }
-        return Graph(f"{name} by fold", "fold", name, lines)
+        return Graph(f"{name} by fold", "fold", name, lines, y_limits=_DRAWN[name])
 
-    return Graphs([graph(name) for name in ("mse", *_DRAWN) if name in tables])
+    return Graphs([graph(name) for name in _DRAWN if name in tables])

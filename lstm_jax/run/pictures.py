@@ -62,14 +62,18 @@ def _chart(chart: Chart) -> Figure:
     every_axes = figure.subplots(len(chart.panels), squeeze=False)[:, 0]
     for axes, panel in zip(every_axes, chart.panels, strict=True):
         _panel(axes, panel)
+    _legend_below(figure)
+    return figure
+
+
+def _legend_below(figure: Figure) -> None:
     entries = {
         label: handle
-        for a in every_axes
-        for handle, label in zip(*a.get_legend_handles_labels(), strict=True)
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if entries:
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=5, frameon=False)
-    return figure
 
 
 def _panel(axes: Axes, panel: Panel) -> None:
@@ -91,7 +95,7 @@ def _panel(axes: Axes, panel: Panel) -> None:
 
 
 def _graphs(picture: Graphs) -> Figure:
-    figure = new_figure(2 + 4 * len(picture.graphs), 3.8)
+    figure = new_figure(2 + 4 * len(picture.graphs), 4)
     every_axes = figure.subplots(1, len(picture.graphs), squeeze=False)[0]
     for axes, graph in zip(every_axes, picture.graphs, strict=True):
         for index, (label, (x, y)) in enumerate(graph.lines.items()):
@@ -110,7 +114,7 @@ def _graphs(picture: Graphs) -> Figure:
         axes.set(xlim=graph.x_limits, ylim=graph.y_limits)
         axes.set_title(graph.title, loc="left")
         axes.grid(alpha=0.25)
-        axes.legend(frameon=False)
+    _legend_below(figure)
     return figure
 
 

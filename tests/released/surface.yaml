@@ -63,7 +63,8 @@ Task anomalies: [type, read.encoding="utf-8", read.decimal=null, read.decimal po
   'static=[]', 'reference=[]', join.path, calendar=true, uneven=false, context=96, horizon=1, patch=1,
   'quantiles=[]', train_until=0.25, validate_until=0.4, test_until=1.0, 'past=[]', 'future=[]', independent=false,
   normalize="none", normalize mean, normalize last, normalize none, season=null, smoothing=5, margin=1.25,
-  labels=null, split_each_file=false, 'join.time=[]', 'join.columns=[]', read.dates weeks]
+  labels=null, split_each_file=false, 'join.time=[]', 'join.columns=[]', read.dates weeks, folds=1, fold_by="time",
+  fold_by time, fold_by series, fold=null]
 Task associative-recall: [type, length=64, pairs=4, symbols=8192]
 Task binary-addition: [type, length=40, test_length=500]
 Task binary-multiplication: [type, length=40, test_length=500]
@@ -94,7 +95,8 @@ Task forecast: [type, read.encoding="utf-8", read.decimal=null, read.decimal poi
   'static=[]', 'reference=[]', join.path, calendar=true, uneven=false, context=96, horizon=24, patch=1,
   'quantiles=[]', train_until=0.7, validate_until=0.85, test_until=1.0, 'past=[]', 'future=[]', independent=false,
   normalize="mean", normalize mean, normalize last, normalize none, season=null, split_each_file=false,
-  'join.time=[]', 'join.columns=[]', read.dates weeks]
+  'join.time=[]', 'join.columns=[]', read.dates weeks, folds=1, fold_by="time", fold_by time, fold_by
+    series, fold=null]
 Task frames: [type, read.encoding="utf-8", read.decimal=null, read.decimal point, read.decimal comma,
   read.dates=null, read.dates day-first, read.dates month-first, read.dates year-first, read.dates serial,
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path=null, context=5, horizon=5,
@@ -126,7 +128,8 @@ Task regress: [type, read.encoding="utf-8", read.decimal=null, read.decimal poin
   read.dates number, 'read.missing=[]', read.sheet=null, read.quotes=true, path, time, target, id=null,
   'static=[]', 'reference=[]', join.path, calendar=true, uneven=false, context=96, horizon=96, patch=1,
   'quantiles=[]', train_until=0.7, validate_until=0.85, test_until=1.0, 'inputs=[]', split_each_file=false,
-  'join.time=[]', 'join.columns=[]', read.dates weeks]
+  'join.time=[]', 'join.columns=[]', read.dates weeks, folds=1, fold_by="time", fold_by time, fold_by
+    series, fold=null]
 Task reverse-string: [type, length=40, test_length=500]
 Task rhythm: [type, window=1000, wave="cosine", wave cosine, wave triangle, wave square, period=10]
 Task solve-equation: [type, length=40, test_length=500]

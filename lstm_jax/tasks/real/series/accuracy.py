@@ -24,13 +24,14 @@ class Sums(NamedTuple):
         """Of the model and each baseline, over the forecasts that have a value to compare with."""
         names = pd.Index(task.source.names, name="series")
         leads = pd.RangeIndex(1, task.horizon + 1, name="lead")
+        baselines = sorted(forecasts.guesses, key=lambda name: name != task.trivial)
         by_series, by_lead = {}, {}
         for index, target in enumerate(task.roles.targets):
             actual, scales = forecasts.actual[..., index], _naive_errors(task, target)
             # Sums of squares about zero would lose the variance of a series at a high level.
             centres = task.source.values[target].groupby(task.source.owners).mean().to_numpy()
             of_origin = scales[forecasts.owners, None], centres[forecasts.owners, None]
-            guesses = {name: guess[..., None] for name, guess in forecasts.guesses.items()}
+            guesses = {name: forecasts.guesses[name][..., None] for name in baselines}
             for method, made in ({MODEL: forecasts.predicted} | guesses).items():
                 of_series, of_lead = {}, {}
                 for name, terms in _terms(actual, made[:, :, index], task.quantiles, *of_origin):
