@@ -23,7 +23,7 @@ def labels(table: Table, name: str, required: bool = True, exact: bool = False) 
     alike = spellings[spellings.map(folded).duplicated(keep=False)]
     exact = not table.reading.format_1 and (exact or any(map(_CODE.fullmatch, alike)))
     keys = [(folded(text), "".join(text.split()) * exact) for text in spellings]
-    usual: dict[tuple[str, str], str] = {}
+    usual: dict[tuple[str, str], object] = {}
     for code in np.argsort(-np.bincount(codes), kind="stable"):
         usual.setdefault(keys[code], spellings[code])
     merged = [usual[key] for key in keys]

@@ -148,8 +148,7 @@ def _trimmed(table: Table, key: str, is_data: Callable[[pd.Series], pd.Series]) 
         # With no data in sight, nothing is cut, and the column's own reader names the bad cell.
         return int(np.argmax(is_data(cells))) if len(cells) else 0
 
-    column = table.cells[key]
-    if column.empty:
+    if (column := table.cells[key]).empty:
         raise ValueError(f"{table.path} has a header, but no rows")
     start = margin(column.iloc[: _MOST_ABOVE + 1])
     end = len(column) - margin(column.iloc[::-1].iloc[: _MOST_BELOW + 1])
