@@ -66,6 +66,8 @@ class Backtest:
             for report, each in zip(reports, results, strict=True)
         ]
         result = result | _over(folds, "mean") | {"spread": _over(folds, "std"), "folds": folds}
+        if repeated := np.mean([each.get("repeated", 0) for each in results]):
+            result["repeated"] = round(float(repeated), 4)
         result["pooled"] = with_scores({"metrics": {}, "baseline": {}}, pooled)
         contents: dict[str, Content] = {"folds": _table(result), "errors-by-fold": _graphs(folds)}
         together = Report(contents | dict(pooled.files), fitted=own.fitted)

@@ -34,6 +34,7 @@ class RunFolder:
     Attributes:
         marker: The file that is written first, and says what is to be trained.
         may_change: The settings that may differ when it resumes.
+        resumes_with: The folder to give to `--resume`.
     """
 
     command: ClassVar[str] = "train"
@@ -49,6 +50,7 @@ class RunFolder:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
+        self.resumes_with: RunFolder = self
         self.marker = self.config = self.path / "config.yaml"
         self.metrics = self.path / "metrics.jsonl"
         self.result = self.path / "result.json"
@@ -92,7 +94,8 @@ class RunFolder:
     def require_no_way_out(self) -> None:
         """Raises `RunError` for a link through which a resume would change files elsewhere."""
         home = Path(os.path.realpath(self.path))
-        for folder in (self.path, self.path / "members", *self.path.glob("members/*/")):
+        parts = self.path / "members", *self.path.glob("members/*/"), *self.path.glob("fold-*")
+        for folder in (self.path, *parts):
             inside = (path for name in _ENTERED for path in _entries(folder, name))
             for path in (folder, *inside):
                 if not Path(os.path.realpath(path)).is_relative_to(home):
@@ -219,6 +222,19 @@ class RunFolder:
     def keep_rows(self, keep: Callable[[int], bool]) -> None:
         """Drops the metrics of all steps but those to `keep`."""
         self.write(self.metrics, as_lines(row for row in self.rows() if keep(row["step"])))
+
+
+class FoldFolder(RunFolder):
+    """A fold, inside the run that it belongs to and resumes with."""
+
+    def __init__(self, within: RunFolder, number: int) -> None:
+        super().__init__(within.path / f"fold-{number}")
+        self.resumes_with = within
+
+    def require_unchanged(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        # That run may have followed its data to another place. The hashes tell if it is the same.
+        moved = {key: value for key, value in now.items() if key.endswith("path")}
+        super().require_unchanged({**before, **moved}, now)
 
 
 def _entries(folder: Path, name: str) -> Iterable[Path]:

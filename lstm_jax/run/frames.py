@@ -68,7 +68,9 @@ def stored(frame: Frame, time: object) -> Iterator[Path]:
 
 def in_users_terms(message: str, path: Path) -> str:
     """Without the name of a file that the user has never seen."""
-    return message.replace(str(path), "the DataFrame").replace(f"{path.name}:", "the DataFrame:")
+    for name in (str(path), path.name, repr(path.stem)):
+        message = message.replace(name, "the DataFrame")
+    return message
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from lstm_jax.run.config import Config, ConfigSource, config_name, load_config
 from lstm_jax.run.documents import dotted, format_document, read_document
 from lstm_jax.run.errors import DivergedError, RunError
 from lstm_jax.run.fine_tuning import prepared
-from lstm_jax.run.folder import Row, RunFolder
+from lstm_jax.run.folder import FoldFolder, Row, RunFolder
 from lstm_jax.run.formats import FORMAT
 from lstm_jax.run.interrupts import stop_requests
 from lstm_jax.run.loading import read_fitted, save_fitted, with_data, with_fitted
@@ -88,9 +88,7 @@ def _train(
     console: Console,
     started: float,
     reporter: _Reporter = reported,
-    within: RunFolder | None = None,
 ) -> Run:
-    """A fold is `within` the folder of another run, with which it resumes."""
     document = format_document(to_tree(settings))
     cluster.require_alike("their config", document.encode())
     cluster.on_first(lambda: _check_folder(given, settings, resume))
@@ -120,7 +118,7 @@ def _train(
             f"checkpoint of step {kept}. {settings.method.remedy}"
         )
     if result["status"] == "interrupted":
-        console.print(to_continue(within or folder, to_tree(settings)))
+        console.print(to_continue(folder.resumes_with, to_tree(settings)))
         raise KeyboardInterrupt
     return Run(folder.path, result)
 
@@ -130,11 +128,11 @@ def _train_folds(folds: list[Config], within: RunFolder, console: Console) -> Ba
     backtest = Backtest()
     cluster.on_first(lambda: within.remove(within.result))
     for number, config in enumerate(folds, 1):
-        started, folder = time.monotonic(), RunFolder(within.path / f"fold-{number}")
+        started, folder = time.monotonic(), FoldFolder(within, number)
         if resume := cluster.on_first(folder.has_begun):
             recover(folder, repaired, console)
         config = _loaded(config, folder if resume else None)
-        _train(config, folder, "", resume, console, started, backtest.add, within)
+        _train(config, folder, "", resume, console, started, backtest.add)
     return backtest
 
 

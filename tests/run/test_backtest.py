@@ -57,10 +57,17 @@ def test_a_resume_repairs_and_finishes_the_folds(cli, run):
     assert json.loads(Path("run/result.json").read_text())["folds"] == run.result["folds"]
 
 
-def test_in_time_the_run_is_the_last_fold():
-    run = lj.train(config(), quiet=True)
+def test_in_time_the_run_is_the_last_fold_and_all_follow_their_data():
+    BASINS.to_csv("old.csv", index=False)
+    run = lj.train(config(), {"task.path": "old.csv"}, quiet=True)
     assert [fold["tested"] for fold in run.result["folds"]] == ["68 to 73", "74 to 79"]
     assert [path.name for path in run.folder.glob("fold-*")] == ["fold-1"]
+    Path("old.csv").rename("new.csv")
+    saved = run.folder / "config.yaml"
+    saved.write_text(saved.read_text().replace("old.csv", "new.csv"))
+    longer = lj.train(saved, {"train.steps": 4}, out=run.folder, resume=True)
+    assert json.loads((run.folder / "fold-1/result.json").read_text())["steps"] == 4
+    assert longer.result["steps"] == 4
 
 
 def test_a_sweep_says_how_to_have_folds():

@@ -72,7 +72,8 @@ def test_a_module_that_is_allowed_or_imported_is_used(theirs, cli, refused):
 
 
 @pytest.mark.parametrize(
-    "name", [".spare", ".lock", "checkpoints", "set-aside", "tensorboard", "members/0/.spare"]
+    "name",
+    [".spare", ".lock", "checkpoints", "set-aside", "tensorboard", "members/0/.spare", "fold-1"],
 )
 def test_a_resume_writes_through_no_link(refused, name):
     Path("mine/2024").mkdir(parents=True)
