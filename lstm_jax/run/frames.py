@@ -120,7 +120,7 @@ def _flat(frame: Frame, time: object) -> pd.DataFrame:
     for level, name in enumerate(table.index.names):
         values = table.index.get_level_values(level)
         if name is None and values.inferred_type.startswith(("date", "period")):
-            name = time if isinstance(time, str) else None
+            name = next(_leaves(time or "time"))
         if name is not None and folded(str(name)) not in map(folded, columns):
             columns[str(name)] = pd.Series(values)
     return pd.DataFrame({name: _plain(column) for name, column in columns.items()})
