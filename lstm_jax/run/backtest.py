@@ -108,10 +108,10 @@ def _graphs(folds: Sequence[Result]) -> Graphs:
     tables = pd.concat({n: pd.DataFrame(_by_method(fold)).T for n, fold in enumerate(folds, 1)})
 
     def graph(name: str) -> Graph:
-        lines = {
-            str(method).replace("_", " "): (np.array(own.index.droplevel(1)), own.to_numpy())
-            for method, own in tables[name].dropna().groupby(level=1, sort=False)
-        }
+        lines = {}
+        for method, own in tables[name].dropna().groupby(level=1, sort=False):
+            numbers = own.index.get_level_values(0).to_numpy()
+            lines[str(method).replace("_", " ")] = numbers, own.to_numpy()
         return Graph(f"{name} by fold", "fold", name, lines, y_limits=_DRAWN[name])
 
     return Graphs([graph(name) for name in _DRAWN if name in tables])

@@ -130,7 +130,7 @@ def _plain(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.PeriodDtype):
         return column.dt.to_timestamp()
     if isinstance(column.dtype, pd.SparseDtype):
-        column = column.sparse.to_dense()
+        column = pd.Series(column.to_numpy())
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     column = column.infer_objects()

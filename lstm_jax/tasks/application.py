@@ -153,5 +153,5 @@ def side_by_side(columns: Sequence[tuple[str, Any]]) -> pd.DataFrame:
 
 def significant(table: pd.DataFrame) -> pd.DataFrame:
     """With five digits of each score."""
-    floats = table.select_dtypes("floating")
+    floats = table.select_dtypes("float")
     return table.assign(**floats.map(lambda score: float(f"{score:.5g}")))

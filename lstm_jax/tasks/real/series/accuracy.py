@@ -46,7 +46,7 @@ class Sums(NamedTuple):
     @classmethod
     def together(cls, several: Sequence[Self]) -> Self:
         """Those of forecasts for different rows of one table."""
-        tables = map(pd.concat, zip(*several, strict=True))
+        tables: list[pd.DataFrame] = [pd.concat(own) for own in zip(*several, strict=True)]
         return cls(*(added(table, *table.index.names) for table in tables))
 
 
@@ -62,7 +62,7 @@ def errors(sums: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame({"count": sums["count"].astype(int), "mae": means["absolute"]})
     table["rmse"], table["bias"] = means["squared"] ** 0.5, means["predicted"] - means["actual"]
     table["mase"] = sums["scaled"] / sums["scalable"]
-    return table.join(means[[n for n in means if n == "coverage" or n.startswith(_BELOW)]])
+    return table.join(means.filter(regex=f"^(coverage|{_BELOW})"))
 
 
 def shares_below(sums: pd.DataFrame) -> np.ndarray:

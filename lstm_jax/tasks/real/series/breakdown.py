@@ -29,7 +29,7 @@ def report(task: Windowed, sums: Sums) -> Report:
         if graphs := [_over_series(by_series[n]) for n in names if by_series[n].notna().any()]:
             files["errors-by-series"] = Graphs(graphs)
     if task.quantiles:
-        files["calibration"] = _calibration(task, sums, by_lead.loc[MODEL, "coverage"])
+        files["calibration"] = _calibration(task, sums, by_lead["coverage"].xs(MODEL))
     own = {str(method): dict(row.dropna()) for method, row in scores.iterrows()}
     metrics, baseline = own.pop(MODEL), dict(own[task.trivial])
     baseline |= {f"{name}.{key}": score for name in own for key, score in own[name].items()}
