@@ -95,6 +95,26 @@ def test_folds_that_cannot_be_are_refused(make, settings, message):
         make(**settings)
 
 
+@pytest.mark.parametrize("by", ["time", "series"])
+def test_pooled_folds_have_each_test_row_once_with_its_time_zone(make, by):
+    table = TABLE.assign(day=TABLE["day"].dt.tz_localize("Europe/Berlin"))
+    own = make(table=table, folds=2, fold_by=by, quantiles=(0.1, 0.9))
+    tasks = [task.load() for task in own.other_folds()] + [own] * (by == "time")
+
+    def net(inputs):
+        return None, jax.numpy.zeros((*inputs.shape[:2], 3)) + np.array([0, -1, 1])
+
+    folds = [task.report(net).evidence for task in tasks]
+    pooled = folds[0].pooled(folds).files["predictions"]
+    tested = table[np.tile(np.arange(ROWS) >= TESTED, 5)]
+    assert list(pd.to_datetime(pooled["day"], utc=True)) == list(tested["day"])
+    np.testing.assert_allclose(pooled["y actual"], tested["y"])
+    for number, fold in enumerate(folds, 1):
+        np.testing.assert_allclose(
+            pooled["y"][pooled["fold"] == number], fold.estimates.predicted[:, 0, 0], atol=1e-2
+        )
+
+
 def forecasts(task):
     """Made up, as arrays `(series, origins, leads)` too."""
     origins = task.data["origins"]["test"]

@@ -47,7 +47,7 @@ class Sums(NamedTuple):
     def together(cls, several: Sequence[Self]) -> Self:
         """Those of forecasts for different rows of one table."""
         tables: list[pd.DataFrame] = [pd.concat(own) for own in zip(*several, strict=True)]
-        return cls(*(added(table, *table.index.names) for table in tables))
+        return cls(*(added(table, *map(str, table.index.names)) for table in tables))
 
 
 def added(sums: pd.DataFrame, *levels: str) -> pd.DataFrame:

@@ -1,10 +1,9 @@
 """Estimates as tables and charts, in the file's own names, dates and units."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -15,6 +14,7 @@ from lstm_jax.tasks.application import Answer, Content, Report, side_by_side
 from lstm_jax.tasks.exhibits import Chart, Panel
 from lstm_jax.tasks.real.series import breakdown
 from lstm_jax.tasks.real.series.accuracy import Sums
+from lstm_jax.tasks.real.series.splits import PARTS
 from lstm_jax.tasks.real.series.windowed import Estimates, Forecasts, Windowed
 
 MOST_PANELS = 4
@@ -43,7 +43,7 @@ class Tested(NamedTuple):
         return f"{len(owners)} series, such as {series.names[owners[0]]!r}"
 
     def pooled(self, folds: Sequence[Self]) -> Report:
-        estimates, numbers = _in_order([fold.estimates for fold in folds])
+        estimates, numbers = _in_order(folds)
         sums = Sums.together([fold.sums for fold in folds])
         return self._replace(estimates=estimates, sums=sums).report(numbers)
 
@@ -69,17 +69,22 @@ def report(task: Windowed, estimates: Estimates, forecasts: Forecasts, shown: in
     return Tested(task, estimates, Sums.of(task, forecasts), shown).report()
 
 
-def _in_order(folds: Sequence[Estimates]) -> tuple[Estimates, np.ndarray]:
+def _in_order(folds: Sequence[Tested]) -> tuple[Estimates, np.ndarray]:
     """Those of all the folds by series and time, and the number of each row's fold."""
-    parts = [fold.series for fold in folds]
-    owners, times = (np.concatenate([getattr(p, n) for p in parts]) for n in ("owners", "times"))
-    values, order = pd.concat([part.values for part in parts]), np.lexsort((times, owners))
-    series = parts[0]._replace(owners=owners, times=times, values=values).take(order)
-    arrays = (fold._replace(series=None) for fold in folds)  # type: ignore[arg-type]
-    merged = jax.tree.map(lambda *each: np.concatenate(each)[order], *arrays)
-    numbers = np.repeat(np.arange(len(parts)) + 1, [len(part.times) for part in parts])
-    guesses = {name: merged.guesses[name] for name in folds[0].guesses}
-    return merged._replace(series=series, guesses=guesses), numbers[order]
+    rows = [np.flatnonzero(fold.task.data["parts"] == PARTS["test"]) for fold in folds]
+    order = np.argsort(np.concatenate(rows))
+
+    def merged(arrays: Iterable[np.ndarray]) -> np.ndarray:
+        return np.concatenate(list(arrays))[order]
+
+    each = [fold.estimates for fold in folds]
+    estimates = Estimates(
+        folds[0].task.source.take(merged(rows)),
+        merged(own.predicted for own in each),
+        {name: merged(own.guesses[name] for own in each) for name in each[0].guesses},
+        merged(own.deviation for own in each),
+    )
+    return estimates, merged(np.full(len(own), number) for number, own in enumerate(rows, 1))
 
 
 def keys(task: Windowed, series: Series) -> list[tuple[str, Any]]:
