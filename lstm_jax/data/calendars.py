@@ -1,5 +1,6 @@
 """Learning a file's calendar: the rule that, from each of its times, best gives the next."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,6 +20,7 @@ _CHANCE = 0.01
 # Of a usual slot's attendance: below these, a slot is closed for certain, and cannot be relied on.
 _RARE, _UNRELIABLE = 0.2, 0.75
 _RECENT_WEEKS = 8
+_FEWEST_YEARS = 3  # That show a month to be closed.
 _MOST_MONTH_DAYS, _MOST_DAYS_MOVED = 4, 4
 _WORKING_WEEKS = ("1111100", "1111001", "1111110")
 _ONE_WEEKDAY = ["0" * day + "1" + "0" * (6 - day) for day in range(7)]
@@ -38,7 +40,7 @@ def learn(stamps: Stamps, follows: Flags) -> Step:
         return Step(usual_gap(stamps.times, follows), "number")
     step = _on_clock(stamps, follows, None)
     is_steady = not step.slots and step.size <= WEEK
-    if is_steady or not is_broken(step, stamps, follows):
+    if is_steady or _times_of_day(stamps.times) == 1 or not _is_broken(step, stamps, follows):
         return step
     # A market's hours move twice a year when they are written in another zone, such as UTC.
     others = [_on_clock(stamps, follows, zone) for zone in ("UTC", *SUMMER_TIMES)]
@@ -55,7 +57,7 @@ def misses(step: Step, stamps: Stamps, follows: Flags) -> Flags:
     return follows & np.append(False, off > JITTER * min(step.seconds or 0, DAY))
 
 
-def is_broken(step: Step, stamps: Stamps, follows: Flags) -> bool:
+def _is_broken(step: Step, stamps: Stamps, follows: Flags) -> bool:
     """Whether it misses more often than holidays explain."""
     owners = np.zeros(len(follows), int)
     return bool(broken_series(misses(step, stamps, follows), stamps.times, follows, owners)[0])
@@ -74,8 +76,8 @@ def _times_of_day(times: Times) -> int:
 
 
 def _on_clock(stamps: Stamps, follows: Flags, zone: str | None) -> Step:
-    def cost(step: Step) -> int:
-        return int(misses(step, stamps, follows).sum())
+    def cost(step: Step, rows: Flags = follows) -> int:
+        return int(misses(step, stamps, rows).sum())
 
     times = stamps.on_clock(zone)
     steady = _steady(stamps, follows, zone)
@@ -87,9 +89,12 @@ def _on_clock(stamps: Stamps, follows: Flags, zone: str | None) -> Step:
             return monthly
     if missed and 1 <= size <= WEEK:
         weekly = [step._replace(zone=zone) for step in _weekly(times, size)]
-        # A row in closed time is missed, and so may the next be; a closed stretch only once.
-        if weekly and cost(best := min(weekly, key=cost)) <= 2 * missed:
-            return best
+        if weekly:
+            best = min(weekly, key=cost)
+            recent = follows & (times > times.max() - _RECENT_WEEKS * WEEK * _SECOND)
+            # A fixed step misses a closed stretch only once, however long it is.
+            if cost(best) <= 2 * missed or 2 * cost(best, recent) < cost(steady, recent):
+                return best
     return steady
 
 
@@ -100,11 +105,10 @@ def _steady(stamps: Stamps, follows: Flags, zone: str | None) -> Step:
     )
     if not len(elapsed):
         return Step(1.0, "second")
-    size, commonest = np.quantile(elapsed, 0.5, method="lower"), pd.Series(elapsed).mode()[0]
+    median, commonest = np.quantile(elapsed, 0.5, method="lower"), pd.Series(elapsed).mode()[0]
     # Where most rows are absent, the median is several steps.
-    size = float(
-        commonest if size % commonest == 0 and (elapsed == commonest).mean() > _RARE else size
-    )
+    is_multiple = median % commonest == 0 and (elapsed == commonest).mean() > _RARE
+    size = float(commonest if is_multiple else median)
     by_clock, by_time = (clock == size).sum(), (elapsed == size).sum()
     return Step(size, "second", zone="UTC" if size <= HOUR or by_time > by_clock else zone)
 
@@ -143,7 +147,7 @@ def _open_slots(seconds: NDArray[np.int64]) -> NDArray[np.int64]:
         for own in (places, places[seconds > seconds[-1] - _RECENT_WEEKS * WEEK])
     )
     passed = (seconds[-1] - slots) // WEEK - (seconds[0] - 1 - slots) // WEEK
-    usual = min(np.median((seen / passed.clip(1)).ravel()[places]), 0.95)
+    usual = min(np.median((seen / passed.clip(1)).ravel()[places]), 0.96)
     # Each slot is judged alone, and with the others of its weekday and of its time of day.
     lacking = bdtr(seen, passed, usual) * slots.size < _CHANCE
     unseen = ~seen.any(axis=1, keepdims=True) * passed.max(axis=1, keepdims=True)
@@ -154,18 +158,18 @@ def _open_slots(seconds: NDArray[np.int64]) -> NDArray[np.int64]:
         lacking[5:] |= unseen[5:].all()
     lacking &= recently < _RECENT_WEEKS - 1
     expected = usual * passed.clip(1)
+    ceased = (recently == 0) & (np.median(recently.ravel()[places]) >= _RECENT_WEEKS - 1)
     is_always_open = len(clocks) * np.diff(clocks, append=clocks[0] + DAY).min() == DAY
-    if is_always_open and not (lacking & (seen < _RARE * expected)).any():
+    if is_always_open and not (ceased | lacking & (seen < _RARE * expected)).any():
         return slots.ravel()
-    return slots[~(lacking & (seen < _UNRELIABLE * expected))]
+    return slots[~(ceased | lacking & (seen < _UNRELIABLE * expected))]
 
 
 def _monthly(times: Times, follows: Flags) -> Step | None:
     """The fewest days of the month that give the dates, but for those that a holiday moved."""
     dates = np.unique(times.astype("M8[D]"))
     present = np.unique(dates.astype("M8[M]"))
-    months = np.arange(present[0] - 1, present[-1] + 2)
-    given = np.array([day.within(months) for day in _MONTH_DAYS])
+    given = _month_days(present[0] - 1, present[-1] + 1)
     chosen: list[int] = []
     while len(dates) and len(chosen) < _MOST_MONTH_DAYS:
         hits = np.isin(given.view(np.int64), dates.view(np.int64)).sum(axis=1)
@@ -180,7 +184,15 @@ def _monthly(times: Times, follows: Flags) -> Step | None:
         1.0, "month", tuple(_MONTH_DAYS[i] for i in sorted(chosen, key=lambda i: given[i, 0]))
     )
     size = usual_gap(step.ticks(times), follows) if len(chosen) == 1 else 1.0
+    months, years = np.unique(present.astype(int) % 12, return_counts=True)
+    if size == 1 and years.min() >= _FEWEST_YEARS:
+        return step._replace(months=tuple(months.tolist()))
     return step._replace(size=size) if size >= 1 and size.is_integer() else None
+
+
+@functools.lru_cache(maxsize=4)
+def _month_days(first: np.datetime64, last: np.datetime64) -> Times:
+    return np.array([day.within(np.arange(first, last + 1)) for day in _MONTH_DAYS])
 
 
 def undrifted(times: Times, follows: Flags) -> Times:

@@ -106,7 +106,10 @@ class Series(NamedTuple):
         ticks = np.empty(len(self.times))
         for kept, rows in self.by_calendar(step):
             ticks[rows] = kept.ticks(self.stamps.take(rows).on_clock(kept.zone))
-        return np.where(self.follows, np.diff(ticks, prepend=0), 1)
+        gaps = np.where(self.follows, np.diff(ticks, prepend=0), 1)
+        if self.offsets is not None:  # A change of clocks neither loses a row nor adds one.
+            gaps[1:][np.diff(self.stamps.instants) / np.timedelta64(1, "s") == step.seconds] = 1
+        return gaps
 
     def is_even(self, step: Step) -> bool:
         """Whether nearly every gap is a whole number of steps."""

@@ -44,6 +44,7 @@ class Step(NamedTuple):
         slots: The open times: seconds from the start of Monday, or each `MonthDay` in order.
             A step in seconds that has none is never closed.
         zone: The clock that it keeps to, if not the file's. With "UTC" it counts elapsed time.
+        months: Those of the year that are open, from 0, for a step in months.
         own: By name, those series of the file that keep other calendars.
     """
 
@@ -51,20 +52,23 @@ class Step(NamedTuple):
     unit: str
     slots: tuple[Any, ...] = ()
     zone: str | None = None
+    months: tuple[int, ...] = tuple(range(12))
     own: tuple[tuple[str, Any], ...] = ()
 
     @classmethod
     def restored(cls, saved: list[Any]) -> Self:
         """The inverse of `saved`."""
-        size, unit, slots, zone, own = saved
+        size, unit, slots, zone, months, own = saved
         slots = tuple(MonthDay(*slot) if unit == "month" else slot for slot in slots)
-        return cls(size, unit, slots, zone, tuple((name, cls.restored(s)) for name, s in own))
+        own = tuple((name, cls.restored(step)) for name, step in own)
+        return cls(size, unit, slots, zone, tuple(months), own)
 
     @property
     def saved(self) -> list[Any]:
         """As JSON."""
         slots = [list(slot) if self.unit == "month" else slot for slot in self.slots]
-        return [self.size, self.unit, slots, self.zone, [[n, step.saved] for n, step in self.own]]
+        own = [[name, step.saved] for name, step in self.own]
+        return [self.size, self.unit, slots, self.zone, list(self.months), own]
 
     def ticks(self, times: Times) -> NDArray[np.float64]:
         """Times as a number of steps. One in closed time is halfway between its neighbours."""
@@ -106,10 +110,11 @@ class Step(NamedTuple):
         if self.unit == "number":
             return 1
         if self.unit == "month":
-            return max(int(12 * max(len(self.slots), 1) // self.size), 1)
+            return max(int(len(self.months) * max(len(self.slots), 1) // self.size), 1)
         if len(self.slots) > 1:
-            days, clocks = (len(set(part)) for part in np.divmod(self.slots, DAY))
-            return clocks if clocks > 1 and days * clocks == len(self.slots) else len(self.slots)
+            clocks = np.remainder(self.slots, DAY)
+            daily = len(set(clocks))
+            return daily if daily > 1 and (clocks == np.roll(clocks, daily)).all() else len(clocks)
         cycles = (cycle / self.size for cycle in (DAY, WEEK, 52 * WEEK))
         return next((int(steps) for steps in cycles if steps > 1 and steps.is_integer()), 1)
 
@@ -140,7 +145,9 @@ class Step(NamedTuple):
         cycles, which = np.divmod(places, len(self.slots))
         if self.unit == "second":
             return MONDAY + (cycles * WEEK + np.take(self.slots, which)) * _SECOND
-        days = [day.within(cycles.astype("M8[M]")) for day in self.slots]
+        years, month = np.divmod(cycles, len(self.months))
+        months = (12 * years + np.take(self.months, month)).astype("M8[M]")
+        days = [day.within(months) for day in self.slots]
         return np.choose(which, days).astype("M8[us]")
 
     def _places(self, times: Times) -> NDArray[np.float64]:
@@ -150,8 +157,9 @@ class Step(NamedTuple):
             weeks, rest = np.divmod((times - MONDAY) / _SECOND, WEEK)
             before = weeks.astype(int) * count + np.searchsorted(self.slots, rest, "right") - 1
         else:
-            first, last = (t.astype("M8[M]").astype(int) for t in (times.min(), times.max()))
-            around = np.arange((first - 2) * count, (last + 2) * count)
+            first, last = (t.astype("M8[Y]").astype(int) for t in (times.min(), times.max()))
+            yearly = count * len(self.months)
+            around = np.arange((first - 1) * yearly, (last + 2) * yearly)
             before = around[np.searchsorted(self._slot(around), times, "right") - 1]
         late, early = times - self._slot(before), self._slot(before + 1) - times
         is_open = np.minimum(late, early) / _SECOND <= (self.seconds or 0) / 2

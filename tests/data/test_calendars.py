@@ -99,10 +99,11 @@ CALENDARS = {
     "last working days": (monthly("BME"), 12, 14),
     "first working days": (monthly("BMS"), 12, 14),
     "third Fridays": (monthly("WOM-3FRI"), 12, 14),
-    "last Thursdays": (monthly("LWOM-THU"), 12, 14),
+    "last Thursdays": (monthly(pd.offsets.LastWeekOfMonth(weekday=3)), 12, 14),
     "the 1st and 15th": (monthly("SMS"), 24, 14),
     "the 15th and the end": (monthly("SME"), 24, 15),
     "thirds of months": (monthly("D")[monthly("D").day.isin([1, 11, 21])], 36, 14),
+    "summer months": (monthly("MS")[monthly("MS").month.isin(range(5, 10))], 5, 12),
     "quarters": (monthly("QS"), 4, 6),
     "quarter ends": (monthly("QE"), 4, 6),
     "last working days of quarters": (monthly("BQE"), 4, 6),
@@ -162,6 +163,11 @@ def test_rows_lost_at_random_close_nothing(read, times, lost):
     assert following(read(times[:-50][kept]), 50) == spelt(times[-50:])
 
 
+def test_a_change_of_clocks_in_open_time_loses_no_row(read):
+    series = read(on([6, 0, 1, 2, 3], every("h", "2023-03-01", "2023-11-07", BERLIN)))
+    assert (series.gaps(series.step()) == 1).all() and series.step().season == 24
+
+
 def test_a_clock_may_jitter(read):
     late = pd.to_timedelta(np.random.default_rng(0).integers(-5, 6, len(OFFICE) - 30), "s")
     assert following(read(OFFICE[:-30] + late), 30) == spelt(OFFICE[-30:])
@@ -171,6 +177,7 @@ def test_a_clock_may_jitter(read):
     "times",
     [
         every("B").union(every("2W-SAT")),
+        on(range(6), every("D")).union(every("D", end="2024-01-31")),
         monthly("MS") + pd.to_timedelta(np.random.default_rng(0).integers(0, 7, 120), "D"),
         pd.Timestamp("2020-01-04") + pd.to_timedelta(np.cumsum([28, 28, 35] * 20), "D"),
         pd.Timestamp("2020") + pd.to_timedelta(np.random.default_rng(0).random(300) * 99, "D"),

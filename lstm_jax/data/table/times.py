@@ -233,7 +233,7 @@ def _offset(zone: str) -> int:
     return int(f"{zone[0]}1") * (3600 * int(zone[1:3]) + 60 * int(zone[3:].lstrip(":") or 0))
 
 
-def _seconds(seconds: NDArray[np.float64]) -> NDArray[np.timedelta64]:
+def _seconds(seconds: NDArray[np.floating]) -> NDArray[np.timedelta64]:
     return np.round(seconds * 1e6).astype("timedelta64[us]")
 
 

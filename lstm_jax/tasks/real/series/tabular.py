@@ -174,7 +174,9 @@ class Tabular(Application):
             return own
         steps = [ReleasedStep(*s) if released else Step.restored(s) for s in self.fitted["steps"]]
         known = dict(zip(map(folded, self.fitted["files"]), steps, strict=False))
-        step = known.get(folded(series.names[0]), own if own in steps else steps[0])
+        step = known.get(
+            folded(series.names[0]), next((s for s in steps if s[:2] == own[:2]), steps[0])
+        )
         if (own.unit == "number") != (step.unit == "number"):
             raise ValueError("the run's times and the file's are not both dates, or both numbers")
         step = step if released else series.step(step)
