@@ -54,7 +54,7 @@ def following(series, count, step=None):
     step = Step.restored(json.loads(json.dumps((step or series.step()).saved)))
     assert series.is_even(step)
     longer = with_empty_rows(series, step, count * ~np.append(series.follows[1:], False))
-    return list(map(str, pd.Series(longer.take(longer.values["y"].isna()).stamps.written())))
+    return spelt(pd.Series(longer.take(longer.values["y"].isna().to_numpy()).stamps.written()))
 
 
 def spelt(times):

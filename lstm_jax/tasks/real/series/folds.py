@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lstm_jax.data.series import Series
 from lstm_jax.data.table.labels import folded
-from lstm_jax.data.table.times import Times
+from lstm_jax.data.table.stamps import Times
 from lstm_jax.tasks.real.series import features
 from lstm_jax.tasks.real.series.splits import PARTS, UNUSED
 
