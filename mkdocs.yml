@@ -50,7 +50,7 @@ plugins:
             # Shape annotations would crowd out the names.
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             docstring_section_style: list
-            filters: ["!^_", "^__call__$", "!^(batch_shapes|blocks|forward|unsquashed)$"]
+            filters: ["!^_", "^__call__$", "!^(batch_shapes|blocks|forward|other_folds|unsquashed)$"]
             heading_level: 3
             members_order: source
             merge_init_into_class: true
