@@ -70,7 +70,8 @@ class Backtest:
             result["repeated"] = round(float(repeated), 4)
         result["pooled"] = with_scores({"metrics": {}, "baseline": {}}, pooled)
         contents: dict[str, Content] = {"folds": _table(result), "errors-by-fold": _graphs(folds)}
-        together = Report(contents | dict(pooled.files), fitted=own.fitted)
+        notes = [f"for the model that predict uses, {note}" for note in own.notes]
+        together = Report(contents | dict(pooled.files), fitted=own.fitted, notes=notes)
         return write_report(folder, config, together, result)
 
 

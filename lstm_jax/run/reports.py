@@ -70,7 +70,7 @@ def write_report(folder: RunFolder, config: Config, report: Report, result: Resu
     for name, content in files.items():
         folder.write(folder.path / name, content)
     save_fitted(folder, config.task, **report.fitted)
-    result = with_scores(result, report) | {"files": list(files)}
+    result = with_scores(result, report) | {"files": list(files), "notes": list(report.notes)}
     folder.write_json(folder.result, result)
     return result
 

@@ -125,4 +125,5 @@ def score_lines(result: Result, remark: str = "") -> list[str]:
         )
     for name, scores in by_baseline(result["baseline"]).items():
         lines.append(f"baseline  {format_scores(scores)}" + f"  ({name})" * bool(name))
+    lines += [f"note: {note}" for note in result.get("notes", ())]
     return lines + ([f"wrote     {', '.join(result['files'])}"] if "files" in result else [])

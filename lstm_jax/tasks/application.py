@@ -49,6 +49,15 @@ class Report(NamedTuple):
     baseline: Mapping[str, float] = {}
     fitted: Mapping[str, Any] = {}
     evidence: Evidence | None = None
+    notes: Sequence[str] = ()
+
+    def beside(self, other: "Report") -> "Report":
+        """The `other`, with these scores, fitted values and notes too."""
+        return other._replace(
+            metrics={**other.metrics, **self.metrics},
+            fitted={**other.fitted, **self.fitted},
+            notes=[*other.notes, *self.notes],
+        )
 
 
 class Request(NamedTuple):

@@ -17,6 +17,7 @@ from lstm_jax.run.config import load_config
 from lstm_jax.run.exporting import export
 from lstm_jax.run.folder import RunFolder
 from lstm_jax.run.loading import save_fitted, save_params, with_data
+from lstm_jax.run.reports import net_of
 from lstm_jax.run.schema import to_tree
 
 
@@ -47,8 +48,9 @@ def untrained(task, **model):
     folder.path.mkdir()
     shape = config.task.batch_shapes(1).inputs.shape[2:]
     folder.write_json(folder.config, to_tree(config))
-    save_params(folder, drawn(config.model.build(config.task), shape), shape)
-    save_fitted(folder, config.task)
+    save_params(folder, params := drawn(config.model.build(config.task), shape), shape)
+    calibrated = config.task.report(net_of(config, params)).fitted if "quantiles" in task else {}
+    save_fitted(folder, config.task, **calibrated)
 
 
 def test_onnxruntime_writes_the_text_that_predict_does(cli, refused, text_run):

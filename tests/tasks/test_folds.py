@@ -9,10 +9,10 @@ import pytest
 
 from lstm_jax.tasks.real.series import breakdown
 from lstm_jax.tasks.real.series.accuracy import Sums
+from lstm_jax.tasks.real.series.estimates import Forecasts
 from lstm_jax.tasks.real.series.forecast import Forecast
 from lstm_jax.tasks.real.series.regress import Regress
 from lstm_jax.tasks.real.series.splits import PARTS
-from lstm_jax.tasks.real.series.windowed import Forecasts
 
 RANDOM = np.random.default_rng(0)
 NAMES, ROWS, TESTED = list("abcde"), 100, 85
@@ -123,7 +123,9 @@ def forecasts(task):
     point = actual + deviation * RANDOM.normal(0.3, size=actual.shape)
     predicted = point[..., None] + deviation[..., None] * np.array([0, -1, 1])
     guesses = {task.trivial: 0 * actual + VALUES.mean(axis=1)[origins // ROWS, None, None]}
-    made = Forecasts(origins, origins // ROWS, predicted, actual, guesses, deviation)
+    made = Forecasts(
+        origins, origins // ROWS, predicted, actual, guesses, deviation, -np.inf * deviation
+    )
     return made, *(a.reshape(5, -1, 3) for a in (actual, *np.moveaxis(predicted, -1, 0)))
 
 

@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from lstm_jax.tasks.real.series.estimates import Forecasts
 from lstm_jax.tasks.real.series.splits import PARTS
-from lstm_jax.tasks.real.series.windowed import Forecasts, Windowed
+from lstm_jax.tasks.real.series.windowed import Windowed
 
 MODEL = "model"
 _BELOW = "below q"

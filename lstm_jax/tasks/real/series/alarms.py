@@ -14,10 +14,22 @@ from lstm_jax.data.text import read_text
 
 
 def smoothed(errors: np.ndarray, owners: np.ndarray, rows: int) -> np.ndarray:
-    """The mean, over each row and those before it, of the largest error among the targets."""
+    """The mean, over each row and those before it, of the largest error among the targets.
+
+    A few errors alone are noisier than the usual mean, so they are shared among half the rows.
+    """
     worst = pd.DataFrame(np.abs(errors)).max(axis=1)
-    means = worst.groupby(owners).rolling(rows, min_periods=-(-rows // 2)).mean().to_numpy()
+    window = worst.groupby(owners).rolling(rows, min_periods=1)
+    means = window.sum().to_numpy() / np.maximum(window.count().to_numpy(), -(-rows // 2))
     return np.where(worst.isna(), np.nan, means)
+
+
+def pasts(present: np.ndarray, owners: np.ndarray, context: int) -> np.ndarray:
+    """How many rows back each row's values go, to its series' start or to an empty context."""
+    rows, firsts = np.arange(len(owners)), np.searchsorted(owners, owners)
+    seen = np.append(0, np.cumsum(present))
+    empty = seen[rows] == seen[np.maximum(rows - context, firsts)]
+    return rows - np.maximum.accumulate(np.where(empty, rows, 0))
 
 
 def z_scores(values: np.ndarray, owners: np.ndarray, rows: int) -> np.ndarray:

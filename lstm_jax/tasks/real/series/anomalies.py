@@ -1,8 +1,7 @@
 """Flagging the stretches of a series that a forecaster gets badly wrong."""
 
-import dataclasses
-from collections.abc import Sequence
-from typing import Annotated, ClassVar, Self
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,13 +10,14 @@ from annotated_types import Gt
 from lstm_jax.core.types import Count, Free
 from lstm_jax.data.location import find_data
 from lstm_jax.data.series import Series
+from lstm_jax.data.step import spelt
 from lstm_jax.data.table.labels import indices
 from lstm_jax.tasks.application import Answer, Content, Net, Report, Request, side_by_side
 from lstm_jax.tasks.exhibits import Chart, Panel
 from lstm_jax.tasks.real.series import alarms, presentation
+from lstm_jax.tasks.real.series.estimates import Estimates
 from lstm_jax.tasks.real.series.forecast import Forecast
 from lstm_jax.tasks.real.series.splits import PARTS
-from lstm_jax.tasks.real.series.windowed import Estimates
 from lstm_jax.tasks.real.series.windows import Normalize
 from lstm_jax.tasks.task import TASKS
 
@@ -56,28 +56,32 @@ class Anomalies(Forecast):
     def load(self) -> Self:
         task = super().load()
         task._windows()  # A mistake in the labels should not wait for the end of training.
-        # Thresholds belong to one set of weights, which more training would replace.
-        fitted = {name: value for name, value in task.fitted.items() if name != "thresholds"}
-        return dataclasses.replace(task, fitted=fitted)
+        return task
 
     def report(self, net: Net) -> Report:
-        thresholds, estimates = self._thresholds(net), self._estimate_split(net, "test")
-        series, windows = estimates.series, self._windows()
-        scores = self._errors(estimates) / thresholds[series.owners]
+        validation, test = self._rows("validation"), self._rows("test")
+        usual = self._estimate(net, self.source, self.data, validation)
+        slack = self._slack(net, self.source, self.data, usual, validation)
+        thresholds = self._limits(self._errors(usual, self._pasts(self.source)[validation], slack))
+        estimates = self._estimate(net, self.source, self.data, test)
+        series, windows, pasts = estimates.series, self._windows(), self._pasts(self.source)[test]
+        scores = self._errors(estimates, pasts, slack) / thresholds[series.owners]
+        notes = list(self._unjudged(series, pasts))
         answer = self._answer(series, scores, windows)
         assert answer.picture is not None
         files: dict[str, Content] = {"anomalies": answer.content, "test": answer.picture}
         known = np.isfinite(thresholds)
         names = np.array(series.names)[known].tolist()
-        fitted = {"thresholds": {"names": names, "values": thresholds[known].tolist()}}
+        values = {"values": thresholds[known].tolist(), "slack": slack[known].tolist()}
+        fitted = {"thresholds": {"names": names, **values}}
         if windows is None:
-            return Report(files, fitted=fitted)
+            return Report(files, fitted=fitted, notes=notes)
         ours, theirs = (self._tallies(series, s, windows) for s in (scores, self._z_scores()))
         files["detection"] = ours.join(theirs.add_prefix("z_score_").iloc[:, 1:]).reset_index()
-        return Report(files, dict(ours.sum()), dict(theirs.sum()), fitted)
+        return Report(files, dict(ours.sum()), dict(theirs.sum()), fitted, notes=notes)
 
     def apply(self, net: Net, request: Request) -> Answer:
-        """The flagged intervals of a file. Its first `context` rows are never flagged."""
+        """The flagged intervals of a file. Notes name the rows that cannot be judged."""
         saved = self.fitted.get("thresholds") or self.load().report(net).fitted["thresholds"]
         answers = []
         for path in self._paths(request.file):
@@ -88,14 +92,18 @@ class Anomalies(Forecast):
             if places.max() < 0:
                 raise ValueError(f"{lack}, only for {', '.join(saved['names'][:20])}")
             if places.min() < 0:
-                series.notes.append(f"{lack}, so nothing in it is flagged")
+                series.notes.append(f"{lack}, so none of its rows can be judged")
             series = self._filled(series, step, path)
-            age = np.arange(len(series.owners)) - np.searchsorted(series.owners, series.owners)
-            if age.max() < self.context:
-                raise ValueError(f"{path} needs more rows than the context of {self.context}")
-            estimates = self._estimate_new(net, series, step, np.flatnonzero(age >= self.context))
-            thresholds = np.append(saved["values"], np.inf)[places[estimates.series.owners]]
-            answers.append(self._answer(estimates.series, self._errors(estimates) / thresholds))
+            rows, pasts = np.arange(len(series.times)), self._pasts(series)
+            data = self._new_arrays(series, step)
+            estimates = self._estimate(net, series, data, rows)
+            if "slack" in saved:
+                slack = np.array(saved["slack"])[places]
+            else:  # Format 1 saved none, so the file itself has to show it.
+                slack = self._slack(net, series, data, estimates, rows)
+            thresholds = np.append(saved["values"], np.inf)[places[series.owners]]
+            series.notes.extend(self._unjudged(series, pasts))
+            answers.append(self._answer(series, self._errors(estimates, pasts, slack) / thresholds))
         return presentation.combined(answers)
 
     def _windows(self) -> list[np.ndarray] | None:
@@ -104,13 +112,49 @@ class Anomalies(Forecast):
         zone = self.source.stamps.zone()
         return alarms.read_windows(find_data(self.labels), self.source.names, self.read, zone)
 
-    def _errors(self, estimates: Estimates) -> np.ndarray:
-        actual = estimates.series.values[list(self.roles.targets)].to_numpy()
-        errors = (actual - estimates.predicted[..., 0]) / estimates.deviation
-        return alarms.smoothed(errors, estimates.series.owners, self.smoothing)
+    def _estimate(
+        self, net: Net, series: Series, data: dict[str, Any], rows: np.ndarray
+    ) -> Estimates:
+        return self._forecasts(net, series, data, self._horizons(series, rows)).by_row(series, rows)
 
-    def _thresholds(self, net: Net) -> np.ndarray:
-        return self._limits(self._errors(self._estimate_split(net, "validation")))
+    def _pasts(self, series: Series) -> np.ndarray:
+        """The fewest rows that the forecast of each may have read. With none, it is not judged."""
+        present = ~np.isnan(self._values(series)).all(axis=1)
+        return (alarms.pasts(present, series.owners, self.context) - self.horizon + 1).clip(0)
+
+    def _slack(
+        self, net: Net, series: Series, data: dict[str, Any], whole: Estimates, rows: np.ndarray
+    ) -> np.ndarray:
+        """For each series, the most that a forecast moves if it reads only 1, 2, 4, ... rows."""
+        sizes = self.context.bit_length()
+        # Drawn, since taking them in turn could fall in step with a season.
+        powers = np.random.default_rng(0).integers(sizes, size=len(series.times))
+        cut = self._estimate(net, series, data | {"reach": 2**powers}, rows)
+        moved = (abs(cut.predicted - whole.predicted)[..., 0] / whole.deviation).max(axis=1)
+        origins = self._horizons(series, rows)
+        slack = np.zeros((len(series.names), sizes))
+        own = powers[origins[np.searchsorted(origins, rows, "right") - 1]]
+        np.maximum.at(slack, (series.owners[rows], own), moved)
+        return self.margin * np.maximum.accumulate(slack[:, ::-1], axis=1)[:, ::-1]
+
+    def _errors(self, estimates: Estimates, pasts: np.ndarray, slack: np.ndarray) -> np.ndarray:
+        """Smoothed, and less what the lack of a whole context can explain."""
+        owners, actual = estimates.series.owners, self._values(estimates.series)
+        errors = abs(actual - estimates.predicted[..., 0]) / estimates.deviation
+        powers = np.log2(pasts.clip(1, 2 ** (slack.shape[1] - 1))).astype(int)
+        excused = np.select([pasts == 0, pasts < self.context], [np.nan, slack[owners, powers]])
+        return alarms.smoothed((errors - excused[:, None]).clip(0), owners, self.smoothing)
+
+    def _unjudged(self, series: Series, pasts: np.ndarray) -> Iterator[str]:
+        missing = np.isnan(self._values(series)).all(axis=1)
+        reasons = {"a value": missing, "earlier values to forecast from": ~missing & (pasts == 0)}
+        for lack, rows in reasons.items():
+            if count := rows.sum():
+                first = rows.argmax()
+                own = f" in {series.names[series.owners[first]]!r}" * (len(series.names) > 1)
+                which = "1 row, at" if count == 1 else f"{count:,} rows, the first at"
+                where = f"{which} {spelt(series.times[first])}{own}"
+                yield f"{where}, cannot be judged for lack of {lack}"
 
     def _limits(self, errors: np.ndarray) -> np.ndarray:
         """For each series, from its validation errors. With none, nothing of it is flagged."""

@@ -44,6 +44,18 @@ def fit_each_series(series: Series, name: str, training: NDArray[np.bool_]) -> d
     return {"names": names, **{key: moments[key].tolist() for key in ("mean", "deviation")}}
 
 
+def replaced(known: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Two results of `fit_each_series` as one. A series that both have is as in `own`."""
+    kept = np.flatnonzero(indices(known.get("names", []), own["names"]) < 0)
+    return {key: [known[key][index] for index in kept] + values for key, values in own.items()}
+
+
+def signed(series: Series, name: str, rows: NDArray[np.bool_]) -> list[str]:
+    """The series in which a column is negative in any of those rows."""
+    negative = rows & (series.values[name] < 0).to_numpy()
+    return [series.names[owner] for owner in np.unique(series.owners[negative])]
+
+
 def scalers(names: Sequence[str], column: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     """A target's mean and deviation for each series: its own, or else those of all together."""
     own = column.get("series", {})

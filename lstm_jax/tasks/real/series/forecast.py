@@ -1,7 +1,7 @@
 """Forecasting the columns of a table."""
 
 import dataclasses
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,11 +11,19 @@ from lstm_jax.data.step import Step, spelt
 from lstm_jax.data.table.labels import indices
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.tasks.application import Answer, Net, Report, Request
-from lstm_jax.tasks.real.series import features, presentation
+from lstm_jax.tasks.real.series import carried, features, presentation, verdicts
+from lstm_jax.tasks.real.series.calibration import Memory
+from lstm_jax.tasks.real.series.carried import Past
+from lstm_jax.tasks.real.series.estimates import Forecasts
+from lstm_jax.tasks.real.series.splits import PARTS, split_by_time
 from lstm_jax.tasks.real.series.tabular import Names, Roles
 from lstm_jax.tasks.real.series.windowed import Windowed
 from lstm_jax.tasks.real.series.windows import Normalize, Windows
 from lstm_jax.tasks.task import TASKS
+
+# `predict` judges so many of a file's last origins, if it has the least. They are few, and so the
+# coverage may be further off than in a test.
+_RECENT, _LEAST_RECENT, _RECENT_TOLERANCE = 100, 30, 0.1
 
 
 @TASKS.register("forecast")
@@ -26,8 +34,8 @@ class Forecast(Windowed):
         past: Covariates that are known only up to the present.
         future: Covariates that are known over the horizon too.
         independent: Whether each target is forecast alone, by the same weights.
-        normalize: Each window by its context's "mean" and deviation (Kim et al. 2022), or by
-            subtracting its "last" value, so that the model copes with levels that are new.
+        normalize: Each window less its context's "mean" (Kim et al. 2022) or "last" value, and
+            over the context's deviation, so that the model copes with levels that are new.
         season: The seasonal baseline's period in rows. By default a day, week or year.
     """
 
@@ -49,9 +57,10 @@ class Forecast(Windowed):
         return Windows(self.context, self.horizon, self.patch, group, self.normalize, True)
 
     def report(self, net: Net) -> Report:
-        shown = max(6 * self.horizon, 200)
-        estimates = self._estimate_split(net, "test")
-        return presentation.report(self, estimates, self.test_forecasts(net), shown)
+        estimates, scored, judged = self._judged(net)
+        return judged.beside(
+            presentation.report(self, estimates, scored, max(6 * self.horizon, 200))
+        )
 
     def apply(self, net: Net, request: Request) -> Answer:
         """One horizon past each series' last target. Later rows may give the `future` columns."""
@@ -66,7 +75,8 @@ class Forecast(Windowed):
                     f"{series.names[rows.argmin()]!r} has {rows.min()} rows, where the model was "
                     f"trained to read {self.context}; its forecast is the less reliable"
                 )
-            estimates = self._scaling_new(series)._estimate_new(net, series, step, ahead)
+            made = self._rescaled(series)._continued(net, series, step, ahead[:: self.horizon])
+            estimates = made.by_row(series, ahead)
             chart = presentation.chart(self, series, estimates, self.context + 3 * self.horizon)
             answers.append(Answer(presentation.table(self, estimates), chart, series.notes))
         return presentation.combined(answers)
@@ -74,15 +84,86 @@ class Forecast(Windowed):
     def _season(self, step: Step) -> int:
         return self.season or (1 if self.uneven else step.season)
 
-    def _scaling_new(self, series: Series) -> Self:
-        """A series that training never saw is scaled by its own past, as the others were."""
-        columns = dict(self.fitted["columns"])
+    def _tested(self, net: Net) -> tuple[Forecasts, dict[str, Any]]:
+        series, parts, test = self.source, self.data["parts"], self._rows("test")
+        past = self._past(series, parts == PARTS["training"])
+        firsts = np.flatnonzero(~series.follows)
+        lasts = np.append(firsts[1:], len(parts)) - 1
+        lasts[series.owners[test]] = test
+        times = {"since": np.minimum(firsts + past.trained, lasts), "until": lasts}
+        tested = {name: series.times[rows].astype(str).tolist() for name, rows in times.items()}
+        fitted = {"tested": {"names": self._names(series), **tested}}
+        if not self.quantiles:
+            return self._forecasts(net, series, self.data, test), fitted
+        origins = past.origins(np.union1d(self._rows("validation"), test))
+        made = self._forecasts(net, series, self.data, origins)
+        validation = made.take(parts[origins] <= PARTS["validation"])
+        start = carried.typical(past.calibrated(validation, self.quantiles, self._blank(series))[1])
+        # As `predict` will read it, since a last digit can turn a hit into a miss.
+        start = start._make(part.round(6) for part in start)
+        made, latest = past.calibrated(made, self.quantiles, start.take(0 * firsts))
+        names = [self._names(series)[owner] for owner in np.unique(made.owners)]
+        return made, fitted | {"calibration": carried.as_json(names, latest, start)}
+
+    def _continued(self, net: Net, series: Series, step: Step, wanted: np.ndarray) -> Forecasts:
+        """The final forecasts up to each series' origin in `wanted`. It notes any caution."""
+        trained, continued = self._overlap(series, wanted)
+        past, saved = self._past(series, trained), self.fitted.get("calibration")
+        origins = past.origins(wanted, np.inf if self.quantiles else _RECENT)
+        made = past.unseen(self._forecasts(net, series, self._new_arrays(series, step), origins))
+        if self.quantiles:
+            names = self._names(series)
+            start = carried.recalled(saved, names, continued) if saved else self._blank(series)
+            made = past.calibrated(made, self.quantiles, start)[0]
+        known = ~np.isnan(made.actual).all(axis=(1, 2))
+        recent, cautions = made.take(known & (wanted[made.owners] - origins <= _RECENT)), {}
+        if len(recent.origins) >= _LEAST_RECENT:
+            where = "in this file's last rows"
+            cautions = verdicts.cautions(recent, self.quantiles, where, _RECENT_TOLERANCE)
+        series.notes.extend([*self.fitted.get("cautions", {}).values(), *cautions.values()])
+        return made
+
+    def _overlap(self, series: Series, origins: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Which rows were trained on, and which series are a tail that reaches the test's end."""
+        tested = self.fitted.get("tested")
+        if tested is None:  # With no record, the file is split as in training.
+            try:
+                return split_by_time(series.times, {"train_until": self.train_until}) == 0, False
+            except ValueError:
+                return np.zeros(len(series.times), bool), False
+        places = indices(self._names(series), tested["names"])
+        since, until = (np.array(tested[n], series.times.dtype)[places] for n in ("since", "until"))
+        trained = (places >= 0)[series.owners] & (series.times < since[series.owners])
+        return trained, (series.times[~series.follows] > since) & (series.times[origins] > until)
+
+    def _past(self, series: Series, trained: np.ndarray) -> Past:
+        counts = np.bincount(series.owners[trained], minlength=len(series.names))
+        return Past(self._values(series), series.owners, counts, self.context, self.horizon)
+
+    def _blank(self, series: Series) -> Memory:
+        shape = len(series.names), self.horizon, len(self.roles.targets)
+        return Memory.blank(shape, len(self.quantiles))
+
+    def _rescaled(self, series: Series) -> Self:
+        """A series that is new, or in much smaller units, is scaled by its own past."""
+        columns, names = dict(self.fitted["columns"]), self._names(series)
+        # Format 1 took a series for new even if it had been tested.
+        tested = self.fitted.get("tested", {}).get("names", []) if "signed" in self.fitted else []
+        scaled_by_window = self.normalize == "mean" or self.fitted.get("scale_free", False)
         for name in self.roles.targets:
-            known = columns[name].get("series")
-            if known and (new := indices(series.names, known["names"]) < 0).any():
-                own = features.fit_each_series(series, name, new[series.owners])
-                columns[name] = columns[name] | {"series": {k: known[k] + own[k] for k in known}}
+            known = columns[name].get("series", {})
+            new = bool(known) & (indices(names, known.get("names", [])) < 0)
+            new &= indices(names, tested) < 0
+            if new.any():
                 series.notes.append(f"series such as {series.names[new.argmax()]!r} are new")
+            # No series that was trained on spans less than its deviation.
+            groups = series.values[name].groupby(series.owners)
+            small = (groups.max() - groups.min()).to_numpy() < features.scalers(
+                names, columns[name]
+            )[1]
+            rows = (new | (small & scaled_by_window))[series.owners]
+            own = features.fit_each_series(series._replace(names=names), name, rows)
+            columns[name] = columns[name] | {"series": features.replaced(known, own)}
         return dataclasses.replace(self, fitted=self.fitted | {"columns": columns})
 
     def _extended(self, series: Series, step: Step) -> tuple[Series, np.ndarray]:

@@ -15,7 +15,8 @@ from lstm_jax.tasks.exhibits import Chart, Panel
 from lstm_jax.tasks.real.series import breakdown
 from lstm_jax.tasks.real.series.accuracy import Sums
 from lstm_jax.tasks.real.series.splits import PARTS
-from lstm_jax.tasks.real.series.windowed import Estimates, Forecasts, Windowed
+from lstm_jax.tasks.real.series.estimates import Estimates, Forecasts
+from lstm_jax.tasks.real.series.windowed import Windowed
 
 MOST_PANELS = 4
 # Digits below a target's deviation, of which float32 has no more.

@@ -1,11 +1,15 @@
 """Predicting columns of a table from others that drive them."""
 
+from typing import Any
+
 import numpy as np
 
 from lstm_jax.core.types import Count, Free
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.tasks.application import Answer, Net, Report, Request
 from lstm_jax.tasks.real.series import presentation
+from lstm_jax.tasks.real.series.calibration import bounded
+from lstm_jax.tasks.real.series.estimates import Forecasts
 from lstm_jax.tasks.real.series.tabular import Names, Roles
 from lstm_jax.tasks.real.series.windowed import Windowed
 from lstm_jax.tasks.task import TASKS
@@ -40,8 +44,8 @@ class Regress(Windowed):
         return super().roles._replace(known=as_tuple(self.inputs))
 
     def report(self, net: Net) -> Report:
-        estimates = self._estimate_split(net, "test")
-        return presentation.report(self, estimates, self.test_forecasts(net), _SHOWN)
+        estimates, scored, judged = self._judged(net)
+        return judged.beside(presentation.report(self, estimates, scored, _SHOWN))
 
     def apply(self, net: Net, request: Request) -> Answer:
         """For every row. The file needs no targets."""
@@ -50,7 +54,34 @@ class Regress(Windowed):
             series = self._read(path, optional=(*self.roles.targets, *self.roles.reference))
             step = self._step(series)
             series = self._filled(series, step, path)
-            estimates = self._estimate_new(net, series, step, np.arange(len(series.times)))
+            rows, data = np.arange(len(series.times)), self._new_arrays(series, step)
+            made = self._forecasts(net, series, data, self._horizons(series, rows))
+            estimates = self._calibrated(made, self.fitted).by_row(series, rows)
+            series.notes.extend(self.fitted.get("cautions", {}).values())
             chart = presentation.chart(self, series, estimates, _SHOWN)
             answers.append(Answer(presentation.table(self, estimates), chart, series.notes))
         return presentation.combined(answers)
+
+    def _tested(self, net: Net) -> tuple[Forecasts, dict[str, Any]]:
+        """No target is known in use, so each quantile moves once, by its errors in validation."""
+        fitted = {}
+        if self.quantiles:
+            made = self._forecasts(net, self.source, self.data, self.data["origins"]["validation"])
+            made = self._scored(made, "validation")
+            errors = (made.actual[..., None] - made.predicted[..., 1:]) / made.deviation[..., None]
+            errors[0, 0] = np.where(np.isnan(errors).all(axis=(0, 1)), 0, errors[0, 0])
+            offsets = np.nanquantile(errors, self.quantiles, axis=(0, 1)).diagonal(0, 0, 2)
+            fitted["calibration"] = {"offsets": offsets.tolist()}
+        origins = self._horizons(self.source, self._rows("test"))
+        made = self._forecasts(net, self.source, self.data, origins)
+        return self._calibrated(made, fitted), fitted
+
+    def _calibrated(self, made: Forecasts, fitted: dict[str, Any]) -> Forecasts:
+        if not self.quantiles:
+            return made
+        offsets = np.array(fitted.get("calibration", {}).get("offsets", 0))
+        point, moved = made.predicted[..., :1], made.predicted[..., 1:]
+        moved = bounded(
+            moved + made.deviation[..., None] * offsets, point, made.floors, self.quantiles
+        )
+        return made._replace(predicted=np.concatenate([point, moved], axis=-1))

@@ -10,9 +10,11 @@ import numpy as np
 
 from lstm_jax.core.service import Input, Net, Service, Values
 from lstm_jax.data.step import DAY
-from lstm_jax.tasks.real.series import features
+from lstm_jax.data.table.labels import indices
+from lstm_jax.tasks.real.series import carried, features
+from lstm_jax.tasks.real.series.calibration import is_interval
 from lstm_jax.tasks.real.series.tabular import Roles
-from lstm_jax.tasks.real.series.windows import VARIANCE_FLOOR, Windows
+from lstm_jax.tasks.real.series.windows import FORMAT_1_VARIANCE_FLOOR, Windows
 
 # So many cycles take so many days. With whole numbers, a phase needs no float64.
 _CYCLES_IN_DAYS = {"day": (1, 1), "week": (1, 7), "year": (400, 146_097)}
@@ -25,7 +27,7 @@ class Served(NamedTuple):
     roles: Roles
     fitted: dict[str, Any]
     uneven: bool
-    quantiles: int
+    quantiles: tuple[float, ...]
 
     def service(self) -> Service:
         """Only the batch is free, since the model has learnt to read windows of one length."""
@@ -57,24 +59,44 @@ class Served(NamedTuple):
                 (given["targets"] - mean) / deviation, (-1, context, groups, group)
             )
             history = xp.reshape(xp.permute_dims(history, (0, 2, 1, 3)), (-1, context, group))
+            centre, spread = self._normalizers(xp, history)
             seen, history = xp.astype(~xp.isnan(history), xp.float32), _or_zero(xp, history)
-            centre, spread = self._normalizers(xp, history, seen)
-            past[:0] = seen * (history - centre) / spread, seen
+            past[:0] = seen * (history - centre) / xp.where(spread > 0, spread, 1.0), seen
         hidden = (xp.concat([a, xp.tile(0 * a[:, :1, :], (1, horizon, 1))], axis=1) for a in past)
         parts = [*hidden, *known]
         width = patch * sum(part.shape[-1] for part in parts)
         steps = xp.reshape(xp.concat(parts, axis=-1), (-1, self._rows // patch, width))
 
         outputs = net(steps, None, None)[1][:, context // patch :, :]
-        outputs = xp.reshape(outputs, (-1, horizon, group, 1 + self.quantiles))
+        outputs = xp.reshape(outputs, (-1, horizon, group, 1 + len(self.quantiles)))
         if shows_targets:
             outputs = centre[..., None] + spread[..., None] * outputs
-        outputs = xp.reshape(outputs, (-1, groups, horizon, group * (1 + self.quantiles)))
-        shape = (-1, horizon, groups * group, 1 + self.quantiles)
+        outputs = xp.reshape(outputs, (-1, groups, horizon, group * (1 + len(self.quantiles))))
+        shape = (-1, horizon, groups * group, 1 + len(self.quantiles))
         outputs = xp.reshape(xp.permute_dims(outputs, (0, 2, 1, 3)), shape)
         outputs = mean[..., None] + deviation[..., None] * outputs
-        quantiles = {"quantiles": xp.sort(outputs[..., 1:], axis=-1)} if self.quantiles else {}
-        return {"predictions": outputs[..., 0], **quantiles}
+        point, floors = outputs[..., :1], self._floors(xp, given)[..., None]
+        if "signed" in self.fitted:
+            point = xp.maximum(point, floors)
+        if not self.quantiles:
+            return {"predictions": point[..., 0]}
+        quantiles = xp.sort(outputs[..., 1:], axis=-1)
+        if "calibration" in self.fitted:
+            unit = _moments(xp, given["targets"])[1] if shows_targets else deviation
+            tables = carried.corrections(self.fitted["calibration"], self._names, self.quantiles)
+            kept, added = (self._of_series(xp, given, table) for table in tables)
+            quantiles = xp.sort(
+                point + kept * (quantiles - point) + unit[..., None] * added, axis=-1
+            )
+        quantiles = xp.maximum(quantiles, floors)
+        if is_interval(self.quantiles):
+            low, high = (
+                xp.minimum(quantiles[..., :1], point),
+                xp.maximum(quantiles[..., -1:], point),
+            )
+            inner = [quantiles[..., 1:-1]] if len(self.quantiles) > 2 else []
+            quantiles = xp.concat([low, *inner, high], axis=-1)
+        return {"predictions": point[..., 0], "quantiles": quantiles}
 
     @property
     def _rows(self) -> int:
@@ -86,17 +108,36 @@ class Served(NamedTuple):
         own = (self.fitted["columns"][name].get("series", {}) for name in self.roles.targets)
         return list(dict.fromkeys(name for scalers in own for name in scalers.get("names", ())))
 
+    @property
+    def _names(self) -> list[str]:
+        """Those in the legend, and last the run's only series or else any that is new."""
+        files = self.fitted["files"]
+        return [*self._series, files[0] if len(files) == 1 else ""]
+
+    def _of_series(self, xp: Any, given: Values, table: np.ndarray) -> Any:
+        """Each window's row of a table that has one for each of `_names`."""
+        rows = xp.asarray(table.astype(np.float32))
+        if not self._series:
+            return rows
+        which, count = given["series"], len(self._series)
+        return xp.take(rows, xp.where((which >= 0) & (which < count), which, count), axis=0)
+
     def _scalers(self, xp: Any, given: Values) -> Iterator[Any]:
         """Each `(batch, 1, targets)`. A series that is not in the legend is scaled as all are."""
         columns = (self.fitted["columns"][name] for name in self.roles.targets)
-        pairs = [features.scalers([*self._series, ""], column) for column in columns]
-        for table in np.stack(pairs, axis=-1, dtype=np.float32):
-            scaler = xp.asarray(table[-1:])
-            if self._series:
-                which = _one_hot(xp, given["series"][:, None], len(self._series))
-                new = 1 - xp.sum(which, axis=1, keepdims=True)
-                scaler = which @ xp.asarray(table[:-1]) + new * scaler
-            yield scaler[:, None, :]
+        pairs = [features.scalers(self._names, column) for column in columns]
+        for table in np.stack(pairs, axis=-1):
+            yield self._of_series(xp, given, table[:, None])
+
+    def _floors(self, xp: Any, given: Values) -> Any:
+        """Zero for a target that was negative neither in training nor in this context."""
+        known = [self.fitted.get("signed", {}).get(name) for name in self.roles.targets]
+        if not self.windows.shows_targets:
+            return xp.asarray(np.float32([[[0 if own == [] else -np.inf for own in known]]]))
+        trained = np.stack([indices(self._names, own or []) >= 0 for own in known], axis=-1)
+        negatives = xp.sum(xp.astype(given["targets"] < 0, xp.float32), axis=1, keepdims=True)
+        signed = negatives + self._of_series(xp, given, trained[:, None])
+        return xp.where(signed > 0, -np.inf, signed)
 
     def _known(self, xp: Any, given: Values) -> Iterator[Any]:
         if self.roles.static:
@@ -122,17 +163,32 @@ class Served(NamedTuple):
                 yield _or_zero(xp, (own - column["mean"]) / column["deviation"])
                 yield xp.astype(xp.isnan(own), xp.float32)
 
-    def _normalizers(self, xp: Any, history: Any, seen: Any) -> tuple[Any, Any]:
-        def over_time(values: Any) -> Any:
-            return xp.sum(values, axis=1, keepdims=True)
+    def _normalizers(self, xp: Any, history: Any) -> tuple[Any, Any]:
+        (mean, spread), last = _moments(xp, history), _last(xp, history)
+        normalize, ones = self.windows.normalize, 0 * mean + 1
+        if not self.fitted.get("scale_free"):
+            floored = xp.sqrt(spread * spread + FORMAT_1_VARIANCE_FLOOR)
+            spread = floored if normalize == "mean" else ones
+        return {"mean": mean, "last": last, "none": 0 * ones}[normalize], spread
 
-        count = over_time(seen)
-        if self.windows.normalize == "mean":
-            centre = _or_zero(xp, over_time(history) / count)
-            variance = over_time(seen * (history - centre) * (history - centre)) / count
-            return centre, xp.sqrt(xp.where(count > 0, variance, 1.0) + VARIANCE_FLOOR)
-        newest = seen * xp.astype(xp.cumulative_sum(seen, axis=1) == count, xp.float32)
-        return over_time(newest * history) * float(self.windows.normalize == "last"), 0 * count + 1
+
+def _moments(xp: Any, history: Any) -> tuple[Any, Any]:
+    """The mean and deviation over time of what is not NaN. Of nothing, they are 0 and 1."""
+
+    def mean(values: Any) -> Any:
+        count = xp.sum(xp.astype(~xp.isnan(values), xp.float32), axis=1, keepdims=True)
+        return xp.sum(_or_zero(xp, values), axis=1, keepdims=True) / count
+
+    last = _last(xp, history)  # Less this, a flat context has no variance even by rounding.
+    offset = mean(history - last)
+    variance = mean((history - last - offset) * (history - last - offset))
+    return last + _or_zero(xp, offset), xp.sqrt(xp.where(xp.isnan(variance), 1.0, variance))
+
+
+def _last(xp: Any, history: Any) -> Any:
+    seen = xp.astype(~xp.isnan(history), xp.float32)
+    is_last = xp.cumulative_sum(seen, axis=1) == xp.sum(seen, axis=1, keepdims=True)
+    return xp.sum(xp.where(is_last, _or_zero(xp, history), 0.0), axis=1, keepdims=True)
 
 
 def _one_hot(xp: Any, codes: Any, count: int) -> Any:

@@ -1,13 +1,13 @@
 """Training and scoring on windows of a table, which forecasting and regression share."""
 
+import abc
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.service import Service
@@ -15,57 +15,25 @@ from lstm_jax.core.types import Count, Free
 from lstm_jax.data import series as tables
 from lstm_jax.data.series import Series
 from lstm_jax.data.step import Step
+from lstm_jax.data.table.labels import indices
 from lstm_jax.data.table.table import as_tuple
-from lstm_jax.tasks.application import Net, Share, finite
-from lstm_jax.tasks.batching import in_batches, mapped
-from lstm_jax.tasks.real.series import features
+from lstm_jax.tasks.application import Net, Report, Share, finite
+from lstm_jax.tasks.batching import in_batches
+from lstm_jax.tasks.real.series import baselines, features, verdicts
+from lstm_jax.tasks.real.series.estimates import Estimates, Forecasts, ages, standardised_forecasts
 from lstm_jax.tasks.real.series.folds import Fold, FoldBy, with_own_scales
 from lstm_jax.tasks.real.series.serving import Served
 from lstm_jax.tasks.real.series.splits import PARTS, UNUSED, split_by_time
-from lstm_jax.tasks.real.series.tabular import Tabular, variances
+from lstm_jax.tasks.real.series.tabular import Tabular
 from lstm_jax.tasks.real.series.windows import Windows, spaced
-from lstm_jax.tasks.scoring import mean_scores
 from lstm_jax.tasks.task import Batch, HeldOut, Scores, Split, batchwise
 
 MAX_WINDOW = 100_000
-_RESIDUAL_WINDOWS = 2000
 # Beyond this, a validation takes evenly spaced windows. Format 1 tested on so many too.
 _MOST_ORIGINS, _FORMAT_1_TEST_ORIGINS = 3000, 20_000
-
-
-class Estimates(NamedTuple):
-    """For some rows, in the file's units. Each array is `(rows, targets, ...)`.
-
-    Attributes:
-        predicted: The point prediction, and then each quantile.
-        guesses: Those of the baselines.
-        deviation: That of the training split.
-    """
-
-    series: Series
-    predicted: np.ndarray
-    guesses: dict[str, np.ndarray]
-    deviation: np.ndarray
-
-
-class Forecasts(NamedTuple):
-    """From some origins, in the file's units. Each array is `(origins, horizon, targets, ...)`.
-
-    Attributes:
-        origins: The row of each horizon's first step, in order. Its lead is 1.
-        owners: The series of each origin.
-        predicted: The point prediction, and then each quantile.
-        actual: NaN where it is missing, or outside the origin's split.
-        guesses: Those of the baselines.
-        deviation: That of the training split, `(origins, 1, targets)`.
-    """
-
-    origins: np.ndarray
-    owners: np.ndarray
-    predicted: np.ndarray
-    actual: np.ndarray
-    guesses: dict[str, np.ndarray]
-    deviation: np.ndarray
+_COVERAGE_TOLERANCE = 0.05
+# What a report adds to `fitted`. It belongs to one set of weights, which training would replace.
+_OF_THE_WEIGHTS = ("calibration", "cautions", "tested", "thresholds")
 
 
 class Windowed(Tabular):
@@ -150,7 +118,8 @@ class Windowed(Tabular):
         parts = self._fold.of_series(series, in_time)
         training = parts == PARTS["training"]
         fitted = self.fitted or with_own_scales(self._fit(series, training, steps), series, in_time)
-        task = dataclasses.replace(self, fitted=fitted)
+        kept = {name: own for name, own in fitted.items() if name not in _OF_THE_WEIGHTS}
+        task = dataclasses.replace(self, fitted=kept)
         series.notes.extend(self._absences(series, in_time))
         data = task._arrays(series, steps, parts)
         most = {"validation": _MOST_ORIGINS}
@@ -186,29 +155,19 @@ class Windowed(Tabular):
 
     def baseline(self) -> dict[str, float]:
         """A baseline's quantiles are its guess, plus those of its errors in training."""
-        data = self._with_means(self.data)
-        test = self._test_of(data)
-        offsets = self._error_quantiles()
-        scores: dict[str, float] = {}
-        for name in jax.eval_shape(test.batch, jnp.int32(0)).targets.guesses:
-            rows = self._test_of(_where_referenced(data)) if name == "reference" else test
-
-            def score(batch: Batch, name: str = name) -> Scores:
-                guess = batch.targets.guesses[name][..., None] + offsets
-                return self.windows.scores(guess, batch, self.quantiles)
-
-            own = mean_scores(self, [rows], score)
-            scores |= own if name == self.trivial else {}
-            scores |= {f"{name}.{k}": v for k, v in own.items() if k in ("mse", "mae", "nse")}
-        return scores
+        return baselines.baseline_scores(self, self.windows, self.quantiles, self.trivial)
 
     def test_forecasts(self, net: Net) -> Forecasts:
         """The final ones, from every origin of the test split. Their rows are those of `source`."""
-        return self._forecasts(net, self.source, self.data, self.data["origins"]["test"])
+        return self._scored(self._tested(net)[0])
+
+    def uncalibrated_scores(self, net: Net) -> dict[str, float]:
+        """On the test split, of the model's own quantiles."""
+        made = self._forecasts(net, self.source, self.data, self.data["origins"]["test"])
+        return verdicts.scores(self._scored(made), self.quantiles)
 
     def service(self) -> Service:
-        quantiles = len(self.quantiles)
-        return Served(self.windows, self.roles, self.fitted, self.uneven, quantiles).service()
+        return Served(self.windows, self.roles, self.fitted, self.uneven, self.quantiles).service()
 
     @property
     def _fold(self) -> Fold:
@@ -247,95 +206,85 @@ class Windowed(Tabular):
         if self.windows.shows_targets and len(series.names) > 1:
             for name in self.roles.targets:
                 fitted["columns"][name]["series"] = features.fit_each_series(series, name, training)
-        return fitted
+        if self.format_1:
+            return fitted
+        signed = {name: features.signed(series, name, training) for name in self.roles.targets}
+        return fitted | {"signed": signed, "scale_free": self.windows.normalize != "none"}
 
     def _arrays(self, series: Series, steps: Sequence[Step], parts: np.ndarray) -> dict[str, Any]:
         each = series.steps(steps[0]) if len(steps) == 1 else steps
         seasons = np.array(list(map(self._season, each)), np.int32)
-        return super()._arrays(series, steps, parts) | {"seasons": seasons}
+        # Traced code has no `fitted`, and so learns of this from the arrays.
+        marks = {"scale_free": np.True_} if self.fitted.get("scale_free") else {}
+        return super()._arrays(series, steps, parts) | {"seasons": seasons} | marks
 
-    def _test_of(self, data: dict[str, Any]) -> HeldOut:
-        return dataclasses.replace(self, data=jax.device_put(data)).held_out("test")
+    def _names(self, series: Series) -> list[str]:
+        """As `fitted` knows them. A new file continues a run's only series."""
+        return self.fitted["files"] if len(self.fitted["files"]) == 1 else series.names
 
-    def _with_means(self, data: dict[str, Any]) -> dict[str, Any]:
-        """For the baseline: each series' mean in training, or else that of all, which is 0."""
-        training = data["parts"] == PARTS["training"]
-        own = pd.DataFrame(data["targets"][training], dtype=float).groupby(data["owners"][training])
-        means = own.mean().reindex(range(len(data["seasons"]))).fillna(0)
-        return data | {"means": means.to_numpy(np.float32)}
+    def _values(self, series: Series) -> np.ndarray:
+        return series.values[list(self.roles.targets)].to_numpy(float)
 
-    def _error_quantiles(self) -> np.ndarray:
-        """Of the trivial baseline at each step of the horizon, after a zero for the point."""
-        if not self.quantiles:
-            return np.zeros(1, np.float32)
-
-        def errors(data: dict[str, Any], origins: Array) -> Array:
-            batch = self.windows.gather(data, origins, origins % self._groups)
-            missed = batch.targets.values - batch.targets.guesses[self.trivial]
-            assert batch.scored is not None
-            return jnp.where(batch.scored, missed, jnp.nan)
-
-        origins = spaced(self.data["origins"]["training"], _RESIDUAL_WINDOWS)
-        sample = mapped(errors, self._with_means(self.data), origins, self.windows.batch_rows)
-        sample[0] = np.where(np.isnan(sample).all(axis=0), 0, sample[0])
-        quantiles = np.nanquantile(sample, self.quantiles, axis=(0, 2)).T
-        return np.pad(quantiles, ((0, 0), (1, 0)))[:, None].astype(np.float32)
+    def _floors(self, series: Series, origins: np.ndarray) -> np.ndarray:
+        """Zero for a target that was negative neither in training nor before the origin."""
+        owners = series.owners[origins]
+        negatives = np.pad(np.cumsum(self._values(series) < 0, axis=0), ((1, 0), (0, 0)))
+        signed = negatives[origins] > negatives[np.searchsorted(series.owners, owners)]
+        for index, name in enumerate(self.roles.targets):
+            known = self.fitted.get("signed", {}).get(name)
+            if self.windows.shows_targets:
+                signed[:, index] |= (indices(self._names(series), known or []) >= 0)[owners]
+            else:  # A regression reads no target, so only training can tell.
+                signed[:, index] = known != []
+        return np.where(signed, -np.inf, 0)[:, None]
 
     def _forecasts(
         self, net: Net, series: Series, data: dict[str, Any], origins: np.ndarray
     ) -> Forecasts:
-        groups, owners = self._groups, series.owners[origins]
-
-        def by_origin(values: Array) -> Array:
-            values = values.reshape(-1, groups, *values.shape[1:]).swapaxes(1, 2)
-            return jax.lax.collapse(values, 2, 4)
-
-        def predict(data: dict[str, Any], origins: Array) -> Any:
-            every = jnp.tile(jnp.arange(groups), len(origins))
-            batch = self.windows.gather(data, origins.repeat(groups), every)
-            predicted = self.windows.decode(net(batch.inputs)[1], batch.targets)
-            return jax.tree.map(by_origin, (predicted, batch.targets.guesses, batch.scored))
-
-        per_batch = -(-self.windows.batch_rows // groups)
-        predicted, guesses, scored = mapped(
-            predict, self._with_means(data), origins.astype(np.int32), per_batch
-        )
+        """With the model's own quantiles, and all the actual values that the series have."""
+        owners, floors = series.owners[origins], self._floors(series, origins)
+        data = baselines.with_means(data)
+        outputs, guesses = standardised_forecasts(net, self.windows, data, origins)
         mean, deviation = (scaler[owners, None] for scaler in self._scalers(series))
-        values = series.values[list(self.roles.targets)].to_numpy(float)
-        actual = values.take(origins[:, None] + np.arange(self.horizon), axis=0, mode="clip")
-        return Forecasts(
-            origins,
-            owners,
-            finite(mean[..., None] + deviation[..., None] * predicted),
-            np.where(scored, actual, np.nan),
-            {name: mean + deviation * guess for name, guess in guesses.items()},
-            deviation,
-        )
+        predicted = finite(mean[..., None] + deviation[..., None] * outputs)
+        # Zeros come back from float32 as a trace, which would leave them outside an interval.
+        predicted[abs(predicted) < 1e-6 * abs(mean[..., None])] = 0
+        if "signed" in self.fitted:  # A run of format 1 keeps the means that it had.
+            predicted[..., 0] = np.maximum(predicted[..., 0], floors)
+        guesses = {name: mean + deviation * guess for name, guess in guesses.items()}
+        rows = origins[:, None] + np.arange(self.horizon)
+        actual = self._values(series).take(rows, axis=0, mode="clip")
+        made = Forecasts(origins, owners, predicted, actual, guesses, deviation, floors)
+        return made.scoring(rows < np.searchsorted(series.owners, owners, "right")[:, None])
 
-    def _estimate(
-        self, net: Net, series: Series, data: dict[str, Any], rows: np.ndarray
-    ) -> Estimates:
-        """For `rows`, which follow each other within a series, one horizon after another."""
-        owners = series.owners[rows]
-        ahead = (np.arange(len(rows)) - np.searchsorted(owners, owners)) % self.horizon
-        made = self._forecasts(net, series, data, rows[ahead == 0])
-        which = np.cumsum(ahead == 0) - 1
-        guesses = {name: guess[which, ahead] for name, guess in made.guesses.items()}
-        return Estimates(
-            series.take(rows), made.predicted[which, ahead], guesses, made.deviation[which, 0]
-        )
+    def _horizons(self, series: Series, rows: np.ndarray) -> np.ndarray:
+        """The origins from which `rows` are predicted one horizon after another."""
+        return rows[ages(series.owners[rows]) % self.horizon == 0]
 
-    def _estimate_split(self, net: Net, split: str) -> Estimates:
-        rows = np.flatnonzero(self.data["parts"] == PARTS[split])
-        return self._estimate(net, self.source, self.data, rows)
+    def _rows(self, split: str) -> np.ndarray:
+        return np.flatnonzero(self.data["parts"] == PARTS[split])
 
-    def _estimate_new(self, net: Net, series: Series, step: Step, rows: np.ndarray) -> Estimates:
-        data = self._arrays(series, [step], np.full(len(series.times), UNUSED, np.int8))
-        return self._estimate(net, series, data, rows)
+    def _new_arrays(self, series: Series, step: Step) -> dict[str, Any]:
+        return self._arrays(series, [step], np.full(len(series.times), UNUSED, np.int8))
 
+    @abc.abstractmethod
+    def _tested(self, net: Net) -> tuple[Forecasts, dict[str, Any]]:
+        """The final forecasts for the test split's rows, and what to add to `fitted`."""
 
-def _where_referenced(data: dict[str, Any]) -> dict[str, Any]:
-    """With only the targets that the reference predicts, whose variance its efficiency needs."""
-    targets = np.where(np.isnan(data["reference"]), np.nan, data["targets"])
-    own = variances(targets, data["parts"], data["owners"], len(data["seasons"]))
-    return data | {"targets": targets, "variances": own}
+    def _scored(self, made: Forecasts, split: str = "test") -> Forecasts:
+        made = made.take(np.searchsorted(made.origins, self.data["origins"][split]))
+        return made.scoring(self.data["parts"].take(made.rows, mode="clip") == PARTS[split])
+
+    def _judged(self, net: Net) -> tuple[Estimates, Forecasts, Report]:
+        """The test split by row and by origin, and a report of all but files."""
+        made, fitted = self._tested(net)
+        scored = self._scored(made)
+        metrics = verdicts.scores(scored, self.quantiles)
+        if not self.windows.shows_targets:
+            variance = self.data["variances"][PARTS["test"], scored.owners, None]
+            errors = (scored.actual - scored.predicted[..., 0]) / scored.deviation
+            metrics["nse"] = 1 - np.nanmean(errors**2 / variance)
+        cautions = verdicts.cautions(scored, self.quantiles, "in the test", _COVERAGE_TOLERANCE)
+        fitted |= {"cautions": cautions}
+        judged = Report({}, metrics, fitted=fitted, notes=list(cautions.values()))
+        return made.by_row(self.source, self._rows("test")), scored, judged

@@ -12,8 +12,8 @@ from lstm_jax.tasks.task import Batch, Scores
 
 Normalize = Literal["mean", "last", "none"]
 
-# In standardised units. Without it, a flat context would magnify its noise without bound.
-VARIANCE_FLOOR = 1e-3
+# In standardised units, which ties a forecast to the scale of the training data.
+FORMAT_1_VARIANCE_FLOOR = 1e-3
 _ROWS_PER_BATCH = 50_000
 
 
@@ -87,10 +87,15 @@ class Windows(NamedTuple):
 
         before, ahead = jnp.arange(-self.context, 0), jnp.arange(self.horizon)
         history, values = read("targets", before), read("targets", ahead)
-        centre, spread = self._normalizers(history)
+        if "reach" in data:  # As if the series had begun so many rows before each origin.
+            history = jnp.where(
+                (before >= -data["reach"][origins, None])[..., None], history, jnp.nan
+            )
+        centre, spread = self._normalizers(history, "scale_free" in data)
         past = [read("past", before, by_target=False)]
         if self.shows_targets:
-            past = [(history - centre) / spread, ~jnp.isnan(history), *past]
+            scaled = jnp.where(spread > 0, (history - centre) / spread, 0)
+            past = [scaled, ~jnp.isnan(history), *past]
         steps = jnp.concatenate([before, ahead])
         known = read("known", steps, by_target=False)
         static = jnp.broadcast_to(
@@ -143,13 +148,18 @@ class Windows(NamedTuple):
             scores["loss"] = scores["mse"] + scores["pinball"]
         return scores
 
-    def _normalizers(self, history: Array) -> tuple[Array, Array]:
+    def _normalizers(self, history: Array, scale_free: bool) -> tuple[Array, Array]:
         ones = jnp.ones_like(history[:, :1])
-        if self.normalize == "mean":
-            centre = jnp.nan_to_num(jnp.nanmean(history, axis=1, keepdims=True))
-            variance = _or_else(jnp.nanvar(history, axis=1, keepdims=True), ones)
-            return centre, jnp.sqrt(variance + VARIANCE_FLOOR)
-        return _last(history) if self.normalize == "last" else 0 * ones, ones
+        if self.normalize == "none":
+            return 0 * ones, ones
+        last = _last(history)
+        mean = jnp.nan_to_num(jnp.nanmean(history, axis=1, keepdims=True))
+        if scale_free:  # Less the last value, a flat context has no variance even by rounding.
+            spread = jnp.sqrt(_or_else(jnp.nanvar(history - last, axis=1, keepdims=True), ones))
+            return mean if self.normalize == "mean" else last, spread
+        variance = _or_else(jnp.nanvar(history, axis=1, keepdims=True), ones)
+        spread = jnp.sqrt(variance + FORMAT_1_VARIANCE_FLOOR)
+        return (mean, spread) if self.normalize == "mean" else (last, ones)
 
 
 def spaced(items: np.ndarray, most: int) -> np.ndarray:

@@ -1,0 +1,64 @@
+"""The scores of final forecasts, and what a user should be told of them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from lstm_jax.tasks.real.series.estimates import Forecasts
+
+_RIVALS = {
+    "naive": "the naive forecast, which repeats the last value,",
+    "seasonal_naive": "the seasonal naive forecast, which repeats the last season,",
+    "mean": "the mean of the training split",
+    "reference": "the reference",
+}
+
+
+def scores(made: Forecasts, levels: tuple[float, ...]) -> dict[str, float]:
+    """As `Windows.scores` gives of a model's own outputs, in units of the training deviation."""
+    errors = (made.actual[..., None] - made.predicted) / made.deviation[..., None]
+    errors = errors[~np.isnan(made.actual)]
+    point, missed, nominal = errors[:, 0], errors[:, 1:], np.array(levels)
+    own = {"mse": np.mean(point**2), "mae": np.mean(abs(point))}
+    if levels:
+        own["pinball"] = np.maximum(nominal * missed, (nominal - 1) * missed).mean()
+        own["coverage"] = np.mean((missed[:, -1] <= 0) & ((missed[:, 0] >= 0) | (len(levels) == 1)))
+        own["loss"] = own["mse"] + own["pinball"]
+    return {name: float(score) for name, score in own.items()}
+
+
+def cautions(
+    made: Forecasts, levels: tuple[float, ...], where: str, tolerance: float
+) -> dict[str, str]:
+    """By their subject. Coverage may be off by the `tolerance`."""
+    found = {}
+    if rivals := _better(made):
+        best = min(rivals, key=rivals.__getitem__)
+        found["baseline"] = (
+            f"{where}, {_RIVALS[best]} did better than the model: its mean squared error was "
+            f"{100 * (1 - rivals[best]):.3g}% lower"
+        )
+    if levels:
+        covered, several = scores(made, levels)["coverage"], len(levels) > 1
+        nominal = levels[-1] - levels[0] * several
+        # At 98%, five points less would be more than three times the misses.
+        if abs(covered - nominal) > tolerance * np.sqrt(nominal * (1 - nominal) / 0.16) + 1e-9:
+            what = "interval held" if several else "quantile was at or above"
+            fault = ("low", "high", "narrow", "wide")[2 * several + (covered > nominal)]
+            found["coverage"] = (
+                f"{where}, the {100 * nominal:.4g}% {what} {100 * covered:.3g}% of the values, "
+                f"so its coverage is off: it was too {fault}"
+            )
+    return found
+
+
+def _better(made: Forecasts) -> Mapping[str, float]:
+    """The baselines that did better, each with its share of the model's error where both exist."""
+    ours, shares = ((made.actual - made.predicted[..., 0]) / made.deviation) ** 2, {}
+    for name, guess in made.guesses.items():
+        theirs = ((made.actual - guess) / made.deviation) ** 2
+        both = ~np.isnan(theirs)
+        # Rounding should not part two perfect forecasts.
+        if (own := theirs[both].sum()) < (total := ours[both].sum()) - 1e-9 * both.sum():
+            shares[name] = float(own / total)
+    return shares
