@@ -20,6 +20,7 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
         ("long_range", 1, 0),
         ("gradients", 2, 2),
         ("applications", 2, 0),
+        ("intervals", 1, 0),
         ("odyssey", 1, 1),
         ("seq2seq", 2, 1),
         ("control", 3, 1),
