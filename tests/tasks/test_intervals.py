@@ -104,7 +104,17 @@ def test_predict_gives_what_the_test_did_in_any_units(shops, tmp_path, scale):
     wanted = made.predicted[task.source.times[made.origins] == DAYS[380]].reshape(-1, 3)
     given = answer(task, table[table.day < DAYS[380]].assign(y=lambda t: t.y * scale), tmp_path)
     np.testing.assert_allclose(given.content.iloc[:, 2:] / scale, wanted, 1e-3, 1e-3)
-    assert any("did better than the model" in note for note in given.notes)
+
+
+def test_train_and_predict_say_that_a_baseline_did_better_and_that_coverage_is_off(tmp_path):
+    table = pd.DataFrame({"t": STEPS[:200], "y": np.maximum(STEPS[:200], 170) ** 2})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    task = Forecast(str(tmp_path / "t.csv"), "t", "y", context=12, horizon=4, quantiles=LEVELS)
+    report = (task := task.load()).report(net)
+    better, coverage = report.notes
+    assert "naive forecast" in better and "did better" in better and "too narrow" in coverage
+    task = dataclasses.replace(task, fitted=task.fitted | report.fitted)
+    assert answer(task, table, tmp_path).notes[:2] == [better, coverage]
 
 
 def test_a_context_alone_is_calibrated_as_at_the_end_of_the_test(shops, tmp_path):
