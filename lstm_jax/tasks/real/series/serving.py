@@ -119,8 +119,9 @@ class Served(NamedTuple):
         rows = xp.asarray(table.astype(np.float32))
         if not self._series:
             return rows
-        which, count = given["series"], len(self._series)
-        return xp.take(rows, xp.where((which >= 0) & (which < count), which, count), axis=0)
+        which = _one_hot(xp, given["series"][:, None], len(self._series))
+        which = xp.concat([which, 1 - xp.sum(which, axis=1, keepdims=True)], axis=1)
+        return xp.reshape(which @ xp.reshape(rows, (len(table), -1)), (-1, *table.shape[1:]))
 
     def _scalers(self, xp: Any, given: Values) -> Iterator[Any]:
         """Each `(batch, 1, targets)`. A series that is not in the legend is scaled as all are."""
