@@ -64,9 +64,15 @@ class Past(NamedTuple):
         memory = memory.take(runs[lasts])
         # A context that is all but flat is no measure of the errors.
         least = memory.usual.mean(axis=1, keepdims=True) / 10
-        unit = np.maximum(self._spreads(made.origins[lasts], made.owners[lasts]), least)
+        ends = self.last_valued(made.origins[lasts])
+        unit = np.maximum(self._spreads(ends, made.owners[lasts]), least)
         memory = memory._replace(counts=np.minimum(memory.counts, _WEIGHT))
         return made._replace(predicted=predicted), memory.times(ratio(np.ones(()), unit))
+
+    def last_valued(self, rows: np.ndarray) -> np.ndarray:
+        """The last row up to each of those that has a value, or else its series' first."""
+        valued = ~np.isnan(self.values).all(axis=1) | (ages(self.owners) == 0)
+        return np.maximum.accumulate(valued * np.arange(len(valued)))[rows]
 
     def _spreads(self, ends: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """The deviation of the context that ends at each of those rows, `(ends, 1, targets)`."""

@@ -90,7 +90,10 @@ class Forecast(Windowed):
         firsts = np.flatnonzero(~series.follows)
         lasts = np.append(firsts[1:], len(parts)) - 1
         lasts[series.owners[test]] = test
-        times = {"since": np.minimum(firsts + past.trained, lasts), "until": lasts}
+        times = {
+            "since": np.minimum(firsts + past.trained, lasts),
+            "until": past.last_valued(lasts),
+        }
         tested = {name: series.times[rows].astype(str).tolist() for name, rows in times.items()}
         fitted = {"tested": {"names": self._names(series), **tested}}
         if not self.quantiles:
