@@ -27,7 +27,7 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
     ],
 )
 def test_it_prints_its_tables_and_draws_its_figures(script, tables, figures, monkeypatch, capfd):
-    for config in ("odyssey", "handwriting"):
+    for config in ("odyssey", "handwriting", "airline"):
         write_stand_ins(config, Path())
     for module in ("runner", "sweeps.report"):  # A run's own plots, and not the script's.
         monkeypatch.setattr(f"lstm_jax.run.{module}.png", lambda *arguments: b"")

@@ -14,8 +14,8 @@ from lstm_jax.tasks.application import Answer, Content, Report, side_by_side
 from lstm_jax.tasks.exhibits import Chart, Panel
 from lstm_jax.tasks.real.series import breakdown
 from lstm_jax.tasks.real.series.accuracy import Sums
-from lstm_jax.tasks.real.series.splits import PARTS
 from lstm_jax.tasks.real.series.estimates import Estimates, Forecasts
+from lstm_jax.tasks.real.series.splits import PARTS
 from lstm_jax.tasks.real.series.windowed import Windowed
 
 MOST_PANELS = 4
