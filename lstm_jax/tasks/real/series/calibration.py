@@ -44,7 +44,7 @@ class Memory(NamedTuple):
 
     def take(self, series: np.ndarray | slice) -> Self:
         """Of some of the series."""
-        return self._make(part[series] for part in self)
+        return type(self)(*(part[series] for part in self))
 
     def times(self, factors: np.ndarray) -> Self:
         """As if the errors had been so many times larger."""

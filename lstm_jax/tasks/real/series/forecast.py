@@ -103,7 +103,7 @@ class Forecast(Windowed):
         validation = made.take(parts[origins] <= PARTS["validation"])
         start = carried.typical(past.calibrated(validation, self.quantiles, self._blank(series))[1])
         # As `predict` will read it, since a last digit can turn a hit into a miss.
-        start = start._make(part.round(6) for part in start)
+        start = Memory(*(part.round(6) for part in start))
         made, latest = past.calibrated(made, self.quantiles, start.take(0 * firsts))
         names = [self._names(series)[owner] for owner in np.unique(made.owners)]
         return made, fitted | {"calibration": carried.as_json(names, latest, start)}

@@ -134,7 +134,8 @@ class Served(NamedTuple):
         """Zero for a target that was negative neither in training nor in this context."""
         known = [self.fitted.get("signed", {}).get(name) for name in self.roles.targets]
         if not self.windows.shows_targets:
-            return xp.asarray(np.float32([[[0 if own == [] else -np.inf for own in known]]]))
+            floors = [0 if own == [] else -np.inf for own in known]
+            return xp.asarray(np.array([[floors]], np.float32))
         trained = np.stack([indices(self._names, own or []) >= 0 for own in known], axis=-1)
         negatives = xp.sum(xp.astype(given["targets"] < 0, xp.float32), axis=1, keepdims=True)
         signed = negatives + self._of_series(xp, given, trained[:, None])
