@@ -62,4 +62,6 @@ def test_a_run_of_format_1_predicts_from_numbers_as_it_read_them(configs):
     config = configs["forecast"] | {"task": task | {"context": 4, "horizon": 1}}
     Path("old").mkdir()
     Path("old/config.yaml").write_text(format_document(config))
-    assert lj.predict(lj.train(config, out="old", resume=True, quiet=True))["y"].between(11, 13).all()
+    assert (
+        lj.predict(lj.train(config, out="old", resume=True, quiet=True))["y"].between(11, 13).all()
+    )
