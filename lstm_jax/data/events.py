@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lstm_jax.data.table import Reading, labels, read_timed_table
+from lstm_jax.data.table.labels import folded
 from lstm_jax.data.table.stamps import Stamps, Times
 
 _PATHWAY = ("admission", "check-up", "fever", "medicine", "intensive care", "discharge")
@@ -42,8 +43,19 @@ class Log(NamedTuple):
 def read_log(path: Path, case: str, event: str, time: tuple[str, ...], reading: Reading) -> Log:
     """Events at one time keep the file's order, or its reverse if the file is newest first."""
     table, stamps = read_timed_table(path, time, [case, event], reading)
-    cases, events = labels(table, case), labels(table, event)
-    return _sorted(Log(cases, events, stamps.instants, table.notes, stamps.offsets))
+    spellings = labels(table._replace(notes=[]), case, exact=True)
+    log = Log(spellings, labels(table, event), stamps.instants, table.notes, stamps.offsets)
+    return _sorted(log._replace(cases=labels(table, case, exact=_case_counts(log))))
+
+
+def _case_counts(log: Log) -> bool:
+    """Whether ids that differ only in letter case mostly begin as cases do, unlike a slip."""
+    if not log.cases.categories.map(folded).has_duplicates:
+        return False
+    log = _sorted(log)
+    firsts = np.flatnonzero(np.diff(log.cases.codes, prepend=-1))
+    again, events = pd.Index(map(folded, log.cases[firsts])).duplicated(), log.events.codes[firsts]
+    return bool(np.isin(events[again], events[~again]).mean() > 0.5)
 
 
 def care_pathways(count: int) -> Log:

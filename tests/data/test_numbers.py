@@ -196,3 +196,11 @@ def test_a_code_for_missing_is_pointed_at(tmp_path, values, code):
     assert f"from {found['min']} to {found['max']}" in in_words(found, "y")
     notes = [note for note in found["notes"] if "--missing" in note]
     assert [f"is {code} in" in note for note in notes] == [True] * bool(code)
+
+
+@pytest.mark.parametrize(("events", "cases"), [("open shut open shut", 2), ("open a b shut", 1)])
+def test_case_ids_in_two_spellings_are_two_if_each_begins_a_case(tmp_path, events, cases):
+    rows = zip(["ab3", "ab3", "AB3", "AB3"], events.split(), "1234", strict=True)
+    (tmp_path / "x.csv").write_text("\n".join(["case,event,time", *map(",".join, rows)]))
+    log = read_log(tmp_path / "x.csv", "case", "event", ("time",), Reading())
+    assert len(log.cases.categories) == cases
