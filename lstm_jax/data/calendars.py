@@ -19,7 +19,7 @@ _HOLIDAYS = 0.3
 _CHANCE = 0.01
 # Of a usual slot's attendance: below these, a slot is closed for certain, and cannot be relied on.
 _RARE, _UNRELIABLE = 0.2, 0.75
-_RECENT_WEEKS = 8
+_RECENT_WEEKS, _FEW_DAYS = 8, 3
 _FEWEST_YEARS = 3  # That show a month to be closed.
 _MOST_MONTH_DAYS, _MOST_DAYS_MOVED = 4, 4
 _WORKING_WEEKS = ("1111100", "1111001", "1111110")
@@ -39,6 +39,11 @@ def learn(stamps: Stamps, follows: Flags) -> Step:
     if stamps.times.dtype.kind != "M":
         return Step(usual_gap(stamps.times, follows), "number")
     step = _on_clock(stamps, follows, None)
+    if (step.unit == "month" or step.size > HOUR) and (clocks := _times_of_day(stamps.times)) > 1:
+        # Local midnights that are written in UTC fall on two times of day, an hour apart.
+        for zone in SUMMER_TIMES:
+            if 2 * _times_of_day(stamps.on_clock(zone)) == clocks:
+                return _on_clock(stamps, follows, zone)
     is_steady = not step.slots and step.size <= WEEK
     if is_steady or _times_of_day(stamps.times) == 1 or not _is_broken(step, stamps, follows):
         return step
@@ -47,7 +52,7 @@ def learn(stamps: Stamps, follows: Flags) -> Step:
     others.sort(key=lambda other: _times_of_day(stamps.on_clock(other.zone)))
     best = min(others, key=lambda other: misses(other, stamps, follows).sum())
     is_better = 2 * misses(best, stamps, follows).sum() < misses(step, stamps, follows).sum()
-    return best if is_better else step
+    return best if is_better and (best.unit == "month" or step.unit != "month") else step
 
 
 def misses(step: Step, stamps: Stamps, follows: Flags) -> Flags:
@@ -85,7 +90,10 @@ def _on_clock(stamps: Stamps, follows: Flags, zone: str | None) -> Step:
     # Two months in a row can be equally long, and so can three years.
     if size > WEEK - DAY and (missed or (size >= 29 * DAY and size % WEEK)):
         monthly = _monthly(times, follows)
-        if monthly and cost(monthly := monthly._replace(zone=zone)) <= missed:
+        # A month's dates may fit though the time of day varies, as with the middles of months.
+        gaps = np.diff(steady.ticks(times))[follows[1:]]
+        is_uneven = (np.abs(gaps - gaps.round()) > steady.leeway).any()
+        if monthly and (cost(monthly := monthly._replace(zone=zone)) <= missed or is_uneven):
             return monthly
     if missed and 1 <= size <= WEEK:
         weekly = [step._replace(zone=zone) for step in _weekly(times, size)]
@@ -140,6 +148,10 @@ def _open_slots(seconds: NDArray[np.int64]) -> NDArray[np.int64]:
     absence = 1 - np.median(daily[which]) / len(days)
     if len(days) < 2 or absence ** len(days) * len(clocks) > _CHANCE or absence > 1 - _RARE:
         return clocks[:0]
+    # In so few days, a time or two that a logger missed each day are no break.
+    covered = len(clocks) * np.diff(clocks, append=clocks[0] + DAY).min() / DAY
+    if len(days) <= _FEW_DAYS and _UNRELIABLE <= covered < 1:
+        return clocks[:0]
     slots = np.arange(7)[:, None] * DAY + clocks
     places = seconds // DAY % 7 * len(clocks) + which
     seen, recently = (
@@ -159,8 +171,7 @@ def _open_slots(seconds: NDArray[np.int64]) -> NDArray[np.int64]:
     lacking &= recently < _RECENT_WEEKS - 1
     expected = usual * passed.clip(1)
     ceased = (recently == 0) & (np.median(recently.ravel()[places]) >= _RECENT_WEEKS - 1)
-    is_always_open = len(clocks) * np.diff(clocks, append=clocks[0] + DAY).min() == DAY
-    if is_always_open and not (ceased | lacking & (seen < _RARE * expected)).any():
+    if covered == 1 and not (ceased | lacking & (seen < _RARE * expected)).any():
         return slots.ravel()
     return slots[~(ceased | lacking & (seen < _UNRELIABLE * expected))]
 

@@ -9,12 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lstm_jax.data import calendars
-from lstm_jax.data.step import Step, spelt
+from lstm_jax.data.step import HOUR, Step, spelt
 from lstm_jax.data.table import Reading, Table, is_numeric, labels, numbers, read_timed_table
 from lstm_jax.data.table.stamps import Stamps, Times
 
 _MOST_UNEVEN = 0.05
 _MOST_FILLING = 10
+_SECOND = np.timedelta64(1, "s")
 
 
 class Columns(NamedTuple):
@@ -108,7 +109,11 @@ class Series(NamedTuple):
             ticks[rows] = kept.ticks(self.stamps.take(rows).on_clock(kept.zone))
         gaps = np.where(self.follows, np.diff(ticks, prepend=0), 1)
         if self.offsets is not None:  # A change of clocks neither loses a row nor adds one.
-            gaps[1:][np.diff(self.stamps.instants) / np.timedelta64(1, "s") == step.seconds] = 1
+            elapsed, shown = (np.diff(t) / _SECOND for t in (self.stamps.instants, self.times))
+            if _counts_open_hours(step):
+                is_open = self.follows[1:] & (np.abs(gaps[1:] - shown / step.size) < 0.5)
+                gaps[1:] += is_open * (elapsed - shown) / step.size
+            gaps[1:][elapsed == step.seconds] = 1
         return gaps
 
     def is_even(self, step: Step) -> bool:
@@ -227,7 +232,30 @@ def with_empty_rows(series: Series, step: Step, counts: NDArray[np.integer]) -> 
             stamps.times[rows[added]] = new.times
             if stamps.offsets is not None:
                 stamps.offsets[rows[added]] = new.offsets
+        if stamps.offsets is not None and series.offsets is not None and _counts_open_hours(kept):
+            changed = stamps.offsets[rows] != series.offsets[sources[rows]]
+            for source in np.unique(sources[rows[changed]]):
+                own = np.flatnonzero(sources == source)[1:]
+                new = _over_a_change_of_clocks(series, kept, source, len(own))
+                stamps.times[own], stamps.offsets[own] = new.times, new.offsets
     return filled
+
+
+def _counts_open_hours(step: Step) -> bool:
+    """Whether it counts slots on the file's clock that a change of clocks can skip or repeat."""
+    return step.unit == "second" and bool(step.slots) and not step.zone and step.size <= HOUR
+
+
+def _over_a_change_of_clocks(series: Series, step: Step, row: int, count: int) -> Stamps:
+    """The next open times after a row: none that the clock skips, and twice any that it repeats."""
+    stamps, spare = series.stamps, int(HOUR / step.size)
+    zone = stamps.zone() or stamps.take(series.owners == series.owners[row]).zone() or "UTC"
+    steps = np.arange(-spare, 2 * count + spare + 1)
+    shown = pd.DatetimeIndex(step.after(stamps.times[[row]].repeat(len(steps)), steps))
+    both = (shown.tz_localize(zone, np.full(len(steps), first), "NaT") for first in (True, False))
+    instants = np.unique([own.dropna().tz_convert(None).to_numpy("M8[us]") for own in both])
+    later = (instants - stamps.take([row]).instants) / _SECOND > step.size / 2
+    return Stamps.at(instants[later][:count], zone)
 
 
 def stacked(parts: Sequence[Series]) -> Series:

@@ -87,6 +87,11 @@ CALENDARS = {
     "days in the south": (every("D", zone="Australia/Adelaide"), 7, 40),
     "hours into summer": (every("h", "2023-10-01", "2024-04-02", BERLIN), 24, 100),
     "hours into winter": (every("h", "2023-03-01", "2023-11-07", NEW_YORK), 24, 100),
+    "open into summer": (on([5, 6], every("30min", end="2024-04-02", zone=BERLIN)), 48, 150),
+    "open into winter": (on([5, 6], every("30min", end="2023-10-31", zone=BERLIN)), 48, 150),
+    "midnights in UTC": (every("D", zone=BERLIN).tz_convert("UTC"), 7, 40),
+    "weekdays in UTC": (every("B", zone=BERLIN).tz_convert("UTC"), 5, 40),
+    "Berlin's months in UTC": (monthly("MS", BERLIN).tz_convert("UTC"), 12, 14),
     "six hours by the clock": (every("6h").tz_localize(BERLIN), 4, 150),
     "six hours elapsed": (every("6h", zone=BERLIN), 4, 150),
     "weeks": (every("W-FRI", zone=BERLIN), 52, 10),
@@ -166,6 +171,27 @@ def test_rows_lost_at_random_close_nothing(read, times, lost):
 def test_a_change_of_clocks_in_open_time_loses_no_row(read):
     series = read(on([6, 0, 1, 2, 3], every("h", "2023-03-01", "2023-11-07", BERLIN)))
     assert (series.gaps(series.step()) == 1).all() and series.step().season == 24
+
+
+@pytest.mark.parametrize("day", ["2023-03-26", "2023-10-29"])
+def test_rows_lost_while_clocks_change_are_filled(read, day, tmp_path):
+    times = on([5, 6], every("h", zone=BERLIN))
+    lost = (times.strftime("%F") == day) & times.hour.isin(range(1, 5))
+    series = read(times[~lost])
+    filled = without_gaps(series, series.step(), 100, tmp_path)
+    assert spelt(pd.Series(filled.stamps.written())) == spelt(times)
+
+
+def test_the_middles_of_months_are_a_month_apart(read):
+    starts = monthly("MS")
+    series = read(starts + (starts.shift(1) - starts) / 2)
+    assert [time[:10] for time in following(series, 1)] == ["2025-01-16"]
+    assert (series.gaps(series.step()) == 1).all() and series.step().season == 12
+
+
+def test_an_hour_lost_from_a_short_file_is_not_closed(read):
+    times = every("h")[:60]
+    assert following(read(times[:36].delete(14)), 24) == spelt(times[36:])
 
 
 def test_a_clock_may_jitter(read):
