@@ -123,6 +123,21 @@ def test_a_context_alone_is_calibrated_as_at_the_end_of_the_test(shops, tmp_path
     pd.testing.assert_frame_equal(whole, tail, atol=1e-3)
 
 
+@pytest.mark.parametrize("level", [0, 3e-7, 500])
+def test_a_flat_series_keeps_its_level_in_any_units(shops, tmp_path, level):
+    table, task, _ = shops
+    given = answer(task, table[table.day > DAYS[-13]].assign(y=level), tmp_path)
+    np.testing.assert_allclose(given.content.iloc[:, 2:], level, 1e-5)
+
+
+def test_an_interval_with_no_width_is_noted(shops, tmp_path):
+    table, task, _ = shops
+    tail = table[table.day > DAYS[-13]].assign(y=np.arange(48))
+    for given, count in ((tail, 0), (tail.assign(y=tail.y.where(tail.shop != "rare", 0)), 1)):
+        notes = answer(task, given, tmp_path).notes
+        assert sum("no width for 1 series, such as 'rare'" in note for note in notes) == count
+
+
 def test_the_scores_are_those_of_the_final_forecasts(shops):
     _, task, report = shops
     made = task.test_forecasts(net)

@@ -44,6 +44,14 @@ def fit_each_series(series: Series, name: str, training: NDArray[np.bool_]) -> d
     return {"names": names, **{key: moments[key].tolist() for key in ("mean", "deviation")}}
 
 
+def fit_flat(series: Series, name: str) -> dict[str, Any]:
+    """The same for each series where it is constant, which a larger scale would round away."""
+    groups = series.values[name].groupby(series.owners)
+    levels = groups.max()[groups.max() == groups.min()]
+    names = [series.names[owner] for owner in levels.index]
+    return {"names": names, "mean": levels.tolist(), "deviation": [abs(x) or 1.0 for x in levels]}
+
+
 def replaced(known: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """Two results of `fit_each_series` as one. A series that both have is as in `own`."""
     kept = np.flatnonzero(indices(known.get("names", []), own["names"]) < 0)

@@ -118,6 +118,8 @@ class Forecast(Windowed):
             names = self._names(series)
             start = carried.recalled(saved, names, continued) if saved else self._blank(series)
             made = past.calibrated(made, self.quantiles, start)[0]
+            final = made.predicted[np.searchsorted(origins, wanted)]
+            series.notes.extend(verdicts.without_width(final, series.names))
         known = ~np.isnan(made.actual).all(axis=(1, 2))
         recent, cautions = made.take(known & (wanted[made.owners] - origins <= _RECENT)), {}
         if len(recent.origins) >= _LEAST_RECENT:
@@ -166,6 +168,8 @@ class Forecast(Windowed):
             )[1]
             rows = (new | (small & scaled_by_window))[series.owners]
             own = features.fit_each_series(series._replace(names=names), name, rows)
+            if self.fitted.get("scale_free"):
+                own = features.replaced(own, features.fit_flat(series._replace(names=names), name))
             columns[name] = columns[name] | {"series": features.replaced(known, own)}
         return dataclasses.replace(self, fitted=self.fitted | {"columns": columns})
 

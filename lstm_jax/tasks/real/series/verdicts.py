@@ -1,6 +1,6 @@
 """The scores of final forecasts, and what a user should be told of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -50,6 +50,17 @@ def cautions(
                 f"so its coverage is off: it was too {fault}"
             )
     return found
+
+
+def without_width(predicted: np.ndarray, names: Sequence[str]) -> Iterator[str]:
+    """A note if an interval would pass for certainty. `predicted` has one origin of each series."""
+    closed = (predicted[..., 1] == predicted[..., -1]).all(axis=1).any(axis=1)
+    if predicted.shape[-1] > 2 and closed.any():
+        yield (
+            f"the interval has no width for {closed.sum()} series, such as "
+            f"{names[closed.argmax()]!r}, whose last rows show no variation to measure it by; "
+            "give more of their past"
+        )
 
 
 def _better(made: Forecasts) -> Mapping[str, float]:
