@@ -68,6 +68,8 @@ def test_a_sweep_resumes_to_the_end_that_it_had():
     shutil.rmtree("sweep/members/0/checkpoints/4")
     for name in ("members/0/result.json", "results.csv"):
         Path("sweep", name).unlink()
+    for spares in list(Path("sweep").rglob(".spare")):  # Else nothing would be trained again.
+        shutil.rmtree(spares)
     lj.sweep("sweep/sweep.yaml", out="sweep", resume=True, quiet=True)
     pd.testing.assert_frame_equal(pd.read_csv("sweep/results.csv"), wanted, rtol=1e-4)
 
