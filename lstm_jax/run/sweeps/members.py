@@ -60,8 +60,8 @@ class Recruiter:
             structures.add(members[-1].structure)
             if len(structures) > MAX_COMPILATIONS:
                 raise RunError(
-                    f"the members differ in structure in more than {MAX_COMPILATIONS} ways, which "
-                    "is the limit, since each is compiled"
+                    "the members differ in structure in too many ways, each of which is compiled; "
+                    f"the limit is {MAX_COMPILATIONS}"
                 )
         return members
 
