@@ -15,8 +15,8 @@ from mkdocs.structure.files import File, Files
 
 import lstm_jax as lj
 from lstm_jax.models import Model
-from lstm_jax.run.config import Config
-from lstm_jax.run.schema import REGISTRIES, Key, keys_of
+from lstm_jax.run.config.schema import REGISTRIES, Key, keys_of
+from lstm_jax.run.config.sections import Config
 from lstm_jax.run.sweeps.space import Search
 from lstm_jax.training.method import MethodConfig
 

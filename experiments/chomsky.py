@@ -12,10 +12,10 @@ from tables import Bench, Row
 from timing import print_row
 
 import lstm_jax as lj
-from lstm_jax.run.config import load_config
-from lstm_jax.run.inspection import accuracy_by_length
-from lstm_jax.run.inspection_plots import lengths_panel
-from lstm_jax.run.plots import new_figure, png
+from lstm_jax.run.commands.inspect import accuracy_by_length
+from lstm_jax.run.config.sections import load_config
+from lstm_jax.run.show.inspection import lengths_panel
+from lstm_jax.run.show.plots import new_figure, png
 
 REGULAR = ["even-pairs", "parity", "cycle-navigation", "modular-arithmetic"]
 PUBLISHED_LSTM = dict.fromkeys(REGULAR, "100") | {

@@ -12,7 +12,7 @@ from tables import Bench, Row
 from timing import print_row
 
 import lstm_jax as lj
-from lstm_jax.run.config import load_config
+from lstm_jax.run.config.sections import load_config
 
 NO_MEMORY = {"model.cell": {"type": "memoryless:Memoryless", "features": 32}}
 

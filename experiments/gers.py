@@ -9,7 +9,7 @@ import tables
 from tables import Bench, Row
 from timing import print_row
 
-from lstm_jax.run.config import load_config
+from lstm_jax.run.config.sections import load_config
 
 TRIALS = 16
 

@@ -12,7 +12,7 @@ from timing import print_row
 
 import lstm_jax as lj
 from lstm_jax.diagnostics import gradient_flow
-from lstm_jax.run.plots import new_figure, png
+from lstm_jax.run.show.plots import new_figure, png
 
 FEATURES, LENGTH = 32, 501
 # Each cell, with the factor on its orthogonal recurrent matrix.

@@ -12,9 +12,9 @@ from tables import Bench, Row
 from timing import print_row
 
 import lstm_jax as lj
-from lstm_jax.run.config import load_config
-from lstm_jax.run.loading import with_data
-from lstm_jax.run.reports import net_of
+from lstm_jax.run.config.sections import load_config
+from lstm_jax.run.show.reports import net_of
+from lstm_jax.run.store.weights import with_data
 from lstm_jax.tasks.real.series import verdicts
 
 SEED = 0

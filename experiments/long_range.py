@@ -17,7 +17,7 @@ from tables import Bench, Row
 from timing import print_row
 
 from lstm_jax.run import RunError
-from lstm_jax.run.config import load_config
+from lstm_jax.run.config.sections import load_config
 
 MILLION = {
     "task.length": 1_000_000,

@@ -13,7 +13,7 @@ from tables import Bench
 from timing import print_row
 
 import lstm_jax as lj
-from lstm_jax.run.plots import new_figure, png
+from lstm_jax.run.show.plots import new_figure, png
 
 VARIANT, RATE = "model.cell.variant", "optimizer.learning_rate"
 DRAWN = {RATE: "learning rate", "model.cell.features": "units", "model.input_noise": "input noise"}

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from tables import Bench, Row
 from timing import print_row
 
-from lstm_jax.run.plots import new_figure, png
+from lstm_jax.run.show.plots import new_figure, png
 
 PLAIN = {"model.decoder.attention": "none"}
 SCORES = [

@@ -12,7 +12,7 @@ from timing import print_row
 
 import lstm_jax as lj
 from lstm_jax.run import DivergedError, RunError
-from lstm_jax.run.config import load_config
+from lstm_jax.run.config.sections import load_config
 
 FIGURES = Path(__file__).parent.parent / "docs/figures"
 _QUICK = {"train.steps": 2, "train.eval_every": 2}

@@ -9,7 +9,7 @@ import soundfile
 
 from lstm_jax.data.public import sources
 from lstm_jax.data.table.table import as_tuple
-from lstm_jax.run.config import load_config
+from lstm_jax.run.config.sections import load_config
 
 DATES = {
     "series/airline-passengers.csv": ("1949", "1961", "MS"),

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from lstm_jax.run.errors import DivergedError, RunError
 
 if TYPE_CHECKING:
-    from lstm_jax.run.loading import load_run
-    from lstm_jax.run.prediction import predict
-    from lstm_jax.run.runner import train
+    from lstm_jax.run.commands.predict import predict
+    from lstm_jax.run.commands.train import train
+    from lstm_jax.run.store.weights import load_run
     from lstm_jax.run.sweeps.extraction import extract
     from lstm_jax.run.sweeps.runner import sweep
 
@@ -17,10 +17,10 @@ __all__ = ["DivergedError", "RunError", "extract", "load_run", "predict", "sweep
 # Imported on first use, so that `lstm-jax --help` does not wait for JAX.
 _HOMES = {
     "extract": "sweeps.extraction",
-    "load_run": "loading",
-    "predict": "prediction",
+    "load_run": "store.weights",
+    "predict": "commands.predict",
     "sweep": "sweeps.runner",
-    "train": "runner",
+    "train": "commands.train",
 }
 
 

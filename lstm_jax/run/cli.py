@@ -12,8 +12,8 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
+from lstm_jax.run.engine.joining import joined
 from lstm_jax.run.errors import DivergedError, RunError, blame
-from lstm_jax.run.joining import joined
 
 MAX_SAMPLE_LENGTH = 1_000_000
 MAX_INSPECTED_STEPS = 100_000
@@ -58,9 +58,9 @@ def train(
     allow: Allow = None,
 ) -> None:
     """Train a model, and write its run folder."""
-    from lstm_jax.run import runner
-    from lstm_jax.run.documents import parse_override
-    from lstm_jax.run.resuming import comes_with
+    from lstm_jax.run.commands import train as runner
+    from lstm_jax.run.config.documents import parse_override
+    from lstm_jax.run.store.resuming import comes_with
 
     with _reported(), joined(coordinator, processes, rank):
         _import(allow, own_config=not (resume and comes_with(config, out)))
@@ -79,8 +79,8 @@ def sweep(
     allow: Allow = None,
 ) -> None:
     """Train many settings at once, such as 'sweep.seed=[0, 1, 2]', and rank them."""
-    from lstm_jax.run.documents import parse_override
-    from lstm_jax.run.resuming import comes_with
+    from lstm_jax.run.config.documents import parse_override
+    from lstm_jax.run.store.resuming import comes_with
     from lstm_jax.run.sweeps import runner
 
     with _reported(), joined(coordinator, processes, rank):
@@ -132,7 +132,7 @@ def predict(
     allow: Allow = None,
 ) -> None:
     """Apply a trained model to a file, sample text or music from it, or let it play."""
-    from lstm_jax.run import prediction
+    from lstm_jax.run.commands import predict as prediction
     from lstm_jax.tasks.application import Request
 
     reading = _reading(encoding, decimal, dates, missing, sheet, quotes)
@@ -157,7 +157,7 @@ def data(
     quotes: Quotes = None,
 ) -> None:
     """Show how a table is read."""
-    from lstm_jax.run.description import describe, in_words
+    from lstm_jax.run.commands.describe import describe, in_words
 
     reading = _reading(encoding, decimal, dates, missing, sheet, quotes)
     with _reported():
@@ -175,7 +175,7 @@ def inspect(
     allow: Allow = None,
 ) -> None:
     """Show and draw each cell's gradient flow, memory times and gates."""
-    from lstm_jax.run import inspection
+    from lstm_jax.run.commands import inspect as inspection
 
     with _reported():
         _import(allow)
@@ -190,7 +190,7 @@ def export(
     allow: Allow = None,
 ) -> None:
     """Write a trained model as one file, for use without this package."""
-    from lstm_jax.run import exporting
+    from lstm_jax.run.commands import export as exporting
 
     with _reported():
         _import(allow)
@@ -200,7 +200,7 @@ def export(
 @app.command("list")
 def list_names() -> None:
     """Show the cells, the tasks and the shipped configs."""
-    from lstm_jax.run.catalog import listing
+    from lstm_jax.run.commands.catalog import listing
 
     with _reported(), blame("cannot list the cells"):
         print(listing())
@@ -209,7 +209,7 @@ def list_names() -> None:
 @app.command()
 def info() -> None:
     """Show versions, devices and whether the native kernel loaded."""
-    from lstm_jax.run.catalog import environment
+    from lstm_jax.run.commands.catalog import environment
 
     with _reported(), blame("cannot describe the kernel"):
         print(environment())

@@ -6,7 +6,7 @@ import pytest
 
 import lstm_jax as lj
 from lstm_jax.core.settings import _checked
-from lstm_jax.run import schema
+from lstm_jax.run.config import schema
 
 
 @pytest.mark.parametrize(

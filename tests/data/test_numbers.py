@@ -12,7 +12,7 @@ from lstm_jax.data.events import read_log
 from lstm_jax.data.series import Columns, joined, read_series
 from lstm_jax.data.table import Reading, numbers, read_table
 from lstm_jax.data.table.labels import indices
-from lstm_jax.run.description import describe, in_words
+from lstm_jax.run.commands.describe import describe, in_words
 
 DOUBT = "may have a decimal mark.*--decimal"
 

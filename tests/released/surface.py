@@ -13,10 +13,10 @@ import yaml
 import lstm_jax as lj
 from lstm_jax.core.types import Hypotheses
 from lstm_jax.run.cli import app
-from lstm_jax.run.config import Config
-from lstm_jax.run.runner import Run
-from lstm_jax.run.schema import REGISTRIES, keys_of
-from lstm_jax.run.shipped import shipped_configs
+from lstm_jax.run.commands.train import Run
+from lstm_jax.run.config.schema import REGISTRIES, keys_of
+from lstm_jax.run.config.sections import Config
+from lstm_jax.run.config.shipped import shipped_configs
 from lstm_jax.run.sweeps.runner import Sweep
 from lstm_jax.run.sweeps.space import Search
 

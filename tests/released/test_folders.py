@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 import lstm_jax as lj
 from lstm_jax.run.cli import app
-from lstm_jax.run.formats import FORMAT
+from lstm_jax.run.store.formats import FORMAT
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*.tar.gz"))
 

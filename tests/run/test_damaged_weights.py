@@ -6,7 +6,7 @@ import pytest
 
 from lstm_jax.data.npz import read_npz
 from lstm_jax.interop import files
-from lstm_jax.run import loading
+from lstm_jax.run.store import weights as loading
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import pytest
 from support import assert_close
 
 import lstm_jax as lj
-from lstm_jax.run.config import load_config
-from lstm_jax.run.program import Program
+from lstm_jax.run.config.sections import load_config
+from lstm_jax.run.engine.program import Program
 
 SMALL = {
     "task": {"type": "adding", "length": 12},

@@ -13,12 +13,12 @@ from porting import applied, close, drawn
 
 import lstm_jax as lj
 from lstm_jax.interop.serving import as_artefact, bare_service
-from lstm_jax.run.config import load_config
-from lstm_jax.run.exporting import export
-from lstm_jax.run.folder import RunFolder
-from lstm_jax.run.loading import save_fitted, save_params, with_data
-from lstm_jax.run.reports import net_of
-from lstm_jax.run.schema import to_tree
+from lstm_jax.run.commands.export import export
+from lstm_jax.run.config.schema import to_tree
+from lstm_jax.run.config.sections import load_config
+from lstm_jax.run.show.reports import net_of
+from lstm_jax.run.store.folder import RunFolder
+from lstm_jax.run.store.weights import save_fitted, save_params, with_data
 
 
 def both_formats(inputs):

@@ -7,8 +7,8 @@ from support import assert_close, normal, random_params
 
 import lstm_jax as lj
 from lstm_jax.models import XLSTM, Bidirectional, Regularized, Stack
-from lstm_jax.run.config import load_config
-from lstm_jax.run.inspection import accuracy_by_length, cells_at_work, validation_sequence
+from lstm_jax.run.commands.inspect import accuracy_by_length, cells_at_work, validation_sequence
+from lstm_jax.run.config.sections import load_config
 
 
 def test_it_reports_the_closed_form_of_a_resting_rnn_and_draws_its_plots(cli):

@@ -13,7 +13,7 @@ from support import assert_close
 from test_devices import SMALL, outcome
 
 import lstm_jax as lj
-from lstm_jax.run.joining import SECONDS_TO_NOTICE, slurm_gpus
+from lstm_jax.run.engine.joining import SECONDS_TO_NOTICE, slurm_gpus
 
 LONG = {"train.steps": 30, "optimizer.learning_rate": 0.05}
 

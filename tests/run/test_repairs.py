@@ -11,9 +11,9 @@ import pytest
 from test_resume import outcome, snapshot
 
 import lstm_jax as lj
-from lstm_jax.run import files
-from lstm_jax.run.arrays import from_arrays
-from lstm_jax.run.loading import read_arrays
+from lstm_jax.run.store import files
+from lstm_jax.run.store.arrays import from_arrays
+from lstm_jax.run.store.weights import read_arrays
 
 SWEEP = {
     "task": {"type": "classify", "path": "strings.csv"},
@@ -232,7 +232,7 @@ def test_whatever_reads_the_data_again_needs_it_unchanged(cli, refused, sweep, c
 
 
 def test_inspect_overwrites_nothing(cli, refused, sweep, monkeypatch):
-    monkeypatch.setattr("lstm_jax.run.inspection.png", lambda *arguments: b"")
+    monkeypatch.setattr("lstm_jax.run.commands.inspect.png", lambda *arguments: b"")
     Path("mine").mkdir()
     Path("mine/predictions.csv").write_text("precious")
     assert "predictions.csv already exists" in refused("inspect", "sweep", "--out", "mine")

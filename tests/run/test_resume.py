@@ -10,9 +10,9 @@ import numpy as np
 import orbax.checkpoint as ocp
 import pytest
 
-from lstm_jax.run.checkpoints import Checkpoints
-from lstm_jax.run.folder import RunFolder
-from lstm_jax.run.program import Program
+from lstm_jax.run.engine.program import Program
+from lstm_jax.run.store.checkpoints import Checkpoints
+from lstm_jax.run.store.folder import RunFolder
 
 # Trains with a second device, and dies without warning as step 90 is about to be committed.
 KILLED_WHILE_SAVING = """
@@ -33,7 +33,7 @@ main()
 # No file can grow past 1,000 bytes, from the moment that the checkpoint of step 60 begins.
 WITH_NO_ROOM = """
 import resource
-from lstm_jax.run.checkpoints import Checkpoints
+from lstm_jax.run.store.checkpoints import Checkpoints
 from lstm_jax.run.cli import main
 
 def save(self, step, tree, save=Checkpoints.save):

@@ -13,10 +13,10 @@ import safetensors.numpy
 
 import lstm_jax as lj
 from lstm_jax.core.registry import imported_only
-from lstm_jax.run import spares
-from lstm_jax.run.checkpoints import Checkpoints
 from lstm_jax.run.cli import main
-from lstm_jax.run.folder import RunFolder
+from lstm_jax.run.store import spares
+from lstm_jax.run.store.checkpoints import Checkpoints
+from lstm_jax.run.store.folder import RunFolder
 
 THEIR_CODE = """
 import pathlib

@@ -27,6 +27,6 @@ def test_too_many_structures_are_refused_before_the_rest_are_built(monkeypatch):
     built, real = [], members.load_config
     monkeypatch.setattr(members, "load_config", lambda *own: built.append(own) or real(*own))
     monkeypatch.setattr(members, "MAX_COMPILATIONS", 5)
-    with pytest.raises(lj.RunError, match="differ in structure .* the limit is 5$"):
+    with pytest.raises(lj.RunError, match=r"differ in structure .* the limit is 5$"):
         lj.sweep("adding", {"sweep.model.cell.features": range(1, 5001)}, quiet=True)
     assert len(built) == 6

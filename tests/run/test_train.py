@@ -11,9 +11,10 @@ from rich.console import Console
 
 import lstm_jax as lj
 from lstm_jax import kernels
-from lstm_jax.run import memory, progress
-from lstm_jax.run.folder import RunFolder
-from lstm_jax.run.plots import learning_curve, png
+from lstm_jax.run.engine import memory
+from lstm_jax.run.show import terminal as progress
+from lstm_jax.run.show.plots import learning_curve, png
+from lstm_jax.run.store.folder import RunFolder
 
 OWN_CODE = """
 import jax, jax.numpy as jnp, lstm_jax as lj

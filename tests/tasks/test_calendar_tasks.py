@@ -10,7 +10,7 @@ import pytest
 
 import lstm_jax as lj
 from lstm_jax.data.table import Reading
-from lstm_jax.run.spreadsheet import table_as_csv
+from lstm_jax.run.show.spreadsheet import table_as_csv
 from lstm_jax.tasks.application import Request
 from lstm_jax.tasks.real.events import Events
 from lstm_jax.tasks.real.series.anomalies import Anomalies

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from lstm_jax.data.table import Reading
-from lstm_jax.run.config import load_config
+from lstm_jax.run.config.sections import load_config
 from lstm_jax.tasks.application import Request
 from lstm_jax.tasks.real.series import alarms
 from lstm_jax.tasks.real.series.anomalies import Anomalies

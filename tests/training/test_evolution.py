@@ -6,7 +6,7 @@ import numpy as np
 import optax
 import pytest
 
-from lstm_jax.run.config import load_config
+from lstm_jax.run.config.sections import load_config
 from lstm_jax.training.evolino import least_squares, with_fitted_head
 from lstm_jax.training.strategies import Strategy
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from jax.flatten_util import ravel_pytree
 
 import lstm_jax as lj
-from lstm_jax.run.config import load_config
+from lstm_jax.run.config.sections import load_config
 from lstm_jax.training.rollout import Experience, advantages
 
 KEY = jax.random.key(0)

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from lstm_jax.run.documents import Tree
+from lstm_jax.run.config.documents import Tree
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.sweeps.axes import Axis
 from lstm_jax.run.sweeps.folder import Outcome

@@ -9,7 +9,7 @@ import numpy as np
 
 from lstm_jax.cells.equations import parse
 from lstm_jax.core.registry import suggestion
-from lstm_jax.run.documents import Tree
+from lstm_jax.run.config.documents import Tree
 from lstm_jax.run.errors import RunError, blame
 
 MAX_MEMBERS = 10_000

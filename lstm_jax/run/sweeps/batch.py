@@ -8,9 +8,9 @@ from typing import Any
 from rich.console import Console
 
 from lstm_jax.core.settings import is_array
-from lstm_jax.run import cluster
+from lstm_jax.run.engine import cluster
 from lstm_jax.run.errors import RunError
-from lstm_jax.run.progress import progress_bar
+from lstm_jax.run.show.terminal import progress_bar
 from lstm_jax.run.sweeps import halving
 from lstm_jax.run.sweeps.cohort import Cohort, CohortLoop, cohorts
 from lstm_jax.run.sweeps.folder import CohortFolder, SweepFolder

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from lstm_jax.run import cluster
-from lstm_jax.run.folder import RunFolder
-from lstm_jax.run.loading import save_fitted, save_params
-from lstm_jax.run.loop import Loop
-from lstm_jax.run.memory import size_in_bytes
-from lstm_jax.run.result import conclude
-from lstm_jax.run.schema import to_tree
+from lstm_jax.run.config.schema import to_tree
+from lstm_jax.run.engine import cluster
+from lstm_jax.run.engine.loop import Loop
+from lstm_jax.run.engine.memory import size_in_bytes
+from lstm_jax.run.store.folder import RunFolder
+from lstm_jax.run.store.result import conclude
+from lstm_jax.run.store.weights import save_fitted, save_params
 from lstm_jax.run.sweeps.members import Member
 from lstm_jax.run.sweeps.waves import Mapped, Waves
 from lstm_jax.tasks.task import Scores

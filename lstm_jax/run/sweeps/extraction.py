@@ -6,16 +6,22 @@ from pathlib import Path
 import numpy as np
 
 from lstm_jax.core.registry import imported_only
-from lstm_jax.run import frames, inputs
-from lstm_jax.run.config import load_config
-from lstm_jax.run.documents import format_document
+from lstm_jax.run.commands.train import Run, write_result
+from lstm_jax.run.config.documents import format_document
+from lstm_jax.run.config.sections import load_config
 from lstm_jax.run.errors import RunError
-from lstm_jax.run.files import whole_folder
-from lstm_jax.run.folder import RunFolder, as_lines
-from lstm_jax.run.loading import read_arrays, read_fitted, save_fitted, save_params, with_fitted
-from lstm_jax.run.progress import tensorboard_log
-from lstm_jax.run.result import Result
-from lstm_jax.run.runner import Run, write_result
+from lstm_jax.run.show.terminal import tensorboard_log
+from lstm_jax.run.store import frames, inputs
+from lstm_jax.run.store.files import whole_folder
+from lstm_jax.run.store.folder import RunFolder, as_lines
+from lstm_jax.run.store.result import Result
+from lstm_jax.run.store.weights import (
+    read_arrays,
+    read_fitted,
+    save_fitted,
+    save_params,
+    with_fitted,
+)
 from lstm_jax.run.sweeps.folder import Outcome, SweepFolder
 
 

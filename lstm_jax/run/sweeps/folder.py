@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from lstm_jax.run import cluster, spares
+from lstm_jax.run.engine import cluster
 from lstm_jax.run.errors import RunError
-from lstm_jax.run.folder import RunFolder
-from lstm_jax.run.records import DecisionShape, MemberRowShape, OutcomesShape
+from lstm_jax.run.store import spares
+from lstm_jax.run.store.folder import RunFolder
+from lstm_jax.run.store.records import DecisionShape, MemberRowShape, OutcomesShape
 
 Outcome = dict[str, Any]
 """How a member ended: its `member` number, `trial`, `swept` values, `config` and `result`."""

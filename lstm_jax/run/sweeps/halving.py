@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 
-from lstm_jax.run.config import TrainConfig
+from lstm_jax.run.config.sections import TrainConfig
 from lstm_jax.run.sweeps.members import Member, setting_of
 from lstm_jax.run.sweeps.ranking import standing
 

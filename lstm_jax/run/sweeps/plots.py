@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from lstm_jax.run.folder import Row
-from lstm_jax.run.plots import new_figure, spans_decades
+from lstm_jax.run.show.plots import new_figure, spans_decades
+from lstm_jax.run.store.folder import Row
 from lstm_jax.run.sweeps.axes import Axis
 from lstm_jax.run.sweeps.folder import Outcome
 from lstm_jax.run.sweeps.members import spelt

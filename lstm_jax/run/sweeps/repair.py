@@ -4,13 +4,13 @@ import functools
 import json
 from collections.abc import Iterator, Sequence
 
-from lstm_jax.run import inputs
-from lstm_jax.run.documents import Tree, dotted
-from lstm_jax.run.folder import RunFolder
-from lstm_jax.run.loading import read_fitted
-from lstm_jax.run.records import DecisionShape
-from lstm_jax.run.repair import discarded, repaired, restored
-from lstm_jax.run.schema import to_tree
+from lstm_jax.run.config.documents import Tree, dotted
+from lstm_jax.run.config.schema import to_tree
+from lstm_jax.run.store import inputs
+from lstm_jax.run.store.folder import RunFolder
+from lstm_jax.run.store.records import DecisionShape
+from lstm_jax.run.store.repair import discarded, repaired, restored
+from lstm_jax.run.store.weights import read_fitted
 from lstm_jax.run.sweeps.folder import CohortFolder, Outcome, SweepFolder
 from lstm_jax.run.sweeps.members import Member
 from lstm_jax.tasks.application import Application

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from lstm_jax.run.folder import Row
-from lstm_jax.run.inputs import with_same_data
-from lstm_jax.run.loading import read_run
-from lstm_jax.run.plots import png
-from lstm_jax.run.reports import has_report, reported
-from lstm_jax.run.result import score_lines
+from lstm_jax.run.show.plots import png
+from lstm_jax.run.show.reports import has_report, reported
+from lstm_jax.run.store.folder import Row
+from lstm_jax.run.store.inputs import with_same_data
+from lstm_jax.run.store.result import score_lines
+from lstm_jax.run.store.weights import read_run
 from lstm_jax.run.sweeps import adaptive, cell_search, plots, ranking
 from lstm_jax.run.sweeps.axes import Axis
 from lstm_jax.run.sweeps.extraction import write_member

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 from rich.console import Console
 
 from lstm_jax.core.registry import imported_only
-from lstm_jax.run import cluster, devices, frames
-from lstm_jax.run.config import ConfigSource, config_name
-from lstm_jax.run.documents import Tree, dotted, format_document, read_document
+from lstm_jax.run.config.documents import Tree, dotted, format_document, read_document
+from lstm_jax.run.config.sections import ConfigSource, config_name
+from lstm_jax.run.engine import cluster, devices
+from lstm_jax.run.engine.interrupts import stop_requests
 from lstm_jax.run.errors import DivergedError, RunError
-from lstm_jax.run.formats import FORMAT
-from lstm_jax.run.interrupts import stop_requests
-from lstm_jax.run.progress import plain_console, tensorboard_writer
-from lstm_jax.run.reports import notes
-from lstm_jax.run.resuming import recover, to_continue, trust
+from lstm_jax.run.show.reports import notes
+from lstm_jax.run.show.terminal import plain_console, tensorboard_writer
+from lstm_jax.run.store import frames
+from lstm_jax.run.store.formats import FORMAT
+from lstm_jax.run.store.resuming import recover, to_continue, trust
 from lstm_jax.run.sweeps import adaptive, cell_search, halving
 from lstm_jax.run.sweeps.batch import Planner, train_batch
 from lstm_jax.run.sweeps.folder import Outcome, SweepFolder

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from rich import box
 from rich.table import Table
 
-from lstm_jax.run.result import split_name
-from lstm_jax.run.spreadsheet import rows_as_csv
+from lstm_jax.run.show.spreadsheet import rows_as_csv
+from lstm_jax.run.store.result import split_name
 from lstm_jax.run.sweeps.members import spelt
 from lstm_jax.run.sweeps.ranking import Line
 

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 import psutil  # type: ignore[import-untyped]
 
-from lstm_jax.run import cluster, devices
+from lstm_jax.run.engine import cluster, devices
+from lstm_jax.run.engine.memory import device_bytes, traced_bytes
+from lstm_jax.run.engine.program import Checked, compiled, hastily_compiled
 from lstm_jax.run.errors import RunError
-from lstm_jax.run.memory import device_bytes, traced_bytes
-from lstm_jax.run.program import Checked, compiled, hastily_compiled
 from lstm_jax.run.sweeps.members import Member, blame_member
 from lstm_jax.run.sweeps.space import Search
 from lstm_jax.tasks.task import Scores

@@ -1,0 +1,154 @@
+"""`lstm-jax inspect`: the diagnostics of each cell of a run, on one validation sequence."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lstm_jax import diagnostics
+from lstm_jax.core.types import Params
+from lstm_jax.core.watch import Unrolled, watching
+from lstm_jax.models import EncoderDecoder, Model, Stack
+from lstm_jax.models.masked_cell import MaskedCell
+from lstm_jax.models.recurrent import as_model
+from lstm_jax.models.xlstm.convolution import CausalConvolution
+from lstm_jax.run.commands.playing import observations
+from lstm_jax.run.errors import blame
+from lstm_jax.run.show import inspection as plots
+from lstm_jax.run.show.inspection import Findings
+from lstm_jax.run.show.plots import png
+from lstm_jax.run.show.reports import has_report, net_of, report_files
+from lstm_jax.run.store.files import require_unused, unused, write_files
+from lstm_jax.run.store.folder import RunFolder
+from lstm_jax.run.store.inputs import recorded, with_same_data
+from lstm_jax.run.store.weights import read_run
+from lstm_jax.tasks import Task
+from lstm_jax.tasks.control.environment import Environment
+from lstm_jax.tasks.synthetic.chomsky.transduction import Transduction
+from lstm_jax.unroll import unroll
+
+
+def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[str]:
+    """Writes plots of the first `steps` of the sequence into `out`, and yields lines to print."""
+    config, model, params = read_run(run)
+    folder = RunFolder(run)
+    config = with_same_data(config, folder)
+    task, files = config.task, {}
+    if task.data and not recorded(folder):
+        yield f"note: {run} has no checkpoint left, by which to tell that its data is the same"
+    if out is not None:
+        require_unused([out / "cell-0-gradient.png"])  # Before the work; the rest after it.
+    xs = (
+        observations(task, net_of(config, params))
+        if isinstance(task, Environment)
+        else validation_sequence(task)
+    )[:steps]
+    for index, (name, call) in enumerate(cells_at_work(*_reader(model, params, xs))):
+        title = f"cell {index}: {name}"
+        with blame(title):
+            findings = _examine(call)
+        for kind, draw in {"gradient": plots.gradient, "activity": plots.activity}.items():
+            files[f"cell-{index}-{kind}.png"] = png(draw, findings, title)
+        yield from (title, *_described(findings))
+    if isinstance(task, Transduction):
+        accuracies = accuracy_by_length(task, model, params)
+        files["accuracy-by-length.png"] = png(plots.by_length, accuracies, task.length, task.chance)
+    if has_report(task):
+        files |= report_files(config, params)[1]
+    out = out or unused(folder.path / "inspection")
+    write_files({out / name: content for name, content in files.items()})
+    yield f"plots in {out}"
+
+
+def accuracy_by_length(task: Transduction, model: Stack, params: Params) -> np.ndarray:
+    """On test strings of each length, from 1 to the longest of the test."""
+
+    def accuracy(length: jax.Array) -> jax.Array:
+        batch = task.of_length(length)
+        _, predictions = model.apply(
+            params, batch.inputs, None, batch.lengths, outputs=task.outputs
+        )
+        return task.score(predictions, batch)["accuracy"]
+
+    return np.asarray(jax.lax.map(accuracy, jnp.arange(task.test_length) + 1))
+
+
+def cells_at_work(model: Model, params: Params, xs: jax.Array) -> list[tuple[str, Unrolled]]:
+    """Each recurrent cell of a model by name, with its weights and its inputs for one sequence."""
+    with watching() as calls:
+        model.apply(params, xs, outputs="last")
+    return [(_name(call), call) for call in calls if _remembers(call)]
+
+
+def validation_sequence(task: Task) -> jax.Array:
+    """A long one, with no reset inside. The last batch has the longest, where they differ."""
+    held_out = task.held_out("validation")
+    batch = jax.jit(held_out.batch)(jnp.int32(0 if task.continues else held_out.batches - 1))
+    row = 0 if batch.lengths is None else int(batch.lengths.argmax())
+    length = batch.inputs.shape[1] if batch.lengths is None else int(batch.lengths[row])
+    resets = [] if batch.reset is None else np.flatnonzero(batch.reset[row, :length]).tolist()
+    start, end = max(itertools.pairwise([0, *resets, length]), key=lambda ends: ends[1] - ends[0])
+    return batch.inputs[row, start:end]
+
+
+def _reader(
+    model: Stack | EncoderDecoder, params: Params, xs: jax.Array
+) -> tuple[Model, Params, jax.Array]:
+    """The part that reads the inputs, and those in the order that it reads them."""
+    if isinstance(model, EncoderDecoder):
+        return as_model(model.encoder), params["encoder"], xs[::-1] if model.reverse_source else xs
+    return model, params, xs
+
+
+def _name(call: Unrolled) -> str:
+    cell = call.cell.cell if isinstance(call.cell, MaskedCell) else call.cell
+    return type(cell).__name__ + ", backwards" * call.reverse
+
+
+def _remembers(call: Unrolled) -> bool:
+    state = call.cell.initial_state((), jax.tree.leaves(call.xs)[0].shape[1:])
+    return bool(jax.tree.leaves(state)) and not isinstance(call.cell, CausalConvolution)
+
+
+def _examine(call: Unrolled) -> Findings:
+    cell, params = call.cell, call.params
+    xs = jax.tree.map(lambda leaf: leaf[::-1], call.xs) if call.reverse else call.xs
+    flow = diagnostics.gradient_flow(cell, params, xs)
+    record = unroll(cell, params, xs, record=True)[1]
+    parts = jax.tree.leaves_with_path(record.states)
+    states = {jax.tree_util.keystr(path, simple=True) or "h": leaf for path, leaf in parts}
+    gates = {name: _by_unit(values) for name, values in record.gates.items()}
+    # Candidates such as g are exposed too, and are no gates.
+    bounded = {n: a for n, a in gates.items() if n[0] not in "gn" and 0 <= a.min() <= a.max() <= 1}
+    return Findings(
+        flow=flow,
+        memory_times=diagnostics.memory_times(cell, params, xs),
+        radii=diagnostics.spectral_radii(cell, params),
+        saturation={name: diagnostics.saturation(values) for name, values in bounded.items()},
+        activity={name: _by_unit(values) for name, values in states.items()} | gates,
+    )
+
+
+def _by_unit(values: jax.Array) -> np.ndarray:
+    """Time by units, of which there are at most as many as a plot can show."""
+    flat = values.reshape(len(values), -1)
+    return np.asarray(flat[:, :: -(-flat.shape[1] // plots.MAX_UNITS)], np.float32)
+
+
+def _described(findings: Findings) -> Iterator[str]:
+    flow, times = findings.flow, findings.memory_times
+    lag = len(flow.output) - 1
+    yield (
+        f"  gradient at lag {lag}: {flow.output[-1]:.3g} from the output; {flow.memory[-1]:.3g} "
+        f"from the memory, and {flow.direct[-1]:.3g} by its direct path alone"
+    )
+    low, middle, high = np.quantile(times, [0, 0.5, 1], method="nearest")
+    yield f"  memory times: {low:.3g} to {high:.3g} steps, median {middle:.3g}"
+    if findings.radii.size:
+        radii = ", ".join(f"{radius:.3g}" for radius in findings.radii)
+        yield f"  spectral radius{' by gate' * (findings.radii.size > 1)}: {radii}"
+    for name, (shut, open_) in findings.saturation.items():
+        yield f"  gate {name}: shut {shut.mean():.0%} of the time, open {open_.mean():.0%}"

@@ -1,0 +1,1 @@
+"""From YAML to the objects that the engine takes."""

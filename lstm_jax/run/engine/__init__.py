@@ -1,0 +1,1 @@
+"""Training objects to the end. It knows no config."""

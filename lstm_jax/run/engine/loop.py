@@ -1,0 +1,149 @@
+"""The host's half of training: it paces the compiled steps, validates and saves."""
+
+import abc
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+
+from lstm_jax.run.config.sections import Config
+from lstm_jax.run.engine import cluster
+from lstm_jax.run.errors import RunError
+from lstm_jax.run.store import inputs
+from lstm_jax.run.store.folder import Row, RunFolder
+from lstm_jax.tasks.task import Scores
+from lstm_jax.training.trainer import TrainState
+
+# Long enough to hide the cost of a call, and short enough for the bar and for Ctrl-C.
+_SECONDS_PER_CALL = 0.5
+# A call of many processes also exchanges every array, and waits for the slowest.
+_SECONDS_PER_SHARED_CALL = 5
+
+
+class Steppable(Protocol):
+    """The functions of a `Trainer`. For a sweep, every array has a first axis of members."""
+
+    def init(self) -> TrainState: ...
+    def advance(self, state: TrainState, steps: int) -> TrainState: ...
+    def review(self, state: TrainState) -> tuple[TrainState, Scores]: ...
+    def running(self, state: TrainState) -> np.ndarray: ...
+
+
+class Loop(abc.ABC):
+    """Takes one run, or many in step, from the latest checkpoint or the start as far as they go.
+
+    Attributes:
+        state: The state so far.
+    """
+
+    def __init__(
+        self, config: Config, program: Steppable, template: Any, folder: RunFolder, started: float
+    ) -> None:
+        self._train, self._program, self._folder = config.train, program, folder
+        self._started = started
+        self._inputs = inputs.hashes(config)
+        cluster.require_alike("the task's data", self._inputs["data"].encode())
+        cluster.require_alike("the weights in start.path", self._inputs["start"].encode())
+        if cluster.on_first(self._resumes):
+            self.state = cluster.arrays_of_first(lambda: self._restore(template), template)
+        else:
+            self.state = program.init()
+
+    @abc.abstractmethod
+    def _record(self, before: TrainState, scores: Scores) -> None:
+        """Writes down the validation that turned `before` into `state`."""
+
+    @property
+    def step(self) -> int:
+        """The steps taken by whatever has come furthest."""
+        return int(np.max(self.state.step))
+
+    @property
+    def seconds(self) -> float:
+        """The time spent, including that of earlier processes up to their last checkpoint."""
+        return time.monotonic() - self._started
+
+    def run(
+        self, stop: threading.Event, on_step: Callable[[int], None], until: int | None = None
+    ) -> bool:
+        """Returns whether it came to the end or to step `until`, and was not asked to `stop`."""
+        steps, every = until or self._train.steps, self._train.eval_every
+        cluster.on_first(self._begin)
+        self._save(self.state)
+        pace = 1
+        while self.step < steps and self._program.running(self.state).any():
+            paces, stops = zip(*cluster.gathered((pace, stop.is_set())), strict=True)
+            if any(stops):
+                self._save(self.state)
+                return False
+            pace = self._advance(min(*paces, steps - self.step, every - self.step % every))
+            on_step(self.step)
+            if self.step % every == 0:
+                self._review()
+                self._save(self.state)
+        if until is None and np.any(self.state.loss_count):
+            # A last validation between two regular ones stays out of the checkpoint, so that the
+            # run can go on as if it had never ended here.
+            unreviewed = self.state
+            self._review()
+            self._save(unreviewed)
+        return True
+
+    def _row(self, before: TrainState, scores: Scores, index: int | tuple[()] = ()) -> Row:
+        """The line of the metrics for a validation, of the member at `index` if there are many."""
+        return {
+            "step": int(before.step[index]),
+            "seconds": round(self.seconds, 2),
+            "loss": float(before.loss_sum[index]) / int(before.loss_count[index]),
+            "skipped": int(before.skipped[index]),
+            "validation": {name: float(score[index]) for name, score in scores.items()},
+        }
+
+    def _advance(self, steps: int) -> int:
+        """Returns the number of steps that would suit the next call."""
+        before = time.perf_counter()
+        self.state = jax.block_until_ready(self._program.advance(self.state, steps))
+        seconds = _SECONDS_PER_CALL if jax.process_count() == 1 else _SECONDS_PER_SHARED_CALL
+        return math.ceil(steps * seconds / (time.perf_counter() - before))
+
+    def _review(self) -> None:
+        before = self.state
+        self.state, scores = self._program.review(before)
+        cluster.on_first(lambda: self._record(before, scores))
+
+    def _checkpoint(self, state: TrainState) -> dict[str, Any]:
+        data = np.frombuffer(bytes.fromhex(self._inputs["data"]), np.uint8)
+        return {"state": state, "seconds": np.array(self.seconds), "data": data}
+
+    def _save(self, state: TrainState) -> None:
+        cluster.on_first(lambda: self._folder.checkpoints.save(self.step, self._checkpoint(state)))
+
+    def _resumes(self) -> bool:
+        folder = self._folder
+        if folder.checkpoints.steps():
+            inputs.require_same(folder, self._inputs)
+            return True
+        # Only a run that has lost its one checkpoint to damage is trained again from the start.
+        if folder.params.exists() and not any(folder.aside.glob("checkpoints-*")):
+            raise RunError(f"cannot resume {folder.path}: it has weights, but no checkpoints")
+        inputs.require_same(folder, self._inputs, start=True)
+        return False
+
+    def _begin(self) -> None:
+        folder, start, every = self._folder, self.step, self._train.eval_every
+        if not start and folder.params.exists():
+            folder.set_aside(folder.params)
+        if not folder.inputs.exists():
+            folder.write_json(folder.inputs, self._inputs)
+        folder.keep_rows(lambda step: step <= start and step % every == 0)
+
+    def _restore(self, template: TrainState) -> TrainState:
+        saved = self._folder.checkpoints.restore(self._checkpoint(template))
+        if (step := np.max(saved["state"].step)) > self._train.steps:
+            raise RunError(f"train.steps is {self._train.steps}, but the run is at step {step}")
+        self._started -= float(saved["seconds"])
+        return saved["state"]

@@ -1,0 +1,127 @@
+"""A trainer, checked and compiled before anything is written."""
+
+import functools
+from collections.abc import Collection
+from typing import Any
+
+import jax
+import numpy as np
+
+from lstm_jax import kernels
+from lstm_jax.core.settings import is_array
+from lstm_jax.run.config.sections import Config
+from lstm_jax.run.engine import devices
+from lstm_jax.run.engine.memory import require_memory, size_in_bytes
+from lstm_jax.run.errors import blame
+from lstm_jax.tasks.task import Scores
+from lstm_jax.training.trainer import Trainer, TrainState
+
+_SMALLER_MODEL = "reduce model.cell.features, model.layers or model.embedding"
+_SMALLER_BATCH = "reduce train.batch_size or the task's length"
+_SCORE_IN_BATCHES = "mark a task's score of means as lj.batchwise"
+# The state, the next one, the gradients and a checkpoint's copy.
+_STATE_COPIES = 3
+
+
+class Checked:
+    """The trainer of a config whose task is loaded, traced once to find its mistakes.
+
+    Its arrays, and the `traced` among its leaves, are arguments of its functions. Other Python
+    numbers stay Python numbers, so that a cell or a task may branch on them.
+
+    Attributes:
+        arguments: Those leaves, by their index.
+        template: The shapes and dtypes of the state.
+        feature_shape: The shape of one input step.
+        backend: Those that a training step uses, such as "native" or "native+scan".
+    """
+
+    def __init__(self, config: Config, traced: Collection[int] = ()) -> None:
+        with blame("task"):
+            trainer = config.trainer()
+            batch = config.task.batch_shapes(config.train.batch_size)
+        require_memory(size_in_bytes(batch), "one batch", _SMALLER_BATCH)
+        self.feature_shape = batch.inputs.shape[2:]
+        leaves, structure = jax.tree.flatten(trainer)
+        leaves = [np.asarray(a, np.float32) if i in traced else a for i, a in enumerate(leaves)]
+        self._static = structure, tuple(None if is_array(leaf) else leaf for leaf in leaves)
+        self.arguments = devices.copied_to_all({i: a for i, a in enumerate(leaves) if is_array(a)})
+        with blame("model"):
+            self.template = jax.eval_shape(self.function("init"), self.arguments, np.uint32(0))
+        require_memory(_STATE_COPIES * size_in_bytes(self.template), "the model", _SMALLER_MODEL)
+        with blame(f"cannot train this model on this task with backend {config.backend}"):
+            step = self.function("advance"), self.arguments, self.template, np.int32(0)
+            self.backend = "+".join(sorted(kernels.backends_used(*step)))
+            jax.eval_shape(self.function("review"), self.arguments, self.template)
+
+    def function(self, name: str) -> Any:
+        """The method `name` of `Trainer`, with `arguments` in the place of `self`."""
+        return functools.partial(_call, self._static, name)
+
+    def lower(self, name: str, *arguments: Any) -> Any:
+        """That method, ready to compile. On one device, equal trainers share what is compiled."""
+        if devices.count() > 1:
+            return devices.lowered(self.function(name), self.arguments, *arguments)
+        return _call.lower(self._static, name, self.arguments, *arguments)
+
+
+class Program:
+    """The functions of a `Trainer`, each compiled once, for one run."""
+
+    def __init__(self, config: Config) -> None:
+        self.checked, self._seed = Checked(config), np.uint32(config.seed)
+        self._trainer = config.trainer()
+        self._advance = compiled(self.checked.lower("advance", self.checked.template, np.int32(0)))
+        self._review = compiled(
+            self.checked.lower("review", self.checked.template), _SCORE_IN_BATCHES
+        )
+
+    def init(self) -> TrainState:
+        """See `Trainer.init`."""
+        init = hastily_compiled(self.checked.lower("init", self._seed))
+        return _fetch_scalars(init(self.checked.arguments, self._seed))
+
+    def advance(self, state: TrainState, steps: int) -> TrainState:
+        """See `Trainer.advance`."""
+        return _fetch_scalars(self._advance(self.checked.arguments, state, np.int32(steps)))
+
+    def review(self, state: TrainState) -> tuple[TrainState, Scores]:
+        """See `Trainer.review`."""
+        return _fetch_scalars(self._review(self.checked.arguments, state))
+
+    def test(self, state: TrainState) -> Scores:
+        """See `Trainer.test`."""
+        test = compiled(self.checked.lower("test", self.checked.template), _SCORE_IN_BATCHES)
+        return _fetch_scalars(test(self.checked.arguments, state))
+
+    def running(self, state: TrainState) -> np.ndarray:
+        """See `Trainer.running`, which only compares, and so needs no compiling."""
+        return np.asarray(self._trainer.running(state))
+
+
+def _fetch_scalars(tree: Any) -> Any:
+    """The host decides by these. Computing on the devices would need every process to join in."""
+    return jax.tree.map(lambda leaf: leaf if leaf.ndim else np.asarray(leaf), tree)
+
+
+def compiled(lowered: Any, remedy: str = "set train.chunk") -> Any:
+    """Compiles a function, and refuses it if it would not fit in memory."""
+    function = lowered.compile()
+    if (usage := function.memory_analysis()) is not None:
+        needed = usage.argument_size_in_bytes + usage.output_size_in_bytes
+        remedy = f"{remedy}, {_SMALLER_BATCH}, or {_SMALLER_MODEL}"
+        require_memory(needed + usage.temp_size_in_bytes, "one step", remedy)
+    return function
+
+
+def hastily_compiled(lowered: Any) -> Any:
+    """For a function that runs once, where optimising would cost more time than it saves."""
+    return lowered.compile({"xla_backend_optimization_level": 0})
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _call(static: Any, name: str, arrays: dict[int, Any], *arguments: Any) -> Any:
+    structure, constants = static
+    leaves = [arrays.get(index, leaf) for index, leaf in enumerate(constants)]
+    trainer: Trainer = jax.tree.unflatten(structure, leaves)
+    return getattr(trainer, name)(*arguments)

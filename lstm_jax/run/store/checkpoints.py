@@ -1,0 +1,160 @@
+"""Orbax checkpoints, one folder per step."""
+
+import asyncio
+import contextlib
+import functools
+import hashlib
+import json
+import logging
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from lstm_jax.run.errors import RunError
+from lstm_jax.run.store.arrays import from_arrays, to_arrays
+from lstm_jax.run.store.files import unused
+
+_KEPT = 2
+# Orbax would read a flipped bit as another number.
+_CHECKSUMS = "checksums.json"
+_UNFINISHED = ".orbax-checkpoint-tmp"
+# Orbax makes a folder of each name, and some file systems take `W` for `w`. Any array with another
+# name is stored by number, and the names in the array `_ALIASES`.
+_SAFE_NAME = re.compile(r"[a-z0-9_][a-z0-9_.]{0,199}")
+_ALIASES = "aliases"
+
+
+class Checkpoints:
+    """Saves before returning, so that a failed write fails the run.
+
+    Orbax renames a folder to its step once it is whole, so a kill leaves the one before.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def folder(self, step: int) -> Path:
+        """Where that checkpoint is."""
+        return self._path / str(step)
+
+    def steps(self) -> list[int]:
+        """The saved steps, in order."""
+        folders = [folder for folder in self._path.glob("*") if folder.name.isdecimal()]
+        return sorted(int(folder.name) for folder in folders if any(folder.glob("*")))
+
+    def save(self, step: int, tree: Any) -> None:
+        """Adds `step` unless it is there, and then drops old and half-written checkpoints."""
+        if step in self.steps():
+            return
+        folder = self.folder(step)
+        try:
+            with _quietly():
+                _checkpointer().save(folder.resolve(), _aliased(to_arrays(tree)), force=True)
+        except (OSError, ValueError) as error:
+            code = re.search(r"os_error_code='(\d+)'", str(error))  # TensorStore's, amid much else.
+            cause = os.strerror(int(code[1])) if code else error
+            raise RunError(f"cannot write the checkpoint {folder}: {cause}") from error
+        self.remove(self.steps()[:-_KEPT])
+
+    def remove(self, steps: list[int]) -> None:
+        """And any that is half written. Each is renamed first, lest a kill leave a part of it."""
+        for step in steps:
+            self.folder(step).rename(unused(self._path / f"old-{step}{_UNFINISHED}"))
+        for stale in self._path.glob(f"*{_UNFINISHED}*"):
+            shutil.rmtree(stale)
+
+    def restore(self, template: Any = None, step: int | None = None) -> Any:
+        """The latest, or that of `step`, as NumPy arrays: like `template`, or else by name."""
+        folder = self.folder(self.steps()[-1] if step is None else step)
+        try:
+            _verify(folder)
+            with _quietly():
+                arrays = _unaliased(_checkpointer().restore(folder.resolve()))
+            return arrays if template is None else from_arrays(arrays, template)
+        except MemoryError:
+            raise
+        except Exception as error:  # Orbax reports damage with many types, even bare Exception.
+            reason = str(error).partition("\n")[0][:200]
+            raise RunError(f"cannot read the checkpoint {folder} ({reason})") from error
+
+
+def _aliased(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    if not (unsafe := [name for name in arrays if not _SAFE_NAME.fullmatch(name)]):
+        return arrays
+    aliases = {name: f"alias_{number}" for number, name in enumerate(unsafe)}
+    stored = {aliases.get(name, name): array for name, array in arrays.items()}
+    return stored | {_ALIASES: np.frombuffer(json.dumps(aliases).encode(), np.uint8)}
+
+
+def _unaliased(stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    aliases = json.loads(stored.pop(_ALIASES).tobytes()) if _ALIASES in stored else {}
+    names = {alias: name for name, alias in aliases.items()}
+    return {names.get(name, name): array for name, array in stored.items()}
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Orbax logs the traceback of an error that it goes on to raise."""
+    logger = logging.getLogger("absl")
+    disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = disabled
+
+
+def _checkpointer() -> Any:
+    # Slow to import, which loading a run is spared.
+    import orbax.checkpoint as ocp  # type: ignore[import-untyped]
+
+    # One process saves whole arrays, so it must not wait for the others.
+    rank = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=rank, active_processes={rank})
+    # OCDBT finds its parts by a glob, which misses them under a folder named like `runs [old]`.
+    handler = ocp.PyTreeCheckpointHandler(
+        use_ocdbt=False, multiprocessing_options=alone, type_handler_registry=_array_handlers()
+    )
+    # Called before the rename. Its own would only warn that it has no parts to merge.
+    handler.finalize = lambda directory: _seal(Path(directory))
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+@functools.cache
+def _array_handlers() -> Any:
+    from orbax.checkpoint import type_handlers
+
+    class Patient(type_handlers.NumpyHandler):
+        """Lets every write end. Those that outlive a failed one would each print a traceback."""
+
+        async def _background_serialize(self, *lists: Any) -> None:
+            write = super()._background_serialize
+            writes = (write(*([item] for item in own)) for own in zip(*lists, strict=True))
+            for failure in filter(None, await asyncio.gather(*writes, return_exceptions=True)):
+                raise failure
+
+    return type_handlers.create_type_handler_registry((np.ndarray, Patient()))
+
+
+def _seal(folder: Path) -> None:
+    files = sorted([*folder.glob("*/*"), folder / "_METADATA"])
+    checksums = {file.relative_to(folder).as_posix(): _checksum(file) for file in files}
+    (folder / _CHECKSUMS).write_text(json.dumps(checksums), "utf-8")
+
+
+def _verify(folder: Path) -> None:
+    for name, checksum in json.loads((folder / _CHECKSUMS).read_bytes()).items():
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise ValueError(f"{_CHECKSUMS} names a file outside it")
+        if not (folder / name).is_file() or _checksum(folder / name) != checksum:
+            raise ValueError(f"{name} is damaged")
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()

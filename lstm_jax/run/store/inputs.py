@@ -1,0 +1,58 @@
+"""Hashes of what a run read, to tell whether reading it again gave the same."""
+
+import contextlib
+
+from lstm_jax.run.config.sections import Config
+from lstm_jax.run.errors import RunError
+from lstm_jax.run.store import frames
+from lstm_jax.run.store.arrays import fingerprint
+from lstm_jax.run.store.folder import RunFolder
+from lstm_jax.run.store.weights import with_data
+
+
+def hashes(config: Config) -> dict[str, str]:
+    """Of a loaded task's data and times, and of the weights in `start.path`."""
+    read = {
+        "data": config.task.data,
+        # They date a run's tables, but reach its arrays only as gaps and cycles, if at all.
+        "times": getattr(getattr(config.task, "source", None), "times", None),
+        "start": config.start and config.start.weights,
+    }
+    return {name: fingerprint(arrays).tobytes().hex() for name, arrays in read.items()}
+
+
+def recorded(folder: RunFolder) -> dict[str, str]:
+    """The `hashes` that a run began with. Without their file, any checkpoint has the data's."""
+    with contextlib.suppress(RunError):
+        found = folder.read_json(folder.inputs)
+        if isinstance(found, dict) and "data" in found:
+            return found
+    for step in folder.checkpoints.steps():
+        with contextlib.suppress(RunError, KeyError):
+            return {"data": folder.checkpoints.restore(step=step)["data"].tobytes().hex()}
+    return {}
+
+
+def require_same(folder: RunFolder, now: dict[str, str], start: bool = False) -> None:
+    """Raises `RunError` unless the run began with these `hashes`, that of its `start` if asked."""
+    before = recorded(folder)
+    for name in now.keys() - {"start"}:
+        if before.get(name, now[name]) != now[name]:
+            raise changed(folder, "the task's data")
+    if start and before.get("start", now["start"]) != now["start"]:
+        raise changed(folder, "start.path")
+
+
+def changed(folder: RunFolder, what: str) -> RunError:
+    """The error for an input that is no longer the same."""
+    return RunError(
+        f"{what} has changed since {folder.path} was trained on it; put it back, or train anew"
+    )
+
+
+def with_same_data(config: Config, folder: RunFolder) -> Config:
+    """The `config` of the run in `folder`, whose task has read again what it was trained on."""
+    with frames.kept_in(folder.path):
+        config = with_data(config)
+    require_same(folder, hashes(config))
+    return config

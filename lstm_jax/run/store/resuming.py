@@ -1,0 +1,64 @@
+"""What `train` and `sweep` do alike to take up a folder."""
+
+import contextlib
+import re
+import shlex
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+import jax
+from rich.console import Console
+
+from lstm_jax.core.registry import imported_only
+from lstm_jax.run.config.documents import Tree
+from lstm_jax.run.engine import cluster
+from lstm_jax.run.errors import RunError
+from lstm_jax.run.store.folder import RunFolder
+
+Folder = TypeVar("Folder", bound=RunFolder)
+
+
+def recover(
+    folder: Folder | None, repaired: Callable[[Folder], Iterable[str]], console: Console
+) -> None:
+    """Repairs the folder to resume. It comes first, since the config may be read from there."""
+
+    def repair() -> None:
+        if folder is None:
+            raise RunError("--resume needs --out, the folder to continue")
+        folder.require_begun()
+        folder.require_no_way_out()
+        with folder.locked():
+            for note in repaired(folder):
+                console.print(f"note: {note}")
+                if console.quiet:  # It may have undone an edit, which the caller must learn.
+                    warnings.warn(note, stacklevel=1)
+
+    cluster.on_first(repair)
+
+
+def comes_with(config: object, out: str | Path | None) -> bool:
+    """Whether the config is a file of the folder, and so not of the user's own choosing."""
+    if out is None or not isinstance(config, str | Path):
+        return False
+    folder, file = Path(out).resolve(), Path(config)
+    inside = folder in file.resolve().parents or folder == file.parent.resolve()
+    return inside and file.name in ("config.yaml", "sweep.yaml")
+
+
+def trust(config: object, resumed: str | Path | None) -> contextlib.AbstractContextManager[None]:
+    """A block in which a config may import classes, unless it `comes_with` the folder."""
+    return imported_only() if comes_with(config, resumed) else contextlib.nullcontext()
+
+
+def to_continue(folder: RunFolder, tree: Tree) -> str:
+    """The command that resumes the folder, whose config is `tree`."""
+    texts = (leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, str))
+    named = (re.fullmatch(r"([\w.]+):[\w.]+", text) for text in texts)
+    modules = sorted({found[1] for found in named if found and found[1] in sys.modules})
+    allowed = (word for module in modules for word in ("--allow", module))
+    words = folder.command, str(folder.marker), "--out", str(folder.path), "--resume", *allowed
+    return f"to continue: lstm-jax {shlex.join(words)}"

@@ -1,0 +1,141 @@
+"""Reading what a config starts from, and checking that the weights will mean what they did."""
+
+import dataclasses
+import inspect
+import json
+from pathlib import Path
+from typing import Any
+
+from lstm_jax import interop
+from lstm_jax.cells import RNN
+from lstm_jax.core.naming import by_name
+from lstm_jax.core.registry import imported_only
+from lstm_jax.data.table.table import as_tuple
+from lstm_jax.interop.layers import with_logits
+from lstm_jax.interop.weights import Weights
+from lstm_jax.models import Activation, EncoderDecoder, Stack
+from lstm_jax.models.model import parts_of
+from lstm_jax.run.config.sections import Config, load_config
+from lstm_jax.run.config.start import StartConfig
+from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.store.folder import RunFolder
+from lstm_jax.run.store.inputs import with_same_data
+from lstm_jax.run.store.meanings import require_same_encoding, require_same_layers
+from lstm_jax.run.store.weights import read_run, with_data
+from lstm_jax.tasks import Task
+from lstm_jax.tasks.application import Application
+from lstm_jax.tasks.history import after
+from lstm_jax.tasks.real.text import Text
+
+_LIBRARIES = {".onnx": "onnx", ".keras": "keras", ".h5": "keras", ".hdf5": "keras"}
+_VOCABULARIES = ("tokens", "source", "target", "events")
+_REFIT = "The scalers and vocabularies are those of start.path, unless start.refit is true"
+
+
+def prepared(config: Config) -> Config:
+    """`config`, with its task's data and its first weights read."""
+    if (start := config.start) is None:
+        return with_data(config)
+    path = Path(start.path).expanduser()
+    theirs: Stack | EncoderDecoder
+    if library := start.library or _LIBRARIES.get(path.suffix.lower()):
+        config = with_data(config)
+        with blame("start.path"):
+            model: Any = config.model.build(config.task)
+            theirs, params = _imported(path, library, start, model)
+        ends = {"embedding": model.embedding, "initial_state": model.learn_initial_state}
+        ends["head"] = config.model.head.use_bias or not config.model.head.tied
+        kept = () if config.format == 1 else params  # Such a run drew them, and must resume.
+        lacking = (name for name in ends if ends[name] and name not in kept)
+        start, weights = dataclasses.replace(start, drawn=tuple(lacking)), by_name(params)
+    else:
+        with blame("start.path"):
+            earlier, weights = _ours(path, start)
+            theirs = earlier.model.build(earlier.task)
+        config = _with_data_as(earlier.task, config, start)
+        task = after(earlier.task, lambda: _reread(earlier, path), config.task)
+        config = dataclasses.replace(config, task=task)
+        with blame("model"):
+            model = config.model.build(config.task)
+    require_same_layers(theirs, model, as_tuple(start.fresh))
+    if isinstance(theirs, Stack) and "head" not in (*as_tuple(start.fresh), *start.drawn):
+        for top in (*theirs.layers[len(model.layers) :], *model.layers[len(theirs.layers) :]):
+            if isinstance(top, Activation):  # It has no weights to be missed by.
+                raise RunError(f"only one of start.path and the model has {top} below its head")
+    return dataclasses.replace(config, start=dataclasses.replace(start, weights=weights))
+
+
+def _reread(earlier: Config, path: Path) -> Task:
+    return (with_same_data(earlier, RunFolder(path)) if path.is_dir() else with_data(earlier)).task
+
+
+def _ours(path: Path, start: StartConfig) -> tuple[Config, dict[str, Any]]:
+    """A run, or its export, whose metadata has what its folder would."""
+    import safetensors
+
+    if start.prefix is not None:
+        raise ValueError("start.prefix is for another library's file; name it in start.library")
+    if path.is_dir():
+        earlier, _, params = read_run(path)
+        return earlier, by_name(params)
+    own = Weights.read(path, None, ".")
+    notes: dict[str, str] = {}
+    if path.suffix.lower() == ".safetensors":
+        with safetensors.safe_open(path, "np") as file:
+            notes = file.metadata() or {}
+    if notes.get("producer") != "lstm_jax":
+        raise ValueError(f"{path} is no export of a run; name its library in start.library")
+    with imported_only():
+        earlier = load_config(json.loads(notes["config"]))
+    if isinstance(task := earlier.task, Application):
+        task = dataclasses.replace(task, fitted=json.loads(notes["fitted"]))
+    weights = {name: own.take(name, *[None] * own.axes(name)) for name in own.names}
+    return dataclasses.replace(earlier, task=task), weights
+
+
+def _with_data_as(earlier: Task, config: Config, start: StartConfig) -> Config:
+    """Weights mean nothing without the scalers and the vocabularies that they were trained on."""
+    task, fresh = config.task, as_tuple(start.fresh)
+    if type(task) is not type(earlier) or start.refit:
+        config = with_data(config)
+        changed = _vocabularies(config.task) != _vocabularies(earlier)
+        if changed and not any(name.endswith("embedding") for name in fresh):
+            raise RunError("the tokens are not the earlier run's, so add embedding to start.fresh")
+        if not start.refit:
+            require_same_encoding(earlier, config.task, "Set start.refit to true if that is meant")
+        return config
+    require_same_encoding(earlier, task, _REFIT, loaded=False)
+    if isinstance(task, Text) and isinstance(earlier, Text):
+        task = dataclasses.replace(task, alphabet=earlier.alphabet)
+    if isinstance(task, Application) and isinstance(earlier, Application) and not task.fitted:
+        fitted = earlier.fitted
+        if "head" in fresh and "classes" in fitted:
+            fitted = fitted | {"classes": with_data(config).task.fitted["classes"]}  # type: ignore[attr-defined]
+        task = dataclasses.replace(task, fitted=fitted)
+    try:
+        config = with_data(dataclasses.replace(config, task=task))
+    except RunError as error:
+        raise RunError(f"{error}. {_REFIT}") from error
+    require_same_encoding(earlier, config.task, _REFIT)
+    return config
+
+
+def _vocabularies(task: Task) -> Any:
+    fitted = getattr(task, "fitted", {})
+    return task.vocabulary and (getattr(task, "alphabet", None), *map(fitted.get, _VOCABULARIES))
+
+
+def _imported(path: Path, library: str, start: StartConfig, model: Any) -> tuple[Stack, Any]:
+    """What the file does not show of its cells is taken from the model."""
+    if not isinstance(model, Stack):
+        raise ValueError("an encoder-decoder can start only from a run, or from an export of one")
+    reader, parts = getattr(interop, f"from_{library}"), list(parts_of(model))
+    if library == "torch":  # Only its plain RNN has a setting.
+        parts = [part for part in parts if isinstance(part, RNN)]
+    told: dict[str, Any] = {}
+    stated: dict[str, set[Any]] = {"bidirectional": {not model.causal}, "between": {"identity"}}
+    for name in inspect.signature(reader).parameters:
+        values = stated.get(name) or {getattr(own, name) for own in parts if hasattr(own, name)}
+        if len(values) == 1:
+            (told[name],) = values
+    return with_logits(*reader(path, start.prefix, **told))

@@ -1,0 +1,125 @@
+"""The selected weights and the scalers of a run, in files that need neither its data nor orbax."""
+
+import dataclasses
+import io
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from lstm_jax.core.registry import imported_only
+from lstm_jax.core.types import Params, Shape
+from lstm_jax.models import EncoderDecoder, Stack
+from lstm_jax.run.config.sections import Config, load_config
+from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.store import frames
+from lstm_jax.run.store.arrays import from_arrays, to_arrays
+from lstm_jax.run.store.folder import RunFolder
+from lstm_jax.run.store.formats import format_of
+from lstm_jax.tasks import Task
+from lstm_jax.tasks.application import Application
+
+_FEATURE_SHAPE = "feature_shape"
+
+
+def save_params(folder: RunFolder, params: Params, feature_shape: Shape) -> None:
+    """Writes `params` with the input shape, from which their own shapes can be checked."""
+    content = io.BytesIO()
+    arrays = {_FEATURE_SHAPE: np.array(feature_shape, np.int64), **to_arrays(params)}
+    np.savez(content, allow_pickle=False, **arrays)
+    folder.write(folder.params, content.getvalue())
+
+
+def save_fitted(folder: RunFolder, task: Task, **added: Any) -> None:
+    """Writes the scalers and vocabularies of a loaded task, if it is one that has them."""
+    if isinstance(task, Application):
+        fitted = task.fitted | added
+        folder.write_json(folder.fitted, fitted | {"checksum": _checksum(fitted)})
+
+
+def read_fitted(config: Config, folder: RunFolder) -> dict[str, Any] | None:
+    """What `save_fitted` wrote, if the task is one that has it."""
+    return read_scalers(folder) if isinstance(config.task, Application) else None
+
+
+def read_scalers(folder: RunFolder) -> dict[str, Any]:
+    """The content of `fitted.json`, checked."""
+    with blame(folder.fitted):
+        fitted = json.loads(folder.fitted.read_bytes())
+    if not isinstance(fitted, dict) or not fitted:
+        raise RunError(f"{folder.fitted} is damaged: expected the run's scalers and vocabularies")
+    if fitted.pop("checksum", None) not in (None, _checksum(fitted)):
+        raise RunError(f"{folder.fitted} is damaged: it does not match its checksum")
+    return fitted
+
+
+def _checksum(fitted: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(fitted).encode())
+
+
+def with_fitted(config: Config, fitted: dict[str, Any] | None) -> Config:
+    """`config`, whose task has what `read_fitted` found."""
+    if fitted is None or not isinstance(config.task, Application):
+        return config
+    return dataclasses.replace(config, task=dataclasses.replace(config.task, fitted=fitted))
+
+
+def with_data(config: Config) -> Config:
+    """`config`, whose task has read its files."""
+    task = config.task
+    if frames.is_stored(getattr(task, "path", None)) and not task.reads_tables:
+        raise RunError("task.path is a DataFrame, but this task reads no tables; give it a file")
+    with blame("task"):
+        return dataclasses.replace(config, task=_in_its_format(config).task.load())
+
+
+def _in_its_format(config: Config) -> Config:
+    if not isinstance(task := config.task, Application):
+        return config
+    read = dataclasses.replace(task.read, format_1=config.format == 1)
+    task = dataclasses.replace(task, format_1=read.format_1, read=read)
+    return dataclasses.replace(config, task=task)
+
+
+def read_run(path: str | Path) -> tuple[Config, Any, Params]:
+    """Like `load_run`, with the config."""
+    folder = RunFolder(path)
+    folder.require_run()
+    with imported_only():
+        config = load_config(folder.config, {"format": format_of(folder.config)})
+    config = with_fitted(_in_its_format(config), read_fitted(config, folder))
+    if not folder.params.is_file():
+        raise RunError(f"{folder.params} is missing; a run writes it at its first validation")
+    with blame(folder.config):
+        model = config.model.build(config.task)
+    feature_shape, arrays = read_arrays(folder.params)
+    try:
+        template = jax.eval_shape(lambda: model.init(jax.random.key(0), feature_shape))
+        return config, model, jax.device_put(from_arrays(arrays, template))
+    except (ValueError, TypeError) as error:
+        raise RunError(f"{folder.params} is damaged or of another model: {error}") from error
+
+
+def read_arrays(path: Path) -> tuple[Shape, dict[str, np.ndarray]]:
+    """The input shape that `save_params` wrote, and the weights by name."""
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            if damaged := file.zip.testzip():
+                raise ValueError(f"{damaged} does not match its checksum")
+            arrays = dict(file)
+        return tuple(arrays.pop(_FEATURE_SHAPE).tolist()), arrays
+    except Exception as error:  # Damage to an archive can raise nearly any type.
+        raise RunError(f"{path} is damaged or of another model: {error}") from error
+
+
+def load_run(path: str | Path) -> tuple[Stack | EncoderDecoder, Params]:
+    """The model of the run in the folder `path`, and its weights with the best validation score.
+
+    A `package.module:Class` in the run's config must be imported already, since opening a run
+    executes nothing that came with it.
+    """
+    _, model, params = read_run(path)
+    return model, params
