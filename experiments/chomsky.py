@@ -3,6 +3,7 @@
 python experiments/chomsky.py [--only PATTERN] [--quick]
 """
 
+import functools
 import math
 from pathlib import Path
 
@@ -12,9 +13,7 @@ from tables import Bench, Row
 from timing import print_row
 
 import lstm_jax as lj
-from lstm_jax.run.commands.inspect import accuracy_by_length
 from lstm_jax.run.config.sections import load_config
-from lstm_jax.run.show.inspection import lengths_panel
 from lstm_jax.run.show.plots import new_figure, png
 
 REGULAR = ["even-pairs", "parity", "cycle-navigation", "modular-arithmetic"]
@@ -48,9 +47,14 @@ def by_length(folders: dict[str, dict[str, Path]]) -> Figure:
         curves = {}
         for cell, folder in cells.items():
             task = load_config(folder / "config.yaml").task
-            curves[cell] = accuracy_by_length(task, *lj.load_run(folder))
+            model, params = lj.load_run(folder)
+            curves[cell] = task.accuracy_by_length(functools.partial(model.apply, params))
         panel = figure.add_subplot(rows, columns, index, title=name)
-        lengths_panel(panel, curves, task.length, task.chance)
+        panel.axvspan(0, task.length, color="0.92", label="training lengths")
+        for cell, accuracies in curves.items():
+            panel.plot(range(1, len(accuracies) + 1), accuracies, lw=1, label=cell)
+        panel.axhline(task.chance, c="0.4", ls="--", label="chance")
+        panel.set(xlabel="length", ylabel="accuracy", ylim=(0, 1.03), xmargin=0)
         panel.label_outer()
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure

@@ -14,18 +14,17 @@ from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Free, Hypotheses
-from lstm_jax.tasks.application import Application, finite
+from lstm_jax.data.table import Reading
+from lstm_jax.tasks.application import finite
 from lstm_jax.tasks.batching import in_batches, mapped
 from lstm_jax.tasks.scoring import guess_scores
-from lstm_jax.tasks.task import Batch, HeldOut, Split, Task
+from lstm_jax.tasks.task import Batch, HeldOut, Sampler, Split, Task
 
 MAX_BUCKETS = 16
 _STEPS_PER_BATCH = 2048
 # A further shape costs a compilation, so it must save this share of the steps. Outside training,
 # where each example is run only a few times, it must also save this many.
 _LEAST_SHARE, _LEAST_STEPS = 0.03, 30_000
-
-Sampler = Callable[[PRNGKeyArray, int, Array], Batch]
 
 
 class Bucket(NamedTuple):
@@ -41,61 +40,59 @@ class Bucket(NamedTuple):
         return max(_STEPS_PER_BATCH // max(len(self.inputs), len(self.targets), 8), 1)
 
 
-class Bucketed(Application):
+class Bucketed(Task):
     """A task whose `data["buckets"]` has a list of buckets for each split.
 
-    `sample` and `held_out` give the longest. Training uses them all, through the functions below.
+    `sample` and `held_out` give the longest. Training uses them all.
 
     Attributes:
+        read: What a file cannot say about itself, such as its encoding.
         buckets: The most groups of similar length in a split. Each is compiled once.
     """
 
+    read: Free[Reading] = dataclasses.field(default_factory=Reading, kw_only=True)
     buckets: Free[Annotated[int, Gt(0), Le(MAX_BUCKETS)]] = dataclasses.field(
         default=4, kw_only=True
     )
+
+    fits = keeps_apart = True
 
     @abc.abstractmethod
     def batch(self, bucket: Bucket, examples: Array, key: PRNGKeyArray | None = None) -> Batch:
         """Some of a bucket's examples. With a key they are for training, and may be augmented."""
 
+    @property
+    def examples(self) -> int:
+        return sum(count for count, _ in self.samplers())
+
     def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
-        return samplers(self)[-1][1](key, batch_size, step)
+        return self.samplers()[-1][1](key, batch_size, step)
 
     def held_out(self, split: Split) -> HeldOut:
-        return held_outs(self, split)[-1]
+        return self.held_outs(split)[-1]
 
     def _constant_scores(
         self, logits: np.ndarray, steps: Callable[[Batch], Any]
     ) -> dict[str, float]:
         """The test scores of giving the same `logits` at all the `steps` of a batch."""
-        parts = held_outs(jax.device_put(self), "test")
+        parts = jax.device_put(self).held_outs("test")
         return guess_scores(self, parts, lambda b: jnp.tile(logits, (*steps(b).shape[:2], 1)))
 
+    def samplers(self) -> list[tuple[int, Sampler]]:
+        def sample(bucket: Bucket, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
+            choice_key, key = jax.random.split(key)
+            examples = jax.random.choice(choice_key, jnp.asarray(bucket.examples), (batch_size,))
+            return self.batch(bucket, examples, key)
 
-def samplers(task: Task) -> list[tuple[int, Sampler]]:
-    """For each shape of training batch, the number of its examples and how to draw one."""
-    if not isinstance(task, Bucketed):
-        return [(1, task.sample)]
+        buckets = self.data["buckets"]["training"]
+        return [(len(bucket.examples), functools.partial(sample, bucket)) for bucket in buckets]
 
-    def sample(bucket: Bucket, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
-        choice_key, key = jax.random.split(key)
-        examples = jax.random.choice(choice_key, jnp.asarray(bucket.examples), (batch_size,))
-        return task.batch(bucket, examples, key)
+    def held_outs(self, split: Split) -> list[HeldOut]:
+        def batch(bucket: Bucket, items: Array) -> Batch:
+            return self.batch(bucket, jnp.asarray(bucket.examples)[items])
 
-    buckets = task.data["buckets"]["training"]
-    return [(len(bucket.examples), functools.partial(sample, bucket)) for bucket in buckets]
-
-
-def held_outs(task: Task, split: Split) -> list[HeldOut]:
-    """A split, as one part for each shape of batch."""
-    if not isinstance(task, Bucketed):
-        return [task.held_out(split)]
-
-    def batch(bucket: Bucket, items: Array) -> Batch:
-        return task.batch(bucket, jnp.asarray(bucket.examples)[items])
-
-    buckets = task.data["buckets"][split]
-    return [in_batches(len(b.examples), b.rows, functools.partial(batch, b)) for b in buckets]
+        buckets = self.data["buckets"][split]
+        return [in_batches(len(b.examples), b.rows, functools.partial(batch, b)) for b in buckets]
 
 
 def decoded(

@@ -1,5 +1,6 @@
 """How much of a test split training has drawn as well, found by comparing hashes of rows."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,32 @@ def drawn_share(task: "Task", batch_size: int, steps: int) -> float:
             break
         seen |= found
     return float(seen.sum() / max(len(seen), 1))
+
+
+def trained_share(task: "Task", earlier: "Task") -> float:
+    """Of the test's rows, those in the training split of `earlier`. Both have `held_outs` of it."""
+    # Rows are compared as the model reads them, so both need the same scalers and tokens.
+    fitted = task.fitted | {key: own for key, own in earlier.fitted.items() if key == "classes"}
+    if fitted != earlier.fitted:
+        earlier = dataclasses.replace(earlier, fitted=fitted).load()
+    test = _inputs(task, "test")
+    if (seen := np.isin(test, _inputs(earlier, "training"))).any():
+        # Those that its own training has too are new rows which look alike, as idle weeks do.
+        seen &= ~np.isin(test, _inputs(task, "training"))
+    return float(seen.sum() / max(len(seen), 1))
+
+
+def _inputs(task: "Task", split: Any) -> np.ndarray:
+    """A hash for each row."""
+
+    def of_part(part: int, batches: int) -> np.ndarray:
+        def batch(task: "Task", index: Any) -> "Batch":
+            return task.held_outs(split)[part].batch(index)._replace(targets=None)
+
+        return hashes_of(task, batch)(np.arange(batches))
+
+    parts = enumerate(task.held_outs(split))
+    return np.concatenate([of_part(index, part.batches) for index, part in parts])
 
 
 def hashes_of(task: "Task", batch: Callable[..., "Batch"]) -> Callable[[np.ndarray], np.ndarray]:

@@ -2,17 +2,21 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.registry import Registry
+from lstm_jax.core.service import Service
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Outputs
-from lstm_jax.tasks.repeats import drawn_share
+from lstm_jax.tasks.application import Answer, Net, Report, Request
+from lstm_jax.tasks.repeats import drawn_share, trained_share
 
 Split = Literal["validation", "test"]
 Scores = dict[str, Array]
@@ -39,6 +43,9 @@ class Batch(NamedTuple):
     """Where the model returns to its initial state, `(batch, time)`."""
     steps: Array | None = None
     """The only steps to predict at, `(batch, count)`. Not for rows with `lengths`."""
+
+
+Sampler = Callable[[PRNGKeyArray, int, Array], Batch]
 
 
 class Goal(NamedTuple):
@@ -81,6 +88,12 @@ def held_out_key(split: Split, index: Array) -> PRNGKeyArray:
     return jax.random.fold_in(jax.random.key(0), step)
 
 
+def _on_host(**default: Any) -> Any:
+    """A field that is in no config, and is not there in traced code."""
+    metadata = {"config": False, "pytree": False}
+    return dataclasses.field(**default, kw_only=True, repr=False, compare=False, metadata=metadata)
+
+
 class Task(Settings, abc.ABC):
     """Sequences to learn from, and how to score predictions for them.
 
@@ -88,6 +101,10 @@ class Task(Settings, abc.ABC):
 
     Attributes:
         data: The arrays that `load` read. They are no part of a config.
+        fitted: Scalers and vocabularies, as JSON. A run saves them, and `load` keeps any it has.
+        source: What `load` read, in the file's own terms.
+        notes: What the user should know of how it was read.
+        format_1: Whether to split as a run folder of that format did, which its weights rest on.
         seen_before: The share of the test's rows that the starting weights were trained on.
         objective: The name of the score that training minimises.
         outputs: Whether predictions are made at "all" steps or only at the "last".
@@ -95,23 +112,33 @@ class Task(Settings, abc.ABC):
             is then carried over and the gradient is not, which is truncated BPTT.
         predicts_inputs: Whether later inputs hold the answers, so that a model must be causal.
         reads_tables: Whether its files may be Parquet tables, and so DataFrames.
+        decodes: Whether the targets are tokens that a decoder writes, at a length of their own.
+        fits: Whether a run is of no use without its `fitted`.
+        keeps_apart: Whether no held-out row can be one of training, so that none is looked for.
+        suffix: That of the file which `predict` makes.
+        options: Which of `prompt`, `length`, `beam`, `sample`, `align` and `episodes` it reads.
+        rereads: Whether `predict`, given no file, reads the one that was trained on.
     """
 
     data: dict[str, Any] = dataclasses.field(
         default_factory=dict, kw_only=True, repr=False, compare=False, metadata={"config": False}
     )
-    seen_before: float = dataclasses.field(
-        default=0.0,
-        kw_only=True,
-        repr=False,
-        compare=False,
-        metadata={"config": False, "pytree": False},
-    )
+    fitted: dict[str, Any] = _on_host(default_factory=dict)
+    source: Any = _on_host(default=None)
+    notes: Sequence[str] = _on_host(default=())
+    format_1: bool = _on_host(default=False)
+    seen_before: float = _on_host(default=0.0)
     objective: ClassVar[str] = "loss"
     outputs: ClassVar[Outputs] = "all"
     continues: ClassVar[bool] = False
     predicts_inputs: ClassVar[bool] = False
     reads_tables: ClassVar[bool] = False
+    decodes: ClassVar[bool] = False
+    fits: ClassVar[bool] = False
+    keeps_apart: ClassVar[bool] = False
+    suffix: ClassVar[str] = ".csv"
+    options: ClassVar[tuple[str, ...]] = ()
+    rereads: ClassVar[bool] = True
 
     @property
     @abc.abstractmethod
@@ -140,6 +167,26 @@ class Task(Settings, abc.ABC):
         return None
 
     @property
+    def examples(self) -> int | None:
+        """How many there are in one pass over the training split, if they are not endless."""
+        return None
+
+    @property
+    def legend(self) -> dict[str, Any]:
+        """What its tokens stand for, as JSON."""
+        return {}
+
+    @property
+    def timestamps(self) -> Any:
+        """The times of a loaded task's rows, which date its tables but are not in its `data`."""
+        return None
+
+    @property
+    def time_columns(self) -> str | tuple[str, ...] | None:
+        """The columns of a table that hold its times, which a DataFrame may have as its index."""
+        return None
+
+    @property
     def goal(self) -> Goal:
         """By default, the lowest objective, and no value counts as solved."""
         return Goal(self.objective)
@@ -159,6 +206,22 @@ class Task(Settings, abc.ABC):
         """
         return self
 
+    def with_reading(self, **changes: Any) -> Self:
+        """With these keys of its `read` setting changed, if it has one."""
+        if not changes or not isinstance(read := vars(self).get("read"), Settings):
+            return self
+        return dataclasses.replace(self, read=dataclasses.replace(read, **changes))  # type: ignore[call-arg,type-var]
+
+    def in_format(self, number: int) -> Self:
+        """Reading and splitting its files as a run folder of this format does."""
+        if number != 1:
+            return self
+        return dataclasses.replace(self, format_1=True).with_reading(format_1=True)
+
+    def continued_from(self, earlier: Self, new_head: bool = False) -> Self:
+        """Not yet loaded, with all that the weights of a run on `earlier` need to mean the same."""
+        return self if self.fitted else dataclasses.replace(self, fitted=earlier.fitted)
+
     def other_folds(self) -> tuple[Self, ...]:
         """For a back-test, the tasks to train and report together with this one. Not loaded."""
         return ()
@@ -171,9 +234,47 @@ class Task(Settings, abc.ABC):
 
         return HeldOut(_HELD_OUT_BATCHES[split], batch)
 
+    def samplers(self) -> list[tuple[int, Sampler]]:
+        """For each shape of training batch, the number of its examples and how to draw one."""
+        return [(1, self.sample)]
+
+    def held_outs(self, split: Split) -> list[HeldOut]:
+        """A split, as one part for each shape of batch."""
+        return [self.held_out(split)]
+
     def repeated_share(self, batch_size: int, steps: int) -> float:
         """About what share of the test's rows a run of this length also trains on."""
-        return drawn_share(self, batch_size, steps)
+        return self.seen_before if self.keeps_apart else drawn_share(self, batch_size, steps)
+
+    def share_in(self, earlier: Callable[[], Self]) -> float:
+        """What share of the test's rows another trained on, which `earlier` loads if need be."""
+        return trained_share(self, earlier()) if self.fits else 0.0
+
+    def report(self, net: Net) -> Report | None:
+        """Any tables, plots and further scores of a trained model on the test split. Loaded."""
+        return None
+
+    def predict(self, net: Net, request: Request) -> Answer:
+        """What `lstm-jax predict` gives. The task has its `fitted`, and is not loaded."""
+        raise ValueError(
+            f"{type(self).__name__} has no predict method; load the run in Python with "
+            "lstm_jax.load_run"
+        )
+
+    def service(self) -> Service | None:
+        """What an export does around the network, from `fitted`. By default, nothing."""
+        return None
+
+    def example(self, net: Net) -> Array:
+        """The inputs that `lstm-jax inspect` shows: a long sequence, with no reset inside."""
+        held_out = self.held_out("validation")
+        # The last batch has the longest, where they differ.
+        batch = jax.jit(held_out.batch)(jnp.int32(0 if self.continues else held_out.batches - 1))
+        row = 0 if batch.lengths is None else int(batch.lengths.argmax())
+        length = batch.inputs.shape[1] if batch.lengths is None else int(batch.lengths[row])
+        resets = [] if batch.reset is None else np.flatnonzero(batch.reset[row, :length]).tolist()
+        start, end = max(itertools.pairwise([0, *resets, length]), key=lambda at: at[1] - at[0])
+        return batch.inputs[row, start:end]
 
     def batch_shapes(self, batch_size: int) -> Batch:
         """The shapes and dtypes of a training batch, found without computing it."""

@@ -13,9 +13,8 @@ from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Params, Shape, State
 from lstm_jax.models import EncoderDecoder
 from lstm_jax.models.feed_forward import FeedForward
-from lstm_jax.tasks.buckets import Sampler, held_outs, samplers
 from lstm_jax.tasks.scoring import Predictor, split_scores
-from lstm_jax.tasks.task import Batch, HeldOut, Scores, Split
+from lstm_jax.tasks.task import Batch, HeldOut, Sampler, Scores, Split
 from lstm_jax.training.buckets import bucket_at
 from lstm_jax.training.judge import Judge
 
@@ -29,7 +28,7 @@ class Supervised(Judge):
         def drawn(sample: Sampler) -> Any:
             return function(sample(key, self.batch_size, step))
 
-        sizes, samples = zip(*samplers(self.task), strict=True)
+        sizes, samples = zip(*self.task.samplers(), strict=True)
         return jax.lax.switch(
             bucket_at(step, sizes), [functools.partial(drawn, s) for s in samples]
         )
@@ -39,7 +38,7 @@ class Supervised(Judge):
         return self.on_batch(lambda batch: self._loss(params, None, batch, first)[0], key, step)
 
     def evaluate(self, params: Params, split: Split) -> Scores:
-        return split_scores(self.task, held_outs(self.task, split), self.predictor(params))
+        return split_scores(self.task, self.task.held_outs(split), self.predictor(params))
 
     def predictor(self, params: Params) -> Predictor:
         """The model with these weights, going through held-out batches in their order."""

@@ -1,3 +1,4 @@
+import functools
 import json
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from support import assert_close, normal, random_params
 
 import lstm_jax as lj
 from lstm_jax.models import XLSTM, Bidirectional, Regularized, Stack
-from lstm_jax.run.commands.inspect import accuracy_by_length, cells_at_work, validation_sequence
+from lstm_jax.run.commands.inspect import cells_at_work
 from lstm_jax.run.config.sections import load_config
 
 
@@ -39,14 +40,15 @@ def test_it_finds_the_cells_of_any_model_with_their_own_inputs():
 
 def test_a_task_with_resets_is_followed_from_one_to_the_next():
     task = load_config("measure-spikes", {"task.interval": 3}).task
-    assert validation_sequence(task)[:, 0].tolist() == [0, 0, 0, 1]
+    assert task.example(None)[:, 0].tolist() == [0, 0, 0, 1]
 
 
 def test_the_accuracies_by_length_average_to_the_test_score(cli):
     cli("train", "reverse-string", "task.length=3", "task.test_length=9", "train.steps=60")
     run = Path("runs/reverse-string")
     task = load_config(run / "config.yaml").task
-    accuracies = accuracy_by_length(task, *lj.load_run(run))
+    model, params = lj.load_run(run)
+    accuracies = task.accuracy_by_length(functools.partial(model.apply, params))
     score = json.loads((run / "result.json").read_text())["metrics"]["accuracy"]
     assert accuracies[0] == 1 and accuracies[3:].mean() == pytest.approx(score)
     cli("inspect", run, "--out", "plots")

@@ -42,7 +42,7 @@ def answer(task, file=None):
     def net(inputs, *_):
         return None, jnp.zeros((*inputs.shape[:2], task.output_size))
 
-    return task.apply(net, Request(file))
+    return task.predict(net, Request(file))
 
 
 def dates(task, file=None):

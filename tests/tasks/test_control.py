@@ -80,7 +80,7 @@ def test_a_step_shows_the_answer_before_and_six_examples_settle_a_quadratic():
         fitted = np.linalg.lstsq(terms, (y - 0.5) / 0.05)[0]
         assert abs(fitted).max() <= 1
         np.testing.assert_allclose(0.5 + 0.05 * terms @ fitted, y, atol=1e-6)
-    (panel,) = task.picture(lambda xs: (None, 0 * xs[..., :1])).panels
+    (panel,) = task.report(lambda xs: (None, 0 * xs[..., :1])).files["test"].panels
     model, least_squares, mean = panel.lines.values()
     np.testing.assert_allclose(model, mean, 1e-5)
     assert least_squares[0] == pytest.approx(mean[0]) and least_squares[5] > least_squares[7:].max()

@@ -94,7 +94,7 @@ def shops(tmp_path_factory):
 
 def answer(task, table, folder, model=net):
     table.to_csv(folder / "new.csv", index=False)
-    return task.apply(model, Request(folder / "new.csv"))
+    return task.predict(model, Request(folder / "new.csv"))
 
 
 @pytest.mark.parametrize("scale", [1, 1e-6])

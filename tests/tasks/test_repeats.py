@@ -16,8 +16,6 @@ from support import idx
 
 import lstm_jax as lj
 from lstm_jax.tasks import TASKS
-from lstm_jax.tasks.buckets import held_outs, samplers
-from lstm_jax.tasks.history import after
 from lstm_jax.tasks.real.text import Text
 from lstm_jax.tasks.seq2seq.transcribe import Transcribe
 from lstm_jax.tasks.synthetic.chomsky.transduction import Transduction
@@ -77,8 +75,8 @@ def test_no_test_row_is_a_training_row(files, monkeypatch, name):
     task = kind(**settings).load()
 
     def batches():
-        drawn = [sample(jax.random.key(0), 256, jnp.int32(0)) for _, sample in samplers(task)]
-        return drawn, [part.batch(jnp.int32(0)) for part in held_outs(task, "test")]
+        drawn = [sample(jax.random.key(0), 256, jnp.int32(0)) for _, sample in task.samplers()]
+        return drawn, [part.batch(jnp.int32(0)) for part in task.held_outs("test")]
 
     training, test = map(rows_of, jax.device_get(jax.jit(batches)()))
     assert np.mean([row in training for row in test]) == REPEATED.get(name, 0)
@@ -149,4 +147,4 @@ def test_what_an_earlier_run_trained_on_is_found(files, monkeypatch, name, chang
     (files[0] / "start.txt").write_text((files[0] / "random.txt").read_text()[:300])
     earlier = TASKS.get(name)(**(files[1].get(name) or SMALL[name])).load()
     task = dataclasses.replace(earlier, **change).load()
-    assert after(earlier, lambda: earlier, task).repeated_share(1, 1) > 0.25
+    assert task.share_in(lambda: earlier) > 0.25

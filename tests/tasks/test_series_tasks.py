@@ -124,7 +124,7 @@ def test_series_keep_their_own_dates_and_units(table, loaded):
         frac=1, random_state=0
     )
     task = loaded(table, id="shop", static="kind")
-    answer = task.apply(silent(task), Request()).content
+    answer = task.predict(silent(task), Request()).content
     for shop, rows in table.sort_values("day").groupby("shop"):
         own = answer[answer.shop == shop]
         assert list(own.day) == list(pd.date_range(rows.day.max(), periods=5)[1:])
@@ -135,7 +135,7 @@ def test_a_new_series_is_scaled_by_its_own_past(table, loaded, tmp_path):
     table = pd.concat([table.assign(shop="small"), table.assign(shop="large", y=1000 * table.y)])
     task = loaded(table, id="shop", normalize="none")
     table[:10].assign(shop="new").to_csv(tmp_path / "new.csv")
-    answer = task.apply(silent(task), Request(tmp_path / "new.csv"))
+    answer = task.predict(silent(task), Request(tmp_path / "new.csv"))
     np.testing.assert_allclose(answer.content.y, table.y[:10].mean(), 1e-5)
     assert "has 10 rows" in answer.notes[0] and "are new" in answer.notes[1]
 
@@ -146,7 +146,7 @@ def test_what_a_split_lacks_is_noted(table, loaded):
     table = pd.concat([table.assign(pump="old"), table[100:].assign(pump="late")])
     task = loaded(table, Anomalies, id="pump", horizon=1)
     assert "ever flagged" in task.notes[1]
-    assert "no threshold for the series 'late'" in task.apply(silent(task), Request()).notes[0]
+    assert "no threshold for the series 'late'" in task.predict(silent(task), Request()).notes[0]
 
 
 def test_labels_are_of_their_own_series_and_end_with_their_day(tmp_path):
@@ -168,10 +168,10 @@ def test_a_model_that_reads_ahead_is_refused(name):
 def test_a_forecast_asks_for_its_future_columns(table, loaded):
     task = loaded(table, future="future")
     with pytest.raises(ValueError, match="'future' is missing at 2020-07-19"):
-        task.apply(silent(task), Request())
+        task.predict(silent(task), Request())
     table.loc[ROWS - 4 :, "y"] = np.nan
     task = loaded(table, future="future")
-    assert list(task.apply(silent(task), Request()).content.day) == list(table.day[-4:])
+    assert list(task.predict(silent(task), Request()).content.day) == list(table.day[-4:])
 
 
 def test_uneven_times_give_their_gaps(table, loaded):

@@ -13,8 +13,6 @@ from lstm_jax.run.store.arrays import to_arrays
 from lstm_jax.run.store.files import require_unused, write_files
 from lstm_jax.run.store.folder import RunFolder
 from lstm_jax.run.store.weights import read_arrays, read_run
-from lstm_jax.tasks.application import Application
-from lstm_jax.tasks.real.text import Text
 
 SUFFIXES = ".onnx", ".safetensors", ".jax"
 
@@ -26,7 +24,7 @@ def export(run: Path, file: Path) -> list[str]:
     require_unused([file])
     (config, model, params), folder = read_run(run), RunFolder(run)
     task, notes = config.task, {"producer": "lstm_jax", "config": json.dumps(to_tree(config))}
-    notes |= {"fitted": json.dumps(task.fitted)} if isinstance(task, Application) else {}
+    notes |= {"fitted": json.dumps(task.fitted)} if task.fitted else {}
     if suffix == ".safetensors":
         import safetensors.numpy
 
@@ -38,9 +36,9 @@ def export(run: Path, file: Path) -> list[str]:
         raise RunError("a bidirectional model's last output can be exported only as .safetensors")
 
     shape, _ = read_arrays(folder.params)
-    own = task.service() if isinstance(task, Application) else None
+    own = task.service()
     service = own or bare_service(model, params, shape)
-    legend = {"tokens": list(task.alphabet or "")} if isinstance(task, Text) else service.legend
+    legend = own.legend if own else task.legend
     if suffix == ".jax":
         with blame("cannot export"):
             content = as_artefact(model, params, shape, service)
@@ -54,7 +52,7 @@ def export(run: Path, file: Path) -> list[str]:
         f"input  {name}: {dtype}({', '.join(map(str, sizes))})"
         for name, (sizes, dtype) in service.inputs.items()
     ]
-    if isinstance(task, Application) and own is None:
+    if task.fits and own is None:
         lines.append(f"xs must be prepared as in training, with the values in {folder.fitted}")
     files = {}
     if legend and suffix == ".jax":  # That format has no metadata.

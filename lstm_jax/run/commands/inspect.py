@@ -1,11 +1,9 @@
 """`lstm-jax inspect`: the diagnostics of each cell of a run, on one validation sequence."""
 
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from lstm_jax import diagnostics
@@ -15,19 +13,15 @@ from lstm_jax.models import EncoderDecoder, Model, Stack
 from lstm_jax.models.masked_cell import MaskedCell
 from lstm_jax.models.recurrent import as_model
 from lstm_jax.models.xlstm.convolution import CausalConvolution
-from lstm_jax.run.commands.playing import observations
 from lstm_jax.run.errors import blame
 from lstm_jax.run.show import inspection as plots
 from lstm_jax.run.show.inspection import Findings
 from lstm_jax.run.show.plots import png
-from lstm_jax.run.show.reports import has_report, net_of, report_files
+from lstm_jax.run.show.reports import net_of, report_files
 from lstm_jax.run.store.files import require_unused, unused, write_files
 from lstm_jax.run.store.folder import RunFolder
 from lstm_jax.run.store.inputs import recorded, with_same_data
 from lstm_jax.run.store.weights import read_run
-from lstm_jax.tasks import Task
-from lstm_jax.tasks.control.environment import Environment
-from lstm_jax.tasks.synthetic.chomsky.transduction import Transduction
 from lstm_jax.unroll import unroll
 
 
@@ -41,11 +35,8 @@ def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[st
         yield f"note: {run} has no checkpoint left, by which to tell that its data is the same"
     if out is not None:
         require_unused([out / "cell-0-gradient.png"])  # Before the work; the rest after it.
-    xs = (
-        observations(task, net_of(config, params))
-        if isinstance(task, Environment)
-        else validation_sequence(task)
-    )[:steps]
+    with blame("task"):
+        xs = task.example(net_of(config, params))[:steps]
     for index, (name, call) in enumerate(cells_at_work(*_reader(model, params, xs))):
         title = f"cell {index}: {name}"
         with blame(title):
@@ -53,27 +44,10 @@ def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[st
         for kind, draw in {"gradient": plots.gradient, "activity": plots.activity}.items():
             files[f"cell-{index}-{kind}.png"] = png(draw, findings, title)
         yield from (title, *_described(findings))
-    if isinstance(task, Transduction):
-        accuracies = accuracy_by_length(task, model, params)
-        files["accuracy-by-length.png"] = png(plots.by_length, accuracies, task.length, task.chance)
-    if has_report(task):
-        files |= report_files(config, params)[1]
+    files |= report_files(config, params)[1]
     out = out or unused(folder.path / "inspection")
     write_files({out / name: content for name, content in files.items()})
     yield f"plots in {out}"
-
-
-def accuracy_by_length(task: Transduction, model: Stack, params: Params) -> np.ndarray:
-    """On test strings of each length, from 1 to the longest of the test."""
-
-    def accuracy(length: jax.Array) -> jax.Array:
-        batch = task.of_length(length)
-        _, predictions = model.apply(
-            params, batch.inputs, None, batch.lengths, outputs=task.outputs
-        )
-        return task.score(predictions, batch)["accuracy"]
-
-    return np.asarray(jax.lax.map(accuracy, jnp.arange(task.test_length) + 1))
 
 
 def cells_at_work(model: Model, params: Params, xs: jax.Array) -> list[tuple[str, Unrolled]]:
@@ -81,17 +55,6 @@ def cells_at_work(model: Model, params: Params, xs: jax.Array) -> list[tuple[str
     with watching() as calls:
         model.apply(params, xs, outputs="last")
     return [(_name(call), call) for call in calls if _remembers(call)]
-
-
-def validation_sequence(task: Task) -> jax.Array:
-    """A long one, with no reset inside. The last batch has the longest, where they differ."""
-    held_out = task.held_out("validation")
-    batch = jax.jit(held_out.batch)(jnp.int32(0 if task.continues else held_out.batches - 1))
-    row = 0 if batch.lengths is None else int(batch.lengths.argmax())
-    length = batch.inputs.shape[1] if batch.lengths is None else int(batch.lengths[row])
-    resets = [] if batch.reset is None else np.flatnonzero(batch.reset[row, :length]).tolist()
-    start, end = max(itertools.pairwise([0, *resets, length]), key=lambda ends: ends[1] - ends[0])
-    return batch.inputs[row, start:end]
 
 
 def _reader(

@@ -1,7 +1,6 @@
 """`lstm-jax predict` and `predict`: a trained model on a new file, or on a prompt."""
 
 import contextlib
-import dataclasses
 import itertools
 import math
 import os
@@ -16,11 +15,8 @@ import pandas as pd
 from lstm_jax.core.types import Params
 from lstm_jax.data.location import find_data
 from lstm_jax.data.table import Reading
-from lstm_jax.data.text import read_stream
-from lstm_jax.run.commands.playing import played
-from lstm_jax.run.commands.sampling import continue_text
 from lstm_jax.run.commands.train import Run
-from lstm_jax.run.config.schema import from_tree, to_tree
+from lstm_jax.run.config.schema import from_tree
 from lstm_jax.run.config.sections import Config
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.show.reports import as_file, net_of
@@ -30,11 +26,8 @@ from lstm_jax.run.store.folder import RunFolder
 from lstm_jax.run.store.inputs import with_same_data
 from lstm_jax.run.store.weights import read_run
 from lstm_jax.tasks import Task
-from lstm_jax.tasks.application import Answer, Application, Net, Request
-from lstm_jax.tasks.control.environment import Environment
-from lstm_jax.tasks.real.text import Text
+from lstm_jax.tasks.application import Answer, Request
 
-_DEFAULT_EPISODES = 10
 _OPTIONS = {
     "prompt": "text and translation",
     "length": "text and music",
@@ -72,23 +65,21 @@ def predict(
         if isinstance(data, frames.Frame):
             if not task.reads_tables:
                 raise RunError(f"{folder} was not trained on a table, so it takes no DataFrame")
-            file = stack.enter_context(frames.stored(data, getattr(task, "time", None)))
+            file = stack.enter_context(frames.stored(data, task.time_columns))
             request = request._replace(file=file)
         elif isinstance(data, str | os.PathLike):
             with blame("cannot predict"):
                 request = request._replace(file=find_data(os.fspath(data)))
         elif data is not None:
             raise RunError(f"expected a DataFrame or the path of a file; got {type(data).__name__}")
-        if isinstance(task, Environment):
-            answer = _played(folder, task, net_of(config, params), request)
-        elif getattr(task, "suffix", None) == ".csv":
-            answer = _applied(folder, config, params, request, read or {})
-        else:
-            raise RunError(f"{folder} answers with no table; use lstm-jax predict, or load_run")
+        answer = (
+            _answer(folder, config, params, request, read or {}) if task.suffix == ".csv" else None
+        )
+    if answer is None or not isinstance(answer.content, pd.DataFrame):
+        raise RunError(f"{folder} answers with no table; use lstm-jax predict, or load_run")
     for note in dict.fromkeys(answer.notes):
         of_frame = isinstance(data, frames.Frame)
         warnings.warn(frames.in_users_terms(note, file) if of_frame else note, stacklevel=2)
-    assert isinstance(answer.content, pd.DataFrame)
     return answer.content.reset_index(drop=True)
 
 
@@ -96,68 +87,35 @@ def command(run: Path, request: Request, reading: Mapping[str, Any], out: Path |
     """Writes the answer to `out`, with any plot beside it. Without `out`, text is printed."""
     if not 0 <= request.temperature < math.inf:
         raise RunError(f"--temperature must be 0 or more; got {request.temperature}")
-    config, model, params = read_run(run)
+    config, _, params = read_run(run)
     task = config.task
     if request.file is not None:
-        piped = str(request.file) == "-" and "prompt" in getattr(task, "options", ())
+        piped = str(request.file) == "-" and "prompt" in task.options
         with blame("cannot predict"):
             request = request._replace(file=None if piped else find_data(str(request.file)))
-    if isinstance(task, Text) and task.alphabet is not None:
-        if request.file or out:
-            raise RunError(f"{run} was trained on text: it takes --prompt, and no file or --out")
-        _check_options(run, request, ("prompt", "length", "sample"))
-        print(continue_text(model, params, task.alphabet, request.prompt, request))
-        return
-    if isinstance(task, Environment):
-        _play(run, task, net_of(config, params), request, out)
-        return
-    if not isinstance(task, Application):
-        raise RunError(
-            f"{run} was not trained on text, an environment or a file of your own; load it in "
-            "Python with lstm_jax.load_run"
-        )
     if out is None and task.suffix not in (".csv", ".txt"):
         out = _unused(run, task.suffix)
     _check_out(out, task.suffix)
-    answer = _applied(run, config, params, request._replace(pictured=out is not None), reading)
+    answer = _answer(run, config, params, request._replace(pictured=out is not None), reading)
     for note in dict.fromkeys(answer.notes):
         print(f"note: {note}", file=sys.stderr)
     if out is None:
         print(as_file(answer.content, task)[1].decode(), end="")
-    else:
-        _write(answer, task, out)
+    if out is not None or answer.kept:
+        _write(answer, task, out or _unused(run, task.suffix))
 
 
-def _applied(
+def _answer(
     run: Path, config: Config, params: Params, request: Request, reading: Mapping[str, Any]
 ) -> Answer:
-    task: Any = config.task
+    task = config.task
     _check_options(run, request, task.options)
     if request.file is None and task.rereads:
         _require_same_data(run, config)
     with blame("cannot predict"), frames.kept_in(run):
-        read = from_tree(Reading, to_tree(task.read) | dict(reading), "read")
-        read = dataclasses.replace(read, format_1=task.format_1)
-        task = dataclasses.replace(task, read=read)
-        if "prompt" in task.options and not (request.file or request.prompt):
-            typed = read_stream(sys.stdin.buffer, "standard input", task.read.encoding)
-            request = request._replace(prompt=typed)
-        return task.apply(net_of(config, params), request)
-
-
-def _played(run: Path, world: Environment, net: Net, request: Request) -> Answer:
-    _check_options(run, request, ("episodes",))
-    if request.file:
-        raise RunError(f"{run} plays episodes of its environment, and takes no file")
-    with blame("cannot predict"):
-        return played(world, net, request.seed, request.episodes or _DEFAULT_EPISODES)
-
-
-def _play(run: Path, world: Environment, net: Net, request: Request, out: Path | None) -> None:
-    _check_out(out, ".csv")
-    answer = _played(run, world, net, request)
-    print(as_file(answer.content, world)[1].decode(), end="")
-    _write(answer, world, out or _unused(run, ".csv"))
+        checked = from_tree(Reading, dict(reading), "read")
+        task = task.with_reading(**{key: getattr(checked, key) for key in reading})
+        return task.predict(net_of(config, params), request)
 
 
 def _unused(run: Path, suffix: str) -> Path:

@@ -73,25 +73,6 @@ def activity(findings: Findings, title: str) -> Figure:
     return figure
 
 
-def by_length(accuracies: np.ndarray, trained: int, chance: float) -> Figure:
-    """Accuracy against the length of the string, from 1."""
-    figure = new_figure(6.5, 3.8)
-    panel = figure.subplots()
-    lengths_panel(panel, {"test strings": accuracies}, trained, chance)
-    panel.legend(frameon=False, loc="lower right")
-    return figure
-
-
-def lengths_panel(panel: Axes, curves: dict[str, np.ndarray], trained: int, chance: float) -> None:
-    """The same for several models."""
-    panel.axvspan(0, trained, color="0.92", label="training lengths")
-    for name, accuracies in curves.items():
-        panel.plot(np.arange(len(accuracies)) + 1, accuracies, lw=1, label=name)
-    panel.axhline(chance, c="0.4", ls="--", label="chance")
-    panel.set(xlabel="length", ylabel="accuracy", ylim=(0, 1.03))
-    panel.margins(x=0)
-
-
 def _flow(panel: Axes, flow: GradientFlow) -> None:
     labels = "output by state", "memory, full Jacobian", "memory, direct path"
     for norms, label, style in zip(flow, labels, ("-", "-", "--"), strict=True):

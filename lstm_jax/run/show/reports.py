@@ -2,14 +2,11 @@
 
 import functools
 from collections.abc import Mapping
-from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 
-from lstm_jax.core.types import Params
-from lstm_jax.models import EncoderDecoder
-from lstm_jax.run.commands.playing import played
+from lstm_jax.core.types import Backend, Params
 from lstm_jax.run.config.sections import Config
 from lstm_jax.run.errors import blame
 from lstm_jax.run.show.pictures import drawn
@@ -18,50 +15,44 @@ from lstm_jax.run.store.folder import RunFolder
 from lstm_jax.run.store.result import Result
 from lstm_jax.run.store.weights import save_fitted
 from lstm_jax.tasks import Task
-from lstm_jax.tasks.application import Application, Content, Illustrated, Net, Report
-from lstm_jax.tasks.control.environment import Environment
+from lstm_jax.tasks.application import Content, Net, Report
 
 
 def notes(task: Task) -> list[str]:
     """Lines on how the data of a loaded task was read."""
-    noted = task.notes if isinstance(task, Application) else ()
-    return [f"note: {note}" for note in dict.fromkeys(noted)]
+    return [f"note: {note}" for note in dict.fromkeys(task.notes)]
 
 
-def net_of(config: Config, params: Params) -> Any:
-    """The trained model, as a task calls it: a `Net`, or an encoder-decoder's three methods."""
-    model = config.model.build(config.task)
-
-    def bound(method: str) -> Net:
-        return functools.partial(getattr(model, method), params, backend=config.backend)
-
-    if isinstance(model, EncoderDecoder):
-        return SimpleNamespace(**{name: bound(name) for name in ("apply", "beam_search", "sample")})
-    return bound("apply")
+def bound(model: Any, params: Params, backend: Backend = "auto") -> Net:
+    """The trained model as a task calls it: its `apply`, with any ways to decode as attributes."""
+    net = functools.partial(model.apply, params, backend=backend)
+    for name in ("beam_search", "sample"):
+        if method := getattr(model, name, None):
+            setattr(net, name, functools.partial(method, params, backend=backend))
+    return net
 
 
-def has_report(task: Task) -> bool:
-    """Whether the task adds files of its own."""
-    return isinstance(task, Application | Illustrated | Environment)
+def net_of(config: Config, params: Params) -> Net:
+    """`bound`, for the model of a config."""
+    return bound(config.model.build(config.task), params, config.backend)
 
 
-def report_of(config: Config, params: Params) -> Report:
+def report_of(config: Config, params: Params) -> Report | None:
     """That of a loaded task."""
     with blame("task"):
-        return _report(config.task, net_of(config, params))
+        return config.task.report(net_of(config, params))
 
 
 def report_files(config: Config, params: Params) -> tuple[Report, dict[str, bytes]]:
     """The report of a loaded task, and its tables and plots by the names of their files."""
-    report = report_of(config, params)
+    report = report_of(config, params) or Report({})
     return report, as_files(report.files, config.task)
 
 
 def reported(folder: RunFolder, config: Config, params: Params, result: Result) -> Result:
     """Adds any report of the loaded task to a run that has ended, and to its `result.json`."""
-    if not has_report(config.task) or not result["metrics"]:
-        return result
-    return write_report(folder, config, report_of(config, params), result)
+    report = report_of(config, params) if result["metrics"] else None
+    return write_report(folder, config, report, result) if report else result
 
 
 def write_report(folder: RunFolder, config: Config, report: Report, result: Result) -> Result:
@@ -96,10 +87,3 @@ def as_file(content: Content, task: Any) -> tuple[str, bytes]:
     if isinstance(content, str):
         return ".txt", content.encode()
     return (task.suffix, content) if isinstance(content, bytes) else drawn(content)
-
-
-def _report(task: Any, net: Net) -> Report:
-    if isinstance(task, Application):
-        return task.report(net)
-    picture = played(task, net).picture if isinstance(task, Environment) else task.picture(net)
-    return Report({"test": picture} if picture else {})

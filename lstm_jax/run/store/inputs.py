@@ -14,8 +14,7 @@ def hashes(config: Config) -> dict[str, str]:
     """Of a loaded task's data and times, and of the weights in `start.path`."""
     read = {
         "data": config.task.data,
-        # They date a run's tables, but reach its arrays only as gaps and cycles, if at all.
-        "times": getattr(getattr(config.task, "source", None), "times", None),
+        "times": config.task.timestamps,
         "start": config.start and config.start.weights,
     }
     return {name: fingerprint(arrays).tobytes().hex() for name, arrays in read.items()}

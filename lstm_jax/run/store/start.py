@@ -23,12 +23,8 @@ from lstm_jax.run.store.inputs import with_same_data
 from lstm_jax.run.store.meanings import require_same_encoding, require_same_layers
 from lstm_jax.run.store.weights import read_run, with_data
 from lstm_jax.tasks import Task
-from lstm_jax.tasks.application import Application
-from lstm_jax.tasks.history import after
-from lstm_jax.tasks.real.text import Text
 
 _LIBRARIES = {".onnx": "onnx", ".keras": "keras", ".h5": "keras", ".hdf5": "keras"}
-_VOCABULARIES = ("tokens", "source", "target", "events")
 _REFIT = "The scalers and vocabularies are those of start.path, unless start.refit is true"
 
 
@@ -53,8 +49,8 @@ def prepared(config: Config) -> Config:
             earlier, weights = _ours(path, start)
             theirs = earlier.model.build(earlier.task)
         config = _with_data_as(earlier.task, config, start)
-        task = after(earlier.task, lambda: _reread(earlier, path), config.task)
-        config = dataclasses.replace(config, task=task)
+        if type(config.task) is type(earlier.task):
+            config = dataclasses.replace(config, task=_after(earlier, path, config.task))
         with blame("model"):
             model = config.model.build(config.task)
     require_same_layers(theirs, model, as_tuple(start.fresh))
@@ -65,8 +61,21 @@ def prepared(config: Config) -> Config:
     return dataclasses.replace(config, start=dataclasses.replace(start, weights=weights))
 
 
-def _reread(earlier: Config, path: Path) -> Task:
-    return (with_same_data(earlier, RunFolder(path)) if path.is_dir() else with_data(earlier)).task
+def _after(earlier: Config, path: Path, task: Task) -> Task:
+    """The loaded `task`, with its `seen_before`."""
+
+    def reread() -> Task:
+        again = with_same_data(earlier, RunFolder(path)) if path.is_dir() else with_data(earlier)
+        return again.task
+
+    try:
+        return dataclasses.replace(task, seen_before=task.share_in(reread))
+    except (ValueError, OSError, LookupError):  # Its files may have changed, or be someone else's.
+        note = (
+            "the data of start.path cannot be read as it was, so make sure yourself that the test "
+            "split has no rows which that run trained on"
+        )
+        return dataclasses.replace(task, notes=[*task.notes, note])
 
 
 def _ours(path: Path, start: StartConfig) -> tuple[Config, dict[str, Any]]:
@@ -87,8 +96,7 @@ def _ours(path: Path, start: StartConfig) -> tuple[Config, dict[str, Any]]:
         raise ValueError(f"{path} is no export of a run; name its library in start.library")
     with imported_only():
         earlier = load_config(json.loads(notes["config"]))
-    if isinstance(task := earlier.task, Application):
-        task = dataclasses.replace(task, fitted=json.loads(notes["fitted"]))
+    task = dataclasses.replace(earlier.task, fitted=json.loads(notes.get("fitted", "{}")))
     weights = {name: own.take(name, *[None] * own.axes(name)) for name in own.names}
     return dataclasses.replace(earlier, task=task), weights
 
@@ -105,13 +113,8 @@ def _with_data_as(earlier: Task, config: Config, start: StartConfig) -> Config:
             require_same_encoding(earlier, config.task, "Set start.refit to true if that is meant")
         return config
     require_same_encoding(earlier, task, _REFIT, loaded=False)
-    if isinstance(task, Text) and isinstance(earlier, Text):
-        task = dataclasses.replace(task, alphabet=earlier.alphabet)
-    if isinstance(task, Application) and isinstance(earlier, Application) and not task.fitted:
-        fitted = earlier.fitted
-        if "head" in fresh and "classes" in fitted:
-            fitted = fitted | {"classes": with_data(config).task.fitted["classes"]}  # type: ignore[attr-defined]
-        task = dataclasses.replace(task, fitted=fitted)
+    with blame("task"):
+        task = task.in_format(config.format).continued_from(earlier, "head" in fresh)
     try:
         config = with_data(dataclasses.replace(config, task=task))
     except RunError as error:
@@ -121,8 +124,7 @@ def _with_data_as(earlier: Task, config: Config, start: StartConfig) -> Config:
 
 
 def _vocabularies(task: Task) -> Any:
-    fitted = getattr(task, "fitted", {})
-    return task.vocabulary and (getattr(task, "alphabet", None), *map(fitted.get, _VOCABULARIES))
+    return task.vocabulary and task.legend
 
 
 def _imported(path: Path, library: str, start: StartConfig, model: Any) -> tuple[Stack, Any]:

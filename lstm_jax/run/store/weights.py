@@ -20,7 +20,6 @@ from lstm_jax.run.store.arrays import from_arrays, to_arrays
 from lstm_jax.run.store.folder import RunFolder
 from lstm_jax.run.store.formats import format_of
 from lstm_jax.tasks import Task
-from lstm_jax.tasks.application import Application
 
 _FEATURE_SHAPE = "feature_shape"
 
@@ -35,14 +34,13 @@ def save_params(folder: RunFolder, params: Params, feature_shape: Shape) -> None
 
 def save_fitted(folder: RunFolder, task: Task, **added: Any) -> None:
     """Writes the scalers and vocabularies of a loaded task, if it is one that has them."""
-    if isinstance(task, Application):
-        fitted = task.fitted | added
+    if (fitted := task.fitted | added) or task.fits:
         folder.write_json(folder.fitted, fitted | {"checksum": _checksum(fitted)})
 
 
 def read_fitted(config: Config, folder: RunFolder) -> dict[str, Any] | None:
     """What `save_fitted` wrote, if the task is one that has it."""
-    return read_scalers(folder) if isinstance(config.task, Application) else None
+    return read_scalers(folder) if config.task.fits or folder.fitted.exists() else None
 
 
 def read_scalers(folder: RunFolder) -> dict[str, Any]:
@@ -62,7 +60,7 @@ def _checksum(fitted: dict[str, Any]) -> int:
 
 def with_fitted(config: Config, fitted: dict[str, Any] | None) -> Config:
     """`config`, whose task has what `read_fitted` found."""
-    if fitted is None or not isinstance(config.task, Application):
+    if fitted is None:
         return config
     return dataclasses.replace(config, task=dataclasses.replace(config.task, fitted=fitted))
 
@@ -77,11 +75,7 @@ def with_data(config: Config) -> Config:
 
 
 def _in_its_format(config: Config) -> Config:
-    if not isinstance(task := config.task, Application):
-        return config
-    read = dataclasses.replace(task.read, format_1=config.format == 1)
-    task = dataclasses.replace(task, format_1=read.format_1, read=read)
-    return dataclasses.replace(config, task=task)
+    return dataclasses.replace(config, task=config.task.in_format(config.format))
 
 
 def read_run(path: str | Path) -> tuple[Config, Any, Params]:

@@ -13,7 +13,6 @@ from lstm_jax.run.store.repair import discarded, repaired, restored
 from lstm_jax.run.store.weights import read_fitted
 from lstm_jax.run.sweeps.folder import CohortFolder, Outcome, SweepFolder
 from lstm_jax.run.sweeps.members import Member
-from lstm_jax.tasks.application import Application
 
 
 def repaired_sweep(folder: SweepFolder) -> Iterator[str]:
@@ -32,7 +31,7 @@ def reviewed(folder: CohortFolder, members: Sequence[Member]) -> list[str]:
     config = members[0].config
     inputs.require_same(folder, inputs.hashes(config), start=True)
     # Members fit their own scalers, so data in other units would give the same arrays.
-    if isinstance(config.task, Application) and folder.fitted.exists():
+    if folder.fitted.exists():
         before, now = read_fitted(config, folder) or {}, json.loads(json.dumps(config.task.fitted))
         if any(before[key] != now[key] for key in before.keys() & now.keys()):
             raise inputs.changed(folder, "the task's data")
@@ -59,7 +58,7 @@ def _follow_moved_files(folder: CohortFolder, members: Sequence[Member]) -> None
 
 def _is_whole(folder: CohortFolder, members: Sequence[Member]) -> bool:
     outcomes, steps = folder.read_result(), folder.checkpoints.steps()
-    fitted = folder.fitted.exists() or not isinstance(members[0].config.task, Application)
+    fitted = folder.fitted.exists() or not members[0].config.task.fits
     return (
         fitted
         and folder.params.exists()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from lstm_jax.run.show.plots import png
-from lstm_jax.run.show.reports import has_report, reported
+from lstm_jax.run.show.reports import reported
 from lstm_jax.run.store.folder import Row
 from lstm_jax.run.store.inputs import with_same_data
 from lstm_jax.run.store.result import score_lines
@@ -41,8 +41,7 @@ def report(
     if max(reached, default=0) <= result["steps"]:  # Else the user has trained it further.
         write_member(folder, best["member"], folder)
         config, _, params = read_run(folder.path)
-        if has_report(config.task):
-            result = reported(folder, with_same_data(config, folder), params, result)
+        result = reported(folder, with_same_data(config, folder), params, result)
     # Scores of different kinds share no axis, so only the best member's kind is drawn.
     _draw(folder, space, [o for o in outcomes if ranking.rule(o) == ranking.rule(best)], axes)
 

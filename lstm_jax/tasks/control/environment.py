@@ -5,14 +5,19 @@ import dataclasses
 from typing import Any, Self
 
 import jax
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Count, Free, State
+from lstm_jax.tasks.application import Answer, Net, Report, Request, finite, side_by_side
 from lstm_jax.tasks.control import episodes
 from lstm_jax.tasks.control.checks import check_environment
+from lstm_jax.tasks.control.policy import likeliest
+from lstm_jax.tasks.exhibits import Chart, Panel
 from lstm_jax.tasks.task import Batch, Goal, Scores, Task
 
 MAX_TIME_LIMIT = 1_000_000
+_EPISODES = 10
 
 
 class Environment(Task):
@@ -27,6 +32,9 @@ class Environment(Task):
     time_limit: Free[Count] = dataclasses.field(default=1000, kw_only=True)
 
     predicts_inputs = True
+    keeps_apart = True  # An episode is played anew, however it starts.
+    options = ("episodes",)
+    rereads = False
 
     @property
     @abc.abstractmethod
@@ -82,10 +90,6 @@ class Environment(Task):
             f"{type(self).__name__} has no targets; set method.type to ppo, reinforce or evolution"
         )
 
-    def repeated_share(self, batch_size: int, steps: int) -> float:
-        """None: an episode is played anew, however it starts."""
-        return 0
-
     def baseline(self) -> dict[str, float]:
         """Acting uniformly at random."""
 
@@ -97,3 +101,41 @@ class Environment(Task):
         policy = episodes.Policy(lambda count: None, act)
         scores = jax.jit(lambda: episodes.held_out_scores(self, policy, "test"))()
         return {name: float(score) for name, score in scores.items()}
+
+    def report(self, net: Net) -> Report:
+        return Report({"test": self._picture(*self._played(net)[1])})
+
+    def predict(self, net: Net, request: Request) -> Answer:
+        """A table of how some episodes ended, and a picture of the first."""
+        if request.file:
+            raise ValueError("the run plays episodes of its environment, and takes no file")
+        count = request.episodes or _EPISODES
+        outcomes, first = self._played(net, request.seed, count)
+        table = side_by_side([("episode", np.arange(count) + 1), *outcomes.items()])
+        return Answer(table, self._picture(*first), kept=True)
+
+    def example(self, net: Net) -> Array:
+        """The observations of one episode."""
+        return jax.vmap(self.observe)(self._played(net)[1][0])
+
+    def _played(self, net: Net, seed: int = 0, count: int = 1) -> tuple[Any, Any]:
+        """The outcomes of all, and the states, actions and rewards of the first."""
+
+        def record() -> Any:
+            over, steps = episodes.record(self, likeliest(self, net), jax.random.key(seed), count)
+            return episodes.outcomes(self, over), steps
+
+        outcomes, steps = jax.device_get(jax.jit(record)())
+        finite(outcomes["return"])
+        return outcomes, jax.tree.map(lambda leaf: leaf[: outcomes["length"][0]], steps)
+
+    def _picture(self, states: State, actions: np.ndarray, rewards: np.ndarray) -> Chart:
+        actions = np.clip(actions, -1, 1).T if self.continuous else actions[None]
+        lines = {name: [values] for name, values in jax.vmap(self.describe)(states).items()}
+        lines |= {"action": actions[:4], "reward so far": [rewards.cumsum()]}
+        steps = np.arange(len(rewards))
+        panels = [
+            Panel(title, steps, {f"_{i}": np.asarray(line, float) for i, line in enumerate(own)})
+            for title, own in lines.items()
+        ]
+        return Chart(panels)

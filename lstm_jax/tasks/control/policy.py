@@ -1,21 +1,21 @@
 """A model's outputs as actions: logits, or the mean of a vector."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Backend, State
-from lstm_jax.tasks.control.environment import Environment
+from lstm_jax.tasks.application import Net
 from lstm_jax.tasks.control.episodes import NO_ACTION, Policy
 
+if TYPE_CHECKING:
+    from lstm_jax.tasks.control.environment import Environment
 
-def likeliest(
-    world: Environment, net: Callable[..., tuple[State, Array]], backend: Backend = "auto"
-) -> Policy:
-    """The policy that never explores. `net` is a model's `apply`, with its weights given."""
+
+def likeliest(world: "Environment", net: Net, backend: Backend = "auto") -> Policy:
+    """The policy that never explores."""
     backend = "scan" if backend == "auto" else backend  # For single steps, it is the faster.
 
     def memory(count: int) -> tuple[State, Array]:

@@ -75,6 +75,18 @@ class Classify(Indexed):
     def output_size(self) -> int:
         return len(self.fitted["classes"])
 
+    @property
+    def legend(self) -> dict[str, Any]:
+        return {"tokens": [None, *self.fitted["tokens"]]} if self.vocabulary else {}
+
+    def continued_from(self, earlier: Self, new_head: bool = False) -> Self:
+        """A new head has the labels of the new file."""
+        task = super().continued_from(earlier)
+        if self.fitted or not new_head:
+            return task
+        classes = self.load().fitted["classes"]
+        return dataclasses.replace(task, fitted=task.fitted | {"classes": classes})
+
     def load(self) -> Self:
         notes: list[str] = []
         paths = [find_data(name) for name in (self.path, self.test_path) if name]
@@ -129,7 +141,7 @@ class Classify(Indexed):
             }
         )
 
-    def apply(self, net: Net, request: Request) -> Answer:
+    def predict(self, net: Net, request: Request) -> Answer:
         """The likeliest label of each sequence in a file, which needs no labels."""
         notes: list[str] = []
         path = request.file or find_data(self.test_path or self.path)
@@ -157,7 +169,7 @@ class Classify(Indexed):
 
         xs = Input(("batch", "time", *fitted.get("shape", ())), "int32" if tokens else "float32")
         legend = {"classes": fitted["classes"], "max_length": self.max_length}
-        legend |= {"tokens": [None, *fitted["tokens"]], "unit": self.tokens} if tokens else {}
+        legend |= (self.legend | {"unit": self.tokens}) if tokens else {}
         return Service({"xs": xs, "lengths": Input(("batch",), "int32")}, run, legend)
 
     def _read(self, path: Path, notes: list[str], with_labels: bool) -> Sequences:

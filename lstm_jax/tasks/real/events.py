@@ -76,6 +76,10 @@ class Events(Indexed):
     def output_size(self) -> int:
         return len(self.fitted["events"]) + len(_OUTCOMES) + 1
 
+    @property
+    def time_columns(self) -> str | tuple[str, ...]:
+        return self.time
+
     def load(self) -> Self:
         log = self._read(None)
         starts = _bounds(log)[0]
@@ -133,7 +137,7 @@ class Events(Indexed):
         counts = confusion(actual, predicted, len(names))
         return Report({"predictions": side_by_side(columns), "test": Confusion(counts, names)})
 
-    def apply(self, net: Net, request: Request) -> Answer:
+    def predict(self, net: Net, request: Request) -> Answer:
         """What follows the last event of each case."""
         log = self._read(request.file)
         if (log.times.dtype.kind == "M") != self.fitted["dated"]:

@@ -110,7 +110,7 @@ class Frames(Indexed):
         futures = {"actual": actual[self.context :], "model": predicted, "persistence": persistence}
         return Report({"test": self._film(given, futures)})
 
-    def apply(self, net: Net, request: Request) -> Answer:
+    def predict(self, net: Net, request: Request) -> Answer:
         """The frames that follow the end of each clip."""
         clips = self._read(request.file, self.context)[:, -self.context :]
         if clips.shape[-1] != self.fitted["channels"]:

@@ -16,20 +16,21 @@ from lstm_jax.data import music
 from lstm_jax.data.location import find_data
 from lstm_jax.data.music import KEYS, Roll
 from lstm_jax.data.sequences import Sequences
-from lstm_jax.tasks.application import Answer, Application, Net, Report, Request, Share, finite
+from lstm_jax.data.table import Reading
+from lstm_jax.tasks.application import Answer, Net, Report, Request, Share, finite
 from lstm_jax.tasks.batching import in_batches
 from lstm_jax.tasks.exhibits import Notes
 from lstm_jax.tasks.scores import logits_of, mean_over
 from lstm_jax.tasks.scoring import guess_scores
 from lstm_jax.tasks.splits import fixed_order, in_order, key_of, split_examples
-from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split, batchwise
+from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split, Task, batchwise
 
 _FRAMES_PER_BATCH = 4096
 _SAMPLE_FRAMES = 64
 
 
 @TASKS.register("piano-roll")
-class PianoRoll(Application):
+class PianoRoll(Task):
     """Predict which of the 88 keys sound in the next frame.
 
     `nll` is summed over the keys, and averaged over every frame but the first of each piece.
@@ -40,8 +41,10 @@ class PianoRoll(Application):
         frames_per_beat: The grid on which MIDI files are read and written.
         validation: The share of the pieces held out for validation.
         test: The share held out for the test. A file's own splits override both.
+        read: What a file cannot say about itself, such as its encoding.
     """
 
+    read: Free[Reading] = dataclasses.field(default_factory=Reading, kw_only=True)
     path: Free[str]
     window: Free[Count] = 64
     frames_per_beat: Annotated[int, Gt(0), Le(96)] = 1
@@ -51,6 +54,7 @@ class PianoRoll(Application):
     objective = "nll"
     output_size = KEYS
     predicts_inputs = True
+    fits = keeps_apart = True
     suffix = ".mid"
     options = ("length",)
     rereads = False
@@ -111,11 +115,11 @@ class PianoRoll(Application):
         return guess_scores(self, [test], lambda b: jnp.broadcast_to(logits, b.targets.shape))
 
     def report(self, net: Net) -> Report:
-        answer = self.apply(net, Request())
+        answer = self.predict(net, Request())
         assert answer.picture is not None
         return Report({"sample": answer.content, "test": answer.picture})
 
-    def apply(self, net: Net, request: Request) -> Answer:
+    def predict(self, net: Net, request: Request) -> Answer:
         """Continues a MIDI file, or else the first chord that was trained on."""
         if request.file is None:
             given = np.isin(np.arange(KEYS), self.fitted["opening"])[None]

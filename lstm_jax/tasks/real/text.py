@@ -2,19 +2,23 @@
 
 import dataclasses
 import math
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Count, Free
+from lstm_jax.core.types import Count, Free, State
 from lstm_jax.data.location import find_data
-from lstm_jax.data.text import alphabet_of, encode, read_text
+from lstm_jax.data.text import alphabet_of, decode, encode, read_text
+from lstm_jax.tasks.application import Answer, Net, Request
 from lstm_jax.tasks.scores import cross_entropy
 from lstm_jax.tasks.task import TASKS, Batch, HeldOut, Scores, Split, Task, batchwise
 
 MAX_ALPHABET = 16_384
+_WRITTEN = 400
 _HELD_OUT_PARTS = 20
 _HELD_OUT_ROWS = 32
 # Each row of a held-out split starts without context, so rows must be long for that not to count.
@@ -45,6 +49,9 @@ class Text(Task):
     objective = "nats_per_char"
     continues = True
     predicts_inputs = True
+    suffix = ".txt"
+    options = ("prompt", "length", "sample")
+    rereads = False
 
     def validate(self) -> None:
         if self.alphabet is not None and len(set(self.alphabet)) < len(self.alphabet):
@@ -59,6 +66,13 @@ class Text(Task):
     @property
     def output_size(self) -> int:
         return self.vocabulary
+
+    @property
+    def legend(self) -> dict[str, Any]:
+        return {"tokens": list(self.alphabet or "")}
+
+    def continued_from(self, earlier: Self, new_head: bool = False) -> Self:
+        return dataclasses.replace(self, alphabet=earlier.alphabet)
 
     def load(self) -> Self:
         path = find_data(self.path)
@@ -114,10 +128,11 @@ class Text(Task):
         return {"nats_per_char": cross_entropy(predictions, batch.targets, batch.scored)}
 
     def repeated_share(self, batch_size: int, steps: int) -> float:
-        return max(self.share_in(self), self.seen_before)
+        return max(self.share_in(lambda: self), self.seen_before)
 
-    def share_in(self, other: Self) -> float:
-        """Of some passages all through the test, those that `other` has verbatim to train on."""
+    def share_in(self, earlier: Callable[[], Self]) -> float:
+        """Of some passages all through the test, those that the other has verbatim to train on."""
+        other = earlier()
         places = np.array([(other.alphabet or "").find(own) for own in self.alphabet or ""])
         training, test = other.data["training"], places[self.data["test"]]
         known, text = test >= 0, training.tobytes()
@@ -132,3 +147,32 @@ class Text(Task):
         counts = np.bincount(self.data["training"], minlength=self.vocabulary) + 1
         surprise = -np.log(counts / counts.sum())
         return {"nats_per_char": float(surprise[self.data["test"][1:]].mean())}
+
+    def predict(self, net: Net, request: Request) -> Answer:
+        """The prompt and more characters. At temperature 0, each is the likeliest one."""
+        if request.file:
+            raise ValueError("a run that was trained on text takes --prompt, and no file")
+        alphabet = "".join(self.legend["tokens"])
+        # With no prompt, start as the training text's lines do.
+        start = request.prompt or ("\n" if "\n" in alphabet else alphabet[:1])
+        try:
+            prompt = encode(start, alphabet)
+        except ValueError as error:
+            raise ValueError(f"--prompt: {error}") from error
+
+        def draw(carry: tuple[State, Array], key: PRNGKeyArray) -> Any:
+            state, logits = carry
+            # The Gumbel-max trick, with the noise scaled so that a temperature of 0 is exact.
+            noise = request.temperature * jax.random.gumbel(key, logits.shape)
+            token = jnp.argmax(logits + noise, axis=-1)
+            carry = net(token[:, None], state, outputs="last")
+            return carry, (token[0], jnp.isfinite(logits).all())
+
+        def write(prompt: Array, seed: Array) -> Any:
+            keys = jax.random.split(jax.random.key(seed), request.length or _WRITTEN)
+            return jax.lax.scan(draw, net(prompt[None], outputs="last"), keys)[1]
+
+        drawn, sound = jax.device_get(jax.jit(write)(prompt, np.uint32(request.seed)))
+        if not sound.all():
+            raise ValueError("the model gives predictions that are not finite")
+        return Answer(f"{request.prompt}{decode(drawn, alphabet)}\n")

@@ -157,7 +157,7 @@ class Transcribe(Bucketed):
         )
         return Report(files, ours, silence)
 
-    def apply(self, net: Net, request: Request) -> Answer:
+    def predict(self, net: Net, request: Request) -> Answer:
         """A transcript for each recording, or the start and end of each label of a given one."""
         if request.file is None:
             raise ValueError("give a file to transcribe")

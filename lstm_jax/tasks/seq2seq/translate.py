@@ -1,6 +1,7 @@
 """From one line of text to another, with an encoder and a decoder."""
 
 import dataclasses
+import sys
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -17,7 +18,7 @@ from lstm_jax.data import tokens
 from lstm_jax.data.location import find_data
 from lstm_jax.data.pairs import Pair, read_pairs
 from lstm_jax.data.table.labels import folded
-from lstm_jax.data.text import read_text
+from lstm_jax.data.text import read_stream, read_text
 from lstm_jax.data.tokens import Unit
 from lstm_jax.tasks.application import Answer, Beam, Report, Request, Share
 from lstm_jax.tasks.buckets import Bucket, Bucketed, bucketed, decoded
@@ -61,6 +62,7 @@ class Translate(Bucketed):
     objective = "cross_entropy"
     # The cross-entropy turns upwards while the decoded targets are still improving.
     goal = Goal("accuracy", maximize=True)
+    decodes = True
     suffix = ".txt"
     options = ("prompt", "beam", "sample")
     rereads = False
@@ -72,6 +74,10 @@ class Translate(Bucketed):
     @property
     def output_size(self) -> int:
         return len(self.fitted["target"])
+
+    @property
+    def legend(self) -> dict[str, Any]:
+        return {side: self.fitted[side] for side in ("source", "target")}
 
     def load(self) -> Self:
         notes: list[str] = []
@@ -132,10 +138,15 @@ class Translate(Bucketed):
         )
         return Report(files, ours, copying)
 
-    def apply(self, net: Any, request: Request) -> Answer:
-        """A line for each line of the file or the prompt. What follows a tab is ignored."""
+    def predict(self, net: Any, request: Request) -> Answer:
+        """A line for each line of the file, the prompt or standard input, up to any tab."""
         name = request.file or "the input"
-        text = read_text(request.file, self.read.encoding) if request.file else request.prompt
+        if request.file:
+            text = read_text(request.file, self.read.encoding)
+        else:
+            text = request.prompt or read_stream(
+                sys.stdin.buffer, "standard input", self.read.encoding
+            )
         lines = [
             tokens.plain(line.partition("\t")[0]) for line in text.removesuffix("\n").split("\n")
         ]
@@ -196,7 +207,7 @@ class Translate(Bucketed):
 
         def weights() -> Array | None:
             read = padded(sources, "source")
-            return net.apply(read.steps, padded(targets, "target").steps, read.lengths)[1]
+            return net(read.steps, padded(targets, "target").steps, read.lengths)[1]
 
         if (found := jax.device_get(jax.jit(weights)())) is None:
             return None

@@ -9,17 +9,17 @@ from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Free
-from lstm_jax.tasks.application import Illustrated, Net
+from lstm_jax.tasks.application import Net, Report
 from lstm_jax.tasks.exhibits import Chart, Panel
 from lstm_jax.tasks.scores import mean_squared_error
-from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores
+from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores, Task
 
 _SEEN = 35
 _MEAN = 0.5
 
 
 @TASKS.register("meta")
-class Meta(Illustrated):
+class Meta(Task):
     """Predict y = F(x) for an F that is drawn anew (Hochreiter, Younger and Conwell 2001).
 
     A step shows two inputs, and the answer to the step before. Inputs and coefficients are uniform
@@ -65,7 +65,7 @@ class Meta(Illustrated):
         scores = self.score(jnp.zeros_like(batch.targets), batch)
         return {name: float(score) for name, score in scores.items()}
 
-    def picture(self, net: Net) -> Chart:
+    def report(self, net: Net) -> Report:
         batch = self._test()
         answers = {
             "the model": _MEAN + self._unit * jax.jit(net)(batch.inputs)[1],
@@ -75,7 +75,8 @@ class Meta(Illustrated):
         errors = {n: np.mean((a - batch.targets) ** 2, (0, 2)) for n, a in answers.items()}
         floor = errors["the model"].min() / 100
         lines = {name: np.log10(np.maximum(error, floor)) for name, error in errors.items()}
-        return Chart([Panel("log₁₀ mse, by the examples seen", np.arange(self.length), lines)])
+        panel = Panel("log₁₀ mse, by the examples seen", np.arange(self.length), lines)
+        return Report({"test": Chart([panel])})
 
     @property
     def _unit(self) -> float:

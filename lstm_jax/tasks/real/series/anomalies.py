@@ -80,7 +80,7 @@ class Anomalies(Forecast):
         files["detection"] = ours.join(theirs.add_prefix("z_score_").iloc[:, 1:]).reset_index()
         return Report(files, dict(ours.sum()), dict(theirs.sum()), fitted, notes=notes)
 
-    def apply(self, net: Net, request: Request) -> Answer:
+    def predict(self, net: Net, request: Request) -> Answer:
         """The flagged intervals of a file. Notes name the rows that cannot be judged."""
         saved = self.fitted.get("thresholds") or self.load().report(net).fitted["thresholds"]
         answers = []

@@ -62,7 +62,7 @@ class Forecast(Windowed):
             presentation.report(self, estimates, scored, max(6 * self.horizon, 200))
         )
 
-    def apply(self, net: Net, request: Request) -> Answer:
+    def predict(self, net: Net, request: Request) -> Answer:
         """One horizon past each series' last target. Later rows may give the `future` columns."""
         answers = []
         for path in self._paths(request.file):

@@ -47,7 +47,7 @@ class Regress(Windowed):
         estimates, scored, judged = self._judged(net)
         return judged.beside(presentation.report(self, estimates, scored, _SHOWN))
 
-    def apply(self, net: Net, request: Request) -> Answer:
+    def predict(self, net: Net, request: Request) -> Answer:
         """For every row. The file needs no targets."""
         answers = []
         for path in self._paths(request.file):

@@ -16,13 +16,14 @@ from lstm_jax.data.location import find_data
 from lstm_jax.data.released_step import ReleasedStep
 from lstm_jax.data.series import Columns, Series
 from lstm_jax.data.step import Step
+from lstm_jax.data.table import Reading
 from lstm_jax.data.table.labels import folded
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.data.table.times import WEEKS_IN_DIGITS
-from lstm_jax.tasks.application import Application
 from lstm_jax.tasks.real.series import features
 from lstm_jax.tasks.real.series.attributes import with_attributes
 from lstm_jax.tasks.real.series.splits import PARTS, UNUSED
+from lstm_jax.tasks.task import Task
 
 Names = str | tuple[str, ...]
 
@@ -52,10 +53,11 @@ class Roles(NamedTuple):
     reference: tuple[str, ...]
 
 
-class Tabular(Application):
+class Tabular(Task):
     """Series in tables.
 
     Attributes:
+        read: What a file cannot say about itself, such as its encoding.
         path: A file, or several, each of which is then one series.
         time: The column of times, or several such as a date and an hour.
         target: The column to predict, or several.
@@ -77,7 +79,18 @@ class Tabular(Application):
     calendar: bool = True
     uneven: bool = False
 
+    read: Free[Reading] = dataclasses.field(default_factory=Reading, kw_only=True)
+
+    fits = keeps_apart = True
     reads_tables = True
+
+    @property
+    def timestamps(self) -> Any:
+        return None if self.source is None else self.source.times
+
+    @property
+    def time_columns(self) -> Any:
+        return self.time
 
     @property
     def roles(self) -> Roles:

@@ -5,10 +5,13 @@ from typing import Annotated, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Free
+from lstm_jax.tasks.application import Net, Report
+from lstm_jax.tasks.exhibits import Graph, Graphs
 from lstm_jax.tasks.scores import label_scores
 from lstm_jax.tasks.task import Batch, Goal, HeldOut, Scores, Split, Task, batchwise, held_out_key
 
@@ -44,6 +47,7 @@ class Transduction(Task):
 
     objective = "cross_entropy"
     goal = Goal("accuracy", maximize=True, solved=0.9)
+    keeps_apart = True  # Held-out strings are longer than those of training.
     shortest: ClassVar[int] = 1
     symbols: ClassVar[int] = 2
     chance: ClassVar[float] = 0.5
@@ -87,13 +91,28 @@ class Transduction(Task):
         """A batch holds one length, and the paper weighs all lengths alike."""
         return 1
 
-    def repeated_share(self, batch_size: int, steps: int) -> float:
-        """None: held-out strings are drawn at lengths beyond those of training."""
-        return 0
-
     def baseline(self) -> dict[str, float]:
         """A uniform guess."""
         return {"accuracy": self.chance}
+
+    def accuracy_by_length(self, net: Net) -> np.ndarray:
+        """On test strings of each length, from 1 to the longest of the test."""
+
+        def accuracy(length: Array) -> Array:
+            batch = self.of_length(length)
+            _, predictions = net(batch.inputs, None, batch.lengths, outputs=self.outputs)
+            return self.score(predictions, batch)["accuracy"]
+
+        return np.asarray(jax.lax.map(accuracy, jnp.arange(self.test_length) + 1))
+
+    def report(self, net: Net) -> Report:
+        lines = {
+            "test strings": (np.arange(self.test_length) + 1, self.accuracy_by_length(net)),
+            "chance": (np.array([1, self.test_length]), np.full(2, self.chance)),
+            "longest in training": (np.full(2, self.length), np.array([0, 1])),
+        }
+        graph = Graph("", "length", "accuracy", lines, y_limits=(0, 1.03))
+        return Report({"accuracy-by-length": Graphs([graph])})
 
     def _batch(self, key: PRNGKeyArray, rows: int, length: Array, width: int) -> Batch:
         def row(key: PRNGKeyArray) -> Batch:
