@@ -1,8 +1,12 @@
 """The distribution of an action: a softmax, or with a `log_deviation` a normal one."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
+
+_NORMAL_ENTROPY = math.log(2 * math.pi * math.e) / 2
 
 
 def draw(outputs: Array, log_deviation: Array | None, key: PRNGKeyArray) -> Array:
@@ -20,7 +24,7 @@ def log_probability(outputs: Array, log_deviation: Array | None, actions: Array)
 
 
 def entropy(outputs: Array, log_deviation: Array | None) -> Array:
-    """Up to a constant."""
+    """In nats."""
     if log_deviation is None:
         return -jnp.sum(jax.nn.softmax(outputs) * jax.nn.log_softmax(outputs), -1)
-    return jnp.full(outputs.shape[:-1], log_deviation.sum())
+    return jnp.full(outputs.shape[:-1], jnp.sum(log_deviation + _NORMAL_ENTROPY))

@@ -15,8 +15,9 @@ from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Params
 from lstm_jax.tasks.control.environment import Environment
 from lstm_jax.tasks.task import Goal, Scores, Split
+from lstm_jax.training.descent import Descent, evaluated
 from lstm_jax.training.evolino import with_fitted_head
-from lstm_jax.training.gradients import all_finite
+from lstm_jax.training.gradients import stayed_finite
 from lstm_jax.training.judge import Judge
 from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
 from lstm_jax.training.optimizer import Positive
@@ -24,6 +25,7 @@ from lstm_jax.training.player import Player
 from lstm_jax.training.start import chosen
 from lstm_jax.training.strategies import Kind, Strategy
 from lstm_jax.training.supervised import Supervised
+from lstm_jax.training.tallies import Last, Tally
 
 Population = Annotated[int, Ge(4), Le(100_000)]
 
@@ -80,21 +82,28 @@ class Evolution(Method):
         tried = jax.vmap(lambda own: self.judge.loss(completed(own), trial_key, step))
         losses = spread(tried(spread(candidates)))
         search, finite = strategy.tell(search, candidates, losses), jnp.isfinite(losses)
-        proposed = completed(search["mean"]), search
-        sound = finite.any() & all_finite(proposed)
+        moments = search.get("opt_state")
+        scalars = {name: self._descent.rate(moments) for name in self.tallies()}
+        proposed = completed(evaluated(search["mean"], moments)), search
+        sound = finite.any() & stayed_finite(proposed, (learner.params, memory.search))
         params, search = optax.tree.where(sound, proposed, (learner.params, memory.search))
         added = {"evaluations": self.population, "not_finite": jnp.sum(~finite, dtype="int32")}
         memory = Memory(search, optax.tree.add(memory.counts, added))
-        return Update(
-            Learner(params, memory), jnp.nanmedian(jnp.where(finite, losses, jnp.nan)), ~sound
-        )
+        loss = jnp.nanmedian(jnp.where(finite, losses, jnp.nan))
+        return Update(Learner(params, memory), loss, ~sound, scalars)
+
+    def tallies(self) -> dict[str, Tally]:
+        return {"learning_rate": Last.empty()} if self.strategy == "open_es" else {}
 
     def evaluate(self, params: Params, split: Split) -> Scores:
         return self.judge.evaluate(params, split)
 
+    @property
+    def _descent(self) -> Descent:
+        return Descent(self.judge.optimizer, self.judge.steps)
+
     def _strategy(self, genes: Array) -> Strategy:
-        optimizer = self.judge.optimizer.build(self.judge.steps)
-        return Strategy(self.strategy, self.population, genes.size, self.deviation, optimizer)
+        return Strategy(self.strategy, self.population, genes.size, self.deviation, self._descent)
 
     def _genes(self, params: Params) -> tuple[Array, Callable[[Array], Params]]:
         """The weights that evolve as one vector, and the way from such a vector to all weights."""

@@ -13,14 +13,23 @@ def all_finite(tree: Any) -> Array:
     return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
 
 
+def stayed_finite(after: Any, before: Any) -> Array:
+    """Whether all that was finite still is. An optimiser's best loss so far starts at infinity."""
+    each = jax.tree.map(lambda new, old: jnp.isfinite(new) | ~jnp.isfinite(old), after, before)
+    return jnp.array([leaf.all() for leaf in jax.tree.leaves(each)]).all()
+
+
+def global_norm(gradients: Any) -> Array:
+    """Like optax's, whose square overflows above 1e19."""
+    scaled, unit = _scaled(gradients)
+    return optax.tree.norm(scaled) * unit
+
+
 def clip_by_global_norm(limit: float) -> optax.GradientTransformation:
-    """Like optax's, whose squared norm overflows above 1e19 and then zeroes the gradient."""
+    """Like optax's, which zeroes a gradient whose squared norm overflows."""
 
     def clip(gradients: Any, params: Any) -> Any:
-        peak = jnp.array([jnp.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(gradients)])
-        # The cap keeps the unit's reciprocal, by which XLA multiplies, from flushing to zero.
-        unit = jnp.clip(peak.max(), 1, 1e30)
-        scaled = jax.tree.map(lambda leaf: leaf / unit, gradients)
+        scaled, unit = _scaled(gradients)
         norm = optax.tree.norm(scaled)
         too_long = norm * unit > limit
         return jax.tree.map(
@@ -28,3 +37,11 @@ def clip_by_global_norm(limit: float) -> optax.GradientTransformation:
         )
 
     return optax.stateless(clip)
+
+
+def _scaled(gradients: Any) -> tuple[Any, Array]:
+    """In a unit that keeps their squares finite, and that unit."""
+    peak = jnp.array([jnp.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(gradients)])
+    # The cap keeps the unit's reciprocal, by which XLA multiplies, from flushing to zero.
+    unit = jnp.clip(peak.max(), 1, 1e30)
+    return jax.tree.map(lambda leaf: leaf / unit, gradients), unit

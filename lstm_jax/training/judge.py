@@ -9,7 +9,7 @@ from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Backend, Count, Params, Shape
 from lstm_jax.models import EncoderDecoder, Stack
 from lstm_jax.tasks.task import Goal, Scores, Split, Task
-from lstm_jax.training.optimizer import Optimizer
+from lstm_jax.training.descent import AnyOptimizer
 from lstm_jax.training.start import Start
 
 
@@ -23,7 +23,7 @@ class Judge(Settings, abc.ABC):
 
     task: Task
     model: Stack | EncoderDecoder
-    optimizer: Optimizer
+    optimizer: AnyOptimizer
     batch_size: Count
     steps: Count
     chunk: Count | None = None

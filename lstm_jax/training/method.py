@@ -2,6 +2,8 @@
 
 import abc
 import dataclasses
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 from jaxtyping import Array, PRNGKeyArray
@@ -10,6 +12,7 @@ from lstm_jax.core.registry import Registry
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Params
 from lstm_jax.tasks.task import Goal, Scores, Split
+from lstm_jax.training.tallies import Tally
 
 
 class Learner(NamedTuple):
@@ -27,6 +30,8 @@ class Update(NamedTuple):
     loss: Array
     skipped: Array
     """Whether the weights were left alone because their update was not finite."""
+    scalars: Mapping[str, Array] = MappingProxyType({})
+    """For the log: one for each of the method's `tallies`. NaN stands for one that is unknown."""
 
 
 class Method(Settings, abc.ABC):
@@ -48,6 +53,14 @@ class Method(Settings, abc.ABC):
     @abc.abstractmethod
     def evaluate(self, params: Params, split: Split) -> Scores:
         """Scores `params` on data that `update` never sees."""
+
+    def tallies(self) -> dict[str, Tally]:
+        """An empty one for each of an update's `scalars`."""
+        return {}
+
+    def weights(self, learner: Learner) -> Params:
+        """Those to validate and keep, which need not be those that the next update starts from."""
+        return learner.params
 
 
 class MethodConfig(Settings, abc.ABC):

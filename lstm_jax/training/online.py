@@ -11,10 +11,12 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.types import Params, State
 from lstm_jax.models import Stack
 from lstm_jax.tasks.stream import StreamTask, Symbol
-from lstm_jax.training import traces
-from lstm_jax.training.gradients import all_finite
+from lstm_jax.training import descent, traces
+from lstm_jax.training.descent import Descent
+from lstm_jax.training.gradients import stayed_finite
 from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
 from lstm_jax.training.supervised import Supervised
+from lstm_jax.training.tallies import Tally
 from lstm_jax.training.traces import Traced
 
 Decay = Annotated[float, Gt(0), Le(1)]
@@ -51,26 +53,34 @@ class Online(Supervised, Method):
 
     def init(self, key: PRNGKeyArray) -> Learner:
         params = self.first_params(key)
-        moments = self.optimizer.direction().init(params)
+        moments = Descent(self.optimizer, self.steps, 0).init(params)
         return Learner(params, (moments, self._start(params)))
 
     def update(self, learner: Learner, key: PRNGKeyArray, step: Array) -> Update:
         draw_key, dropout_key = jax.random.split(key)
         draws = jax.random.uniform(draw_key, (self._stream.window,))
         keys = jax.random.split(dropout_key, len(draws))
-        rate = self.optimizer.rate(self.steps)(step)
 
         def learn(learner: Learner, each: Any) -> tuple[Learner, Any]:
-            return self._learn(learner, rate, *each)
+            return self._learn(learner, step, *each)
 
-        after, (losses, scored) = jax.lax.scan(learn, learner, (draws, keys))
-        sound = all_finite(after)
+        after, (losses, scored, each) = jax.lax.scan(learn, learner, (draws, keys))
+        sound = stayed_finite(after, learner)
         loss = losses.sum() / jnp.maximum(scored.sum(), 1)
-        return Update(optax.tree.where(sound, after, learner), loss, ~sound)
+        norm = jnp.mean(each["gradient_norm"], where=scored)
+        scalars = {"learning_rate": each["learning_rate"][-1], "gradient_norm": norm}
+        return Update(optax.tree.where(sound, after, learner), loss, ~sound, scalars)
+
+    def tallies(self) -> dict[str, Tally]:
+        return descent.tallies()
+
+    def weights(self, learner: Learner) -> Params:
+        params, (moments, _) = learner
+        return self.start.kept(descent.evaluated(params, moments), params)
 
     def _learn(
-        self, learner: Learner, rate: Array, draw: Array, key: PRNGKeyArray
-    ) -> tuple[Learner, tuple[Array, Array]]:
+        self, learner: Learner, number: Array, draw: Array, key: PRNGKeyArray
+    ) -> tuple[Learner, tuple[Array, Array, dict[str, Array]]]:
         params, (moments, place) = learner
         position, symbol = self._stream.emit(place.position, draw)
 
@@ -78,15 +88,15 @@ class Online(Supervised, Method):
             return self._predict(self.start.held(params), state, symbol, place.age == 0, key)
 
         traced, gradient, (loss, mistaken) = traces.advance(step, params, place.traced)
-        direction, new_moments = self.optimizer.direction().update(gradient, moments, params)
         decayed = self.rate_decay**place.age
-        moved = optax.tree.add_scale(params, -rate * decayed, direction)
-        changed = self.start.kept(moved, params), new_moments
+        rule = Descent(self.optimizer, self.steps, number, decayed)
+        moved = rule.move(gradient, moments, params, loss)
+        changed = self.start.kept(moved.params, params), moved.moments
         params, moments = optax.tree.where(symbol.scored, changed, (params, moments))
         over = mistaken | (decayed < _SPENT) | (place.age + 1 == self._stream.training_steps)
         position = optax.tree.where(over, self._stream.start(), position)
         place = Place(position, traced, jnp.where(over, 0, place.age + 1))
-        return Learner(params, (moments, place)), (loss, symbol.scored)
+        return Learner(params, (moments, place)), (loss, symbol.scored, moved.scalars)
 
     def _predict(
         self, params: Params, state: State, symbol: Symbol, first: Array, key: PRNGKeyArray

@@ -1,7 +1,8 @@
 """The optimiser of a config, built from optax so that every float may be a tracer."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import jax.numpy as jnp
 import optax  # type: ignore[import-untyped]
 from annotated_types import Ge, Gt, Le
 
@@ -46,15 +47,32 @@ class Optimizer(Settings):
             raise ValueError("type 'nesterov' needs a momentum")
 
     def build(self, steps: int) -> optax.GradientTransformation:
-        """The transformation for a run of `steps`."""
-        return optax.chain(self.direction(), optax.scale_by_learning_rate(self.rate(steps)))
+        """The transformation for a run of `steps`, which counts its updates for the schedule."""
 
-    def direction(self) -> optax.GradientTransformation:
-        """All but the last stage, which is to multiply by minus the `rate`."""
+        def init(params: Any) -> Any:
+            count = optax.ScaleByScheduleState(jnp.int32(0))
+            return self.at(self.learning_rate).init(params), count
+
+        def update(gradients: Any, state: Any, params: Any = None, **extra: Any) -> Any:
+            moments, (count,) = state
+            rule = self.at(self.rate(steps)(count))
+            changes, moments = rule.update(gradients, moments, params, **extra)
+            return changes, (moments, optax.ScaleByScheduleState(optax.safe_increment(count)))
+
+        return optax.GradientTransformationExtraArgs(init, update)
+
+    def at(self, rate: Any) -> optax.GradientTransformation:
+        """The transformation at one learning rate. Its state suits any other."""
         clips = [] if self.clip_value is None else [optax.clip(self.clip_value)]
         if self.clip_norm is not None:
             clips.append(clip_by_global_norm(self.clip_norm))
-        return optax.chain(*clips, *self._rule(), optax.add_decayed_weights(self.weight_decay))
+        direction = optax.chain(*clips, *self._rule(), optax.add_decayed_weights(self.weight_decay))
+
+        def update(gradients: Any, state: Any, params: Any = None, **extra: Any) -> Any:
+            changes, state = direction.update(gradients, state, params, **extra)
+            return optax.tree.scale(-rate, changes), state
+
+        return optax.GradientTransformationExtraArgs(direction.init, update)
 
     def rate(self, steps: int) -> optax.Schedule:
         """The learning rate at each step of a run of `steps`."""

@@ -15,13 +15,15 @@ from lstm_jax.core.types import Count, Params, State
 from lstm_jax.models import Dense, Stack
 from lstm_jax.tasks.control import episodes
 from lstm_jax.tasks.scores import mean_over
-from lstm_jax.training import actions
-from lstm_jax.training.gradients import all_finite
+from lstm_jax.training import actions, descent
+from lstm_jax.training.descent import Descent
+from lstm_jax.training.gradients import stayed_finite
 from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
 from lstm_jax.training.optimizer import Positive
 from lstm_jax.training.player import Player
 from lstm_jax.training.rollout import Experience, Place, advantages, roll_out
 from lstm_jax.training.start import draw
+from lstm_jax.training.tallies import Mean, Tally, Total
 
 Fraction = Annotated[float, Ge(0), Le(1)]
 
@@ -86,7 +88,7 @@ class PolicyGradient(Player, Method):
         )
         state = self.model.initial_state((self.batch_size,), shape)
         place = Place(episodes.start(self.task, start_key, self.batch_size), state)
-        moments = [self.optimizer.direction().init(part) for part in _halves(weights)]
+        moments = [Descent(self.optimizer, self.steps, 0).init(part) for part in _halves(weights)]
         return Learner(weights.actor, Memory(weights._replace(actor={}), moments, place, state))
 
     def update(self, learner: Learner, key: PRNGKeyArray, step: Array) -> Update:
@@ -100,13 +102,30 @@ class PolicyGradient(Player, Method):
 
         rows = jnp.tile(jnp.arange(self.batch_size), (self.epochs, 1))
         rows = jax.random.permutation(order_key, rows, 1, independent=True)
-        improve = functools.partial(self._improved, lesson, self.optimizer.rate(self.steps)(step))
+        improve = functools.partial(
+            self._improved, lesson, Descent(self.optimizer, self.steps, step)
+        )
         before = weights, memory.moments
-        after, _ = jax.lax.scan(improve, before, rows.reshape(self.epochs * self.minibatches, -1))
-        sound = all_finite(after)
+        after, each = jax.lax.scan(
+            improve, before, rows.reshape(self.epochs * self.minibatches, -1)
+        )
+        scalars = {name: values.mean() for name, values in each.items()}
+        scalars["learning_rate"] = each["learning_rate"][-1]
+        scalars["environment_steps"] = jnp.int32(self.batch_size * self.window)
+        sound = stayed_finite(after, before)
         weights, moments = optax.tree.where(sound, after, before)
         memory = Memory(weights._replace(actor={}), moments, place, critic_state)
-        return Update(Learner(weights.actor, memory), -lesson.experience.rewards.mean(), ~sound)
+        loss = -lesson.experience.rewards.mean()
+        return Update(Learner(weights.actor, memory), loss, ~sound, scalars)
+
+    def tallies(self) -> dict[str, Tally]:
+        own = {"entropy": Mean.empty(), "kl": Mean.empty()}
+        return {**descent.tallies(), **own, "environment_steps": Total.empty()}
+
+    def weights(self, learner: Learner) -> Params:
+        half = learner.params, learner.memory.helpers.log_deviation
+        actor, _ = descent.evaluated(half, learner.memory.moments[0])
+        return self.start.kept(actor, learner.params)
 
     def gather(
         self, weights: Weights, memory: Memory, key: PRNGKeyArray
@@ -136,28 +155,38 @@ class PolicyGradient(Player, Method):
         log_p = actions.log_probability(outputs, weights.log_deviation, played.actions)
         return log_p, actions.entropy(outputs, weights.log_deviation)
 
-    def objective(self, weights: Weights, lesson: Lesson) -> Array:
-        """The clipped surrogate, the entropy bonus and the critic's error, to minimise."""
+    def objective(self, weights: Weights, lesson: Lesson) -> tuple[Array, dict[str, Array]]:
+        """The clipped surrogate, the entropy bonus and the critic's error, to minimise.
+
+        Beside it, the entropy, and an estimate of the divergence from the policy that played.
+        """
         played, gains = lesson.experience, lesson.advantages
         log_p, entropy = self.replay(weights, lesson)
-        ratio = jnp.exp(log_p - played.log_p)
+        ratio = jnp.exp(log_ratio := log_p - played.log_p)
         gain = jnp.minimum(ratio * gains, ratio.clip(1 - self.clip, 1 + self.clip) * gains)
         _, values = self._values(weights, played, lesson.critic_state, slice(-1))
         error = ((values - lesson.returns) / self._value_unit) ** 2 / 2
-        return mean_over(error - gain - self.entropy * entropy, played.acted)
+        each = {"entropy": entropy, "kl": jnp.maximum(jnp.expm1(log_ratio) - log_ratio, 0)}
+        scalars = {name: mean_over(each[name], played.acted) for name in each}
+        return mean_over(error - gain - self.entropy * entropy, played.acted), scalars
 
-    def _improved(self, lesson: Lesson, rate: Array, carry: Any, rows: Array) -> tuple[Any, None]:
+    def _improved(self, lesson: Lesson, rule: Descent, carry: Any, rows: Array) -> tuple[Any, Any]:
         weights, moments = carry
         minibatch = spread(jax.tree.map(lambda a: a[rows], lesson))
-        gradients = jax.grad(self.objective)(weights, minibatch)
+        differentiated = jax.value_and_grad(self.objective, has_aux=True)
+        (loss, scalars), gradients = differentiated(weights, minibatch)
+
+        def loss_of(acting: Any, critic: Params) -> Array:
+            return self.objective(_whole(acting, critic), minibatch)[0]
+
+        acting, judging = _halves(weights)
+        losses_of = functools.partial(loss_of, critic=judging), functools.partial(loss_of, acting)
         # Apart, so that clipping a large error of the critic does not slow the actor.
-        parts = map(
-            self.optimizer.direction().update, _halves(gradients), moments, _halves(weights)
-        )
-        ((actor, log_deviation), critic), moments = zip(*parts, strict=True)
-        changed = optax.tree.add_scale(weights, -rate, Weights(actor, critic, log_deviation))
+        halves = _halves(gradients), moments, (acting, judging), (loss, loss), losses_of
+        actor, critic = map(rule.move, *halves)
+        changed = _whole(actor.params, critic.params)
         changed = changed._replace(actor=self.start.kept(changed.actor, weights.actor))
-        return (changed, list(moments)), None
+        return (changed, [actor.moments, critic.moments]), scalars | actor.scalars
 
     @property
     def _critic(self) -> Stack:
@@ -181,6 +210,10 @@ class PolicyGradient(Player, Method):
 
 def _halves(weights: Weights) -> tuple[Any, Params]:
     return (weights.actor, weights.log_deviation), weights.critic
+
+
+def _whole(acting: Any, critic: Params) -> Weights:
+    return Weights(acting[0], critic, acting[1])
 
 
 @METHODS.register("reinforce")

@@ -4,10 +4,11 @@ All of it lives in `TrainState` and none in Python, so under `jax.vmap` each mem
 diverges on its own.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax  # type: ignore[import-untyped]
 from jaxtyping import Array, PRNGKeyArray
 
@@ -16,6 +17,7 @@ from lstm_jax.core.types import Count, Params
 from lstm_jax.tasks.task import Scores
 from lstm_jax.training.gradients import all_finite
 from lstm_jax.training.method import Learner, Method
+from lstm_jax.training.tallies import Tally
 
 MAX_SKIPS_IN_A_ROW = 10
 # Saturating gates and Adam keep a hopeless run finite, so a NaN is not the only sign.
@@ -51,6 +53,26 @@ class TrainState(NamedTuple):
     """The steps since the last validation, whose losses are in `loss_sum`."""
     skipped: Array
     skipped_in_a_row: Array
+    tallies: dict[str, Tally]
+    """The method's scalars since the last validation."""
+
+
+def log_line(
+    before: TrainState, scores: Scores, seconds: float, index: int | tuple[()] = ()
+) -> dict[str, Any]:
+    """The line of the metrics for a review of `before`, of the member at `index` among many."""
+    counted = before.step, before.loss_sum, before.loss_count, before.skipped, before.tallies
+    (step, loss_sum, loss_count, skipped, tallies), scores = jax.tree.map(
+        lambda leaf: np.asarray(leaf)[index], (counted, scores)
+    )
+    return {
+        "step": int(step),
+        "seconds": round(seconds, 2),
+        "loss": float(loss_sum) / int(loss_count),
+        "skipped": int(skipped),
+        **{name: tally.logged(int(step)) for name, tally in tallies.items() if tally.steps},
+        "validation": {name: float(score) for name, score in scores.items()},
+    }
 
 
 class Trainer(Settings):
@@ -83,6 +105,7 @@ class Trainer(Settings):
             loss_count=zero,
             skipped=zero,
             skipped_in_a_row=zero,
+            tallies=self.method.tallies(),
         )
 
     def advance(self, state: TrainState, steps: Array) -> TrainState:
@@ -91,7 +114,7 @@ class Trainer(Settings):
 
     def review(self, state: TrainState) -> tuple[TrainState, Scores]:
         """Scores the weights on the validation split, and keeps them if they are the best."""
-        goal, params = self.method.goal, state.learner.params
+        goal, params = self.method.goal, self.method.weights(state.learner)
         scores = self.method.evaluate(params, "validation")
         score, sound = jnp.float32(scores[goal.metric]), all_finite(scores)
         improved = sound & ~self._reaches(state.best.score, score)
@@ -103,6 +126,7 @@ class Trainer(Settings):
             diverged=~sound,
             loss_sum=jnp.zeros_like(state.loss_sum),
             loss_count=jnp.zeros_like(state.loss_count),
+            tallies=self.method.tallies(),
         )
         return optax.tree.where(self.running(state), reviewed, state), scores
 
@@ -126,7 +150,7 @@ class Trainer(Settings):
 
     def _step(self, state: TrainState) -> TrainState:
         key = _key(state.seed, state.step)
-        learner, loss, skipped = self.method.update(state.learner, key, state.step)
+        learner, loss, skipped, scalars = self.method.update(state.learner, key, state.step)
         loss = jnp.float32(loss)
         first_loss = jnp.where(state.step == 0, loss, state.first_loss)
         in_a_row = jnp.where(skipped, state.skipped_in_a_row + 1, 0)
@@ -141,6 +165,7 @@ class Trainer(Settings):
             loss_count=state.loss_count + 1,
             skipped=state.skipped + skipped,
             skipped_in_a_row=in_a_row,
+            tallies={name: state.tallies[name].add(scalars[name]) for name in scalars},
         )
         learner = optax.tree.where(running & ~diverged, learner, state.learner)
         counted = optax.tree.where(running, counted, state)

@@ -57,7 +57,8 @@ def test_the_estimate_is_the_gradient_of_the_expected_return():
 
     exact = ravel_pytree(jax.jit(jax.grad(expected_return))(weights.actor))[0]
     # The objective is a loss, and a mean over both steps.
-    estimate = -2 * ravel_pytree(jax.jit(jax.grad(method.objective))(weights, lesson).actor)[0]
+    gradients, _ = jax.jit(jax.grad(method.objective, has_aux=True))(weights, lesson)
+    estimate = -2 * ravel_pytree(gradients.actor)[0]
     assert np.linalg.norm(estimate - exact) < 0.03 * np.linalg.norm(exact)
 
 
@@ -105,5 +106,6 @@ def test_the_clip_bounds_a_gain_but_not_a_loss_and_entropy_is_a_bonus():
     chances = jax.nn.softmax(method.model.apply(weights.actor, jnp.eye(2))[1])
     entropy = -float((chances * np.log(chances)).sum()) / 2
     for advantage, gain in ((1.0, 1.2), (-1.0, -2.0)):
-        found = float(objective(jnp.full((2, 2), advantage)))
-        assert found == pytest.approx(-gain - 0.5 * entropy, abs=1e-4)
+        found, scalars = objective(jnp.full((2, 2), advantage))
+        assert float(found) == pytest.approx(-gain - 0.5 * entropy, abs=1e-4)
+        assert float(scalars["entropy"]) == pytest.approx(entropy, abs=1e-4)

@@ -16,7 +16,7 @@ from lstm_jax.run.errors import RunError
 from lstm_jax.run.store import inputs
 from lstm_jax.run.store.folder import Row, RunFolder
 from lstm_jax.tasks.task import Scores
-from lstm_jax.training.trainer import TrainState
+from lstm_jax.training.trainer import TrainState, log_line
 
 # Long enough to hide the cost of a call, and short enough for the bar and for Ctrl-C.
 _SECONDS_PER_CALL = 0.5
@@ -95,13 +95,7 @@ class Loop(abc.ABC):
 
     def _row(self, before: TrainState, scores: Scores, index: int | tuple[()] = ()) -> Row:
         """The line of the metrics for a validation, of the member at `index` if there are many."""
-        return {
-            "step": int(before.step[index]),
-            "seconds": round(self.seconds, 2),
-            "loss": float(before.loss_sum[index]) / int(before.loss_count[index]),
-            "skipped": int(before.skipped[index]),
-            "validation": {name: float(score[index]) for name, score in scores.items()},
-        }
+        return log_line(before, scores, self.seconds, index)
 
     def _advance(self, steps: int) -> int:
         """Returns the number of steps that would suit the next call."""

@@ -16,6 +16,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from lstm_jax.core.naming import by_name
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.store.arrays import from_arrays, to_arrays
 from lstm_jax.run.store.files import unused
@@ -28,6 +29,7 @@ _UNFINISHED = ".orbax-checkpoint-tmp"
 # name is stored by number, and the names in the array `_ALIASES`.
 _SAFE_NAME = re.compile(r"[a-z0-9_][a-z0-9_.]{0,199}")
 _ALIASES = "aliases"
+_TALLIES = "state.tallies."
 
 
 class Checkpoints:
@@ -76,12 +78,20 @@ class Checkpoints:
             _verify(folder)
             with _quietly():
                 arrays = _unaliased(_checkpointer().restore(folder.resolve()))
-            return arrays if template is None else from_arrays(arrays, template)
+            if template is None:
+                return arrays
+            return from_arrays(_empty_tallies(template) | arrays, template)
         except MemoryError:
             raise
         except Exception as error:  # Orbax reports damage with many types, even bare Exception.
             reason = str(error).partition("\n")[0][:200]
             raise RunError(f"cannot read the checkpoint {folder} ({reason})") from error
+
+
+def _empty_tallies(template: Any) -> dict[str, np.ndarray]:
+    """Format 1 kept none."""
+    tallies = {name: like for name, like in by_name(template).items() if name.startswith(_TALLIES)}
+    return {name: np.zeros(like.shape, like.dtype) for name, like in tallies.items()}
 
 
 def _aliased(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
