@@ -2,6 +2,7 @@
 
 from lstm_jax.models.activations import Activation
 from lstm_jax.models.bidirectional import Bidirectional
+from lstm_jax.models.buffers import Ledger, count_parameters
 from lstm_jax.models.connections import Highway, Residual, Shortcut
 from lstm_jax.models.feed_forward import Dense, Embedding
 from lstm_jax.models.mlp import MLP
@@ -23,6 +24,7 @@ __all__ = [
     "EncoderDecoder",
     "Highway",
     "LayerNorm",
+    "Ledger",
     "Model",
     "Regularized",
     "Residual",
@@ -30,4 +32,5 @@ __all__ = [
     "Shortcut",
     "Stack",
     "Stream",
+    "count_parameters",
 ]

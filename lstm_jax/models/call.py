@@ -10,6 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.scan import where_rows
 from lstm_jax.core.types import Backend, Outputs, Shape, State
+from lstm_jax.models.buffers import Ledger
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Call:
     backend: Backend = "auto"
     training: bool = False
     key: PRNGKeyArray | None = None
+    ledger: Ledger | None = None
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""

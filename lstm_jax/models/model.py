@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 from jaxtyping import ArrayLike, PRNGKeyArray
@@ -12,15 +12,20 @@ from lstm_jax.core.registry import Registry
 from lstm_jax.core.sequences import check_options, move_axis, read_sequences
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Backend, Outputs, Params, Shape, State
+from lstm_jax.models.buffers import Ledger
 from lstm_jax.models.call import Call
+from lstm_jax.models.precision import like_weights
 
 
 class Model(Settings, abc.ABC):
     """A function of whole sequences. Like a cell, it holds settings and never weights.
 
     `apply` checks its arguments once, and hands them to `forward` as a `Call`. A model made of
-    others calls their `forward` in turn.
+    others calls their `forward` in turn. Parameters under a key "buffers" are not learned:
+    `forward` gives their new values, and any penalties, to `call.ledger` if there is one.
     """
+
+    decodes: ClassVar[bool] = False
 
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
@@ -49,6 +54,12 @@ class Model(Settings, abc.ABC):
         return all(part.causal for part in self._nested() if isinstance(part, Model))
 
     @property
+    def carries_state(self) -> bool:
+        """Whether a call can go on from the state that another returned."""
+        models = (part for part in self._nested() if isinstance(part, Model))
+        return self.causal and all(part.carries_state for part in models)
+
+    @property
     def needs_raw_inputs(self) -> bool:
         """Whether a cell inside does; see `Cell`."""
         return any(part.needs_raw_inputs for part in self._nested())
@@ -70,10 +81,12 @@ class Model(Settings, abc.ABC):
         initial_state: State | None = None,
         training: bool = False,
         key: PRNGKeyArray | None = None,
+        ledger: Ledger | None = None,
     ) -> tuple[State, Any]:
         """Runs the model over `xs`, and returns the final state and the outputs.
 
-        `training` turns on the regularisers, which draw from `key`. The rest is as for `unroll`.
+        `training` turns on the regularisers, which draw from `key`, and a `ledger` collects
+        penalties and new buffers. The rest is as for `unroll`.
         """
         check_options(chunk, outputs, backend)
         xs, mask, reset, batch_shape = read_sequences(
@@ -91,9 +104,17 @@ class Model(Settings, abc.ABC):
             backend=backend,
             training=training,
             key=key,
+            ledger=ledger,
         )
+        xs = like_weights(xs, params) if self._rounds_inputs else xs
         state, ys = self.forward(params, xs, call)
         return state, move_axis(ys, len(batch_shape), 0) if time_major and outputs == "all" else ys
+
+    @property
+    def _rounds_inputs(self) -> bool:
+        """Whether its inputs may be rounded to the type of narrow weights."""
+        models = (part for part in self._nested() if isinstance(part, Model))
+        return not self.needs_raw_inputs and all(part._rounds_inputs for part in models)
 
     @property
     def _maps_channels(self) -> bool:

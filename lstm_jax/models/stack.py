@@ -129,6 +129,10 @@ class Stack(Model):
         deciding = (part for part in self._parts().values() if not part._maps_channels)
         return next((part.num_feature_axes for part in deciding), 1)
 
+    @property
+    def _rounds_inputs(self) -> bool:
+        return self.mask_value is None and super()._rounds_inputs
+
     def _parts(self) -> dict[str, Model]:
         layers = {f"layer_{index}": as_model(layer) for index, layer in enumerate(self.layers)}
         parts = {"embedding": self.embedding, **layers, "head": self.head}

@@ -8,55 +8,64 @@ import optax  # type: ignore[import-untyped]
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.sharding import spread
-from lstm_jax.core.types import Params, State
+from lstm_jax.core.types import Params
+from lstm_jax.models.buffers import learned, with_learned
 from lstm_jax.tasks.task import Batch
 from lstm_jax.training import descent
 from lstm_jax.training.descent import Descent
 from lstm_jax.training.gradients import all_finite, stayed_finite
+from lstm_jax.training.judge import Judged
 from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
-from lstm_jax.training.supervised import Supervised
+from lstm_jax.training.supervised import Left, Supervised
 from lstm_jax.training.tallies import Tally
 
 
-class BPTT(Supervised, Method):
+class BPTT(Judged):
     """One optimiser step on each batch of the task.
 
     Where the task's batches continue each other, the state is carried from one to the next, and
     the gradient stops at the boundary.
     """
 
+    judge: Supervised
+
     def init(self, key: PRNGKeyArray) -> Learner:
-        shape = self.task.batch_shapes(self.batch_size).inputs.shape
-        params = self.first_params(key)
-        moments = Descent(self.optimizer, self.steps).init(params)
-        return Learner(params, (moments, self._carry(shape)))
+        judge = self.judge
+        params = judge.first_params(key)
+        moments = Descent(judge.optimizer, judge.steps).init(learned(params))
+        carry = judge.first_carry(judge.task.batch_shapes(judge.batch_size).inputs.shape)
+        return Learner(params, (moments, carry))
 
     def update(self, learner: Learner, key: PRNGKeyArray, step: Array) -> Update:
-        params, (moments, carry) = learner
+        judge, (params, (moments, carry)) = self.judge, learner
         batch_key, dropout_key = jax.random.split(key)
 
-        def objective(params: Params, batch: Batch) -> tuple[Array, State]:
-            held, (start, batch) = self.start.held(params), spread((carry, batch))
-            return self._loss(held, start, batch, step == 0, dropout_key)
+        def objective(weights: Params, batch: Batch) -> tuple[Array, Left]:
+            held = judge.start.held(with_learned(params, weights))
+            start, batch = spread((carry, batch))
+            return judge.objective(held, start, batch, step == 0, dropout_key)
 
-        def loss_of(params: Params) -> Array:
-            return self.on_batch(lambda batch: objective(params, batch)[0], batch_key, step)
+        def loss_of(weights: Params) -> Array:
+            return judge.on_batch(lambda batch: objective(weights, batch)[0], batch_key, step)
 
-        differentiated = partial(jax.value_and_grad(objective, has_aux=True), params)
-        (loss, new_carry), gradients = self.on_batch(differentiated, batch_key, step)
-        moved = Descent(self.optimizer, self.steps).move(gradients, moments, params, loss, loss_of)
-        proposed = self.start.kept(moved.params, params), moved.moments
+        weights = learned(params)
+        differentiated = partial(jax.value_and_grad(objective, has_aux=True), weights)
+        (loss, left), gradients = judge.on_batch(differentiated, batch_key, step)
+        rule = Descent(judge.optimizer, judge.steps)
+        moved = rule.move(gradients, moments, weights, loss, loss_of)
+        proposed = judge.start.kept(with_learned(left.params, moved.params), params), moved.moments
         # The moments count too: once Adam's is infinite, every later change is a silent zero.
         sound = all_finite(gradients) & stayed_finite(proposed, (params, moments))
         params, moments = optax.tree.where(sound, proposed, (params, moments))
-        return Update(Learner(params, (moments, new_carry)), loss, ~sound, moved.scalars)
+        return Update(Learner(params, (moments, left.carry)), loss, ~sound, moved.scalars)
 
     def tallies(self) -> dict[str, Tally]:
         return descent.tallies()
 
     def weights(self, learner: Learner) -> Params:
         params, (moments, _) = learner
-        return self.start.kept(descent.evaluated(params, moments), params)
+        evaluated = with_learned(params, descent.evaluated(learned(params), moments))
+        return self.judge.start.kept(evaluated, params)
 
 
 @METHODS.register("bptt")
@@ -64,4 +73,4 @@ class BPTTConfig(MethodConfig):
     """Backpropagation through time."""
 
     def build(self, **shared: Any) -> Method:
-        return BPTT(**shared)
+        return BPTT(Supervised(**shared))

@@ -1,14 +1,13 @@
 """The readout of Evolino (Schmidhuber, Wierstra, Gagliolo and Gomez 2007)."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.lapack import unbatched
 from lstm_jax.core.types import Params
-from lstm_jax.models import Stack
+from lstm_jax.models.heads import apply_at, without_head
+from lstm_jax.models.precision import widened
 from lstm_jax.tasks.task import Batch
 from lstm_jax.training.supervised import Supervised
 
@@ -18,16 +17,14 @@ _RIDGE = 1e-5
 
 def with_fitted_head(judge: Supervised, params: Params, key: PRNGKeyArray, step: Array) -> Params:
     """`params`, whose head is the least-squares fit to the training batch of `key` and `step`."""
-    model = judge.model
-    if not isinstance(model, Stack) or model.tied:
-        raise ValueError("method.evolino needs a model with a head of its own")
-    body, own = dataclasses.replace(model, head=None), {n: params[n] for n in params if n != "head"}
+    if (body := without_head(judge.model)) is None:
+        raise ValueError("method.evolino needs a Stack with a head of its own")
+    own = judge.narrowed({name: params[name] for name in params if name != "head"})
 
     def fitted(batch: Batch) -> Params:
         options = {"reset": batch.reset, "outputs": judge.task.outputs, "backend": judge.backend}
-        _, features = body.apply(own, batch.inputs, None, batch.lengths, **options)  # type: ignore[arg-type]
-        if batch.steps is not None:
-            features = features[jnp.arange(len(features))[:, None], batch.steps]
+        _, features = apply_at(batch.steps, body, own, batch.inputs, None, batch.lengths, **options)
+        features = widened(features)
         if "bias" in params["head"]:
             features = jnp.append(features, jnp.ones_like(features[..., :1]), -1)
         targets = _as_vectors(batch.targets, (*features.shape[:-1], judge.task.output_size))

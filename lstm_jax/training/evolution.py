@@ -13,12 +13,12 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.naming import by_name
 from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Params
+from lstm_jax.models.buffers import require_none
 from lstm_jax.tasks.control.environment import Environment
-from lstm_jax.tasks.task import Goal, Scores, Split
 from lstm_jax.training.descent import Descent, evaluated
 from lstm_jax.training.evolino import with_fitted_head
 from lstm_jax.training.gradients import stayed_finite
-from lstm_jax.training.judge import Judge
+from lstm_jax.training.judge import Judged
 from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
 from lstm_jax.training.optimizer import Positive
 from lstm_jax.training.player import Player
@@ -37,14 +37,12 @@ class Memory(NamedTuple):
     counts: dict[str, Array]
 
 
-class Evolution(Method):
+class Evolution(Judged):
     """One step is a generation, all tried on the same batch. The weights are the search's mean.
 
-    Attributes:
-        judge: Gives the loss of a candidate, from rewards or from targets.
+    The judge gives the loss of a candidate, from rewards or from targets.
     """
 
-    judge: Judge
     strategy: Kind
     population: Population
     deviation: float
@@ -57,12 +55,9 @@ class Evolution(Method):
         if self.evolino and not isinstance(self.judge, Supervised):
             raise ValueError("method.evolino fits targets, and an environment has none")
 
-    @property
-    def goal(self) -> Goal:
-        return self.judge.goal
-
     def init(self, key: PRNGKeyArray) -> Learner:
         params = self.judge.first_params(key)
+        require_none(params, "evolution")
         genes, _ = self._genes(params)
         counts = dict.fromkeys(("evaluations", "not_finite"), jnp.int32(0))
         return Learner(params, Memory(self._strategy(genes).start(genes), counts))
@@ -94,9 +89,6 @@ class Evolution(Method):
 
     def tallies(self) -> dict[str, Tally]:
         return {"learning_rate": Last.empty()} if self.strategy == "open_es" else {}
-
-    def evaluate(self, params: Params, split: Split) -> Scores:
-        return self.judge.evaluate(params, split)
 
     @property
     def _descent(self) -> Descent:

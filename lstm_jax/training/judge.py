@@ -2,14 +2,17 @@
 
 import abc
 import dataclasses
+from typing import Any
 
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Backend, Count, Params, Shape
-from lstm_jax.models import EncoderDecoder, Stack
+from lstm_jax.models import EncoderDecoder, Model
+from lstm_jax.models.precision import narrowed, precision_named
 from lstm_jax.tasks.task import Goal, Scores, Split, Task
 from lstm_jax.training.descent import AnyOptimizer
+from lstm_jax.training.method import Method
 from lstm_jax.training.start import Start
 
 
@@ -19,20 +22,25 @@ class Judge(Settings, abc.ABC):
     Attributes:
         steps: The length of the run, which the schedule needs.
         chunk, backend: As for `unroll`.
+        dtype: What the model computes in. The weights that are kept, and all scores, are float32.
     """
 
     task: Task
-    model: Stack | EncoderDecoder
+    model: Model | EncoderDecoder
     optimizer: AnyOptimizer
     batch_size: Count
     steps: Count
     chunk: Count | None = None
     backend: Backend = "auto"
     start: Start = dataclasses.field(default_factory=Start)
+    dtype: Any = "float32"
+
+    def validate(self) -> None:
+        object.__setattr__(self, "dtype", precision_named(self.dtype))
 
     @abc.abstractmethod
     def loss(self, params: Params, key: PRNGKeyArray, step: Array) -> Array:
-        """On a training batch, from the initial state and with no regulariser."""
+        """On a training batch, from the initial state and with no noise."""
 
     @abc.abstractmethod
     def evaluate(self, params: Params, split: Split) -> Scores:
@@ -42,6 +50,18 @@ class Judge(Settings, abc.ABC):
         """Drawn, or those of `start`."""
         return self.start.init(self.model, key, self.feature_shape)
 
+    def narrowed(self, params: Params) -> Params:
+        """The weights to call the model with."""
+        return narrowed(params, self.dtype)
+
+    def require_state(self, purpose: str) -> None:
+        """Refuses a model that cannot go on from one step to the next, as `purpose` needs."""
+        if not self.model.carries_state:
+            raise ValueError(
+                f"{purpose} runs a model one step at a time, and this one carries no state from "
+                "call to call, as no bidirectional model or Flax module does; use cells in a Stack"
+            )
+
     @property
     def goal(self) -> Goal:
         return self.task.goal
@@ -49,3 +69,16 @@ class Judge(Settings, abc.ABC):
     @property
     def feature_shape(self) -> Shape:
         return self.task.batch_shapes(self.batch_size).inputs.shape[2:]
+
+
+class Judged(Method):
+    """A method whose scores are those of its judge."""
+
+    judge: Judge
+
+    @property
+    def goal(self) -> Goal:
+        return self.judge.goal
+
+    def evaluate(self, params: Params, split: Split) -> Scores:
+        return self.judge.evaluate(params, split)

@@ -9,11 +9,13 @@ from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Params, State
-from lstm_jax.models import Stack
+from lstm_jax.models.buffers import Ledger, require_none
+from lstm_jax.models.precision import widened
 from lstm_jax.tasks.stream import StreamTask, Symbol
 from lstm_jax.training import descent, traces
 from lstm_jax.training.descent import Descent
 from lstm_jax.training.gradients import stayed_finite
+from lstm_jax.training.judge import Judged
 from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
 from lstm_jax.training.supervised import Supervised
 from lstm_jax.training.tallies import Tally
@@ -33,27 +35,30 @@ class Place(NamedTuple):
     age: Array
 
 
-class Online(Supervised, Method):
+class Online(Judged):
     """Changes the weights after every target of one stream. A mistake starts a new stream.
 
     One step of the run is the task's `window` of symbols.
     """
 
-    model: Stack
+    judge: Supervised
     rate_decay: Decay = 1.0
 
     def validate(self) -> None:
-        if not isinstance(self.task, StreamTask):
+        if not isinstance(self.judge.task, StreamTask):
             raise ValueError(
-                f"online learning needs a stream, which {type(self.task).__name__} is not. For one "
-                "update after each sequence, use method.type=bptt with train.batch_size=1"
+                f"online learning needs a stream, which {type(self.judge.task).__name__} is not. "
+                "For one update after each sequence, use method.type=bptt with "
+                "train.batch_size=1"
             )
-        if self.batch_size != 1:
+        if self.judge.batch_size != 1:
             raise ValueError("online learning follows one stream, so train.batch_size must be 1")
+        self.judge.require_state("online learning")
 
     def init(self, key: PRNGKeyArray) -> Learner:
-        params = self.first_params(key)
-        moments = Descent(self.optimizer, self.steps, 0).init(params)
+        params = self.judge.first_params(key)
+        require_none(params, "online learning")
+        moments = Descent(self.judge.optimizer, self.judge.steps, 0).init(params)
         return Learner(params, (moments, self._start(params)))
 
     def update(self, learner: Learner, key: PRNGKeyArray, step: Array) -> Update:
@@ -76,7 +81,7 @@ class Online(Supervised, Method):
 
     def weights(self, learner: Learner) -> Params:
         params, (moments, _) = learner
-        return self.start.kept(descent.evaluated(params, moments), params)
+        return self.judge.start.kept(descent.evaluated(params, moments), params)
 
     def _learn(
         self, learner: Learner, number: Array, draw: Array, key: PRNGKeyArray
@@ -85,13 +90,13 @@ class Online(Supervised, Method):
         position, symbol = self._stream.emit(place.position, draw)
 
         def step(params: Params, state: State) -> tuple[State, tuple[Array, Array]]:
-            return self._predict(self.start.held(params), state, symbol, place.age == 0, key)
+            return self._predict(self.judge.start.held(params), state, symbol, place.age == 0, key)
 
         traced, gradient, (loss, mistaken) = traces.advance(step, params, place.traced)
         decayed = self.rate_decay**place.age
-        rule = Descent(self.optimizer, self.steps, number, decayed)
+        rule = Descent(self.judge.optimizer, self.judge.steps, number, decayed)
         moved = rule.move(gradient, moments, params, loss)
-        changed = self.start.kept(moved.params, params), moved.moments
+        changed = self.judge.start.kept(moved.params, params), moved.moments
         params, moments = optax.tree.where(symbol.scored, changed, (params, moments))
         over = mistaken | (decayed < _SPENT) | (place.age + 1 == self._stream.training_steps)
         position = optax.tree.where(over, self._stream.start(), position)
@@ -103,25 +108,28 @@ class Online(Supervised, Method):
     ) -> tuple[State, tuple[Array, Array]]:
         # A reset also clears the traces, since the state after it owes nothing to the one before.
         reset = first if symbol.reset is None else first | symbol.reset
-        state, predictions = self.model.apply(
-            params,
+        ledger = Ledger(params)
+        state, predictions = self.judge.model.apply(
+            self.judge.narrowed(params),
             symbol.input[None],
             state,
             reset=reset[None],
             backend="scan",
             training=True,
             key=key,
+            ledger=ledger,
         )
-        return state, self._stream.judge(predictions[0], symbol.target, symbol.scored)
+        loss, mistaken = self._stream.judge(widened(predictions[0]), symbol.target, symbol.scored)
+        return state, (sum(ledger.penalties, loss), mistaken)
 
     def _start(self, params: Params) -> Place:
-        state = self.model.initial_state((), self.feature_shape)
+        state = self.judge.model.initial_state((), self.judge.feature_shape)
         return Place(self._stream.start(), traces.begin(params, state), jnp.int32(0))
 
     @property
     def _stream(self) -> StreamTask:
-        assert isinstance(self.task, StreamTask)
-        return self.task
+        assert isinstance(self.judge.task, StreamTask)
+        return self.judge.task
 
 
 @METHODS.register("online")
@@ -135,4 +143,4 @@ class OnlineConfig(MethodConfig):
     rate_decay: Decay = 1.0
 
     def build(self, **shared: Any) -> Method:
-        return Online(**shared, **self.own_settings())
+        return Online(Supervised(**shared), **self.own_settings())

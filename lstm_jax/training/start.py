@@ -13,6 +13,7 @@ from lstm_jax.core.lapack import unbatched
 from lstm_jax.core.naming import by_name
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Params, Shape
+from lstm_jax.models.buffers import learned
 
 
 class Start(Settings):
@@ -32,7 +33,9 @@ class Start(Settings):
         """Raises `ValueError` for a weight that is missing, surplus or misshapen."""
         params = draw(model, key, feature_shape)
         drawn = by_name(params)
-        if chosen(drawn, self.frozen, "train.frozen") == set(drawn):
+        if self.frozen and chosen(drawn, self.frozen, "train.frozen") >= set(
+            by_name(learned(params))
+        ):
             raise ValueError("train.frozen leaves no weight to learn")
         if not self.weights:
             return params

@@ -1,9 +1,8 @@
 """What the methods that learn from a task's targets share."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,16 +10,42 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Params, Shape, State
-from lstm_jax.models import EncoderDecoder
-from lstm_jax.models.feed_forward import FeedForward
+from lstm_jax.models.buffers import Ledger
+from lstm_jax.models.heads import apply_at
+from lstm_jax.models.precision import widened
 from lstm_jax.tasks.scoring import Predictor, split_scores
 from lstm_jax.tasks.task import Batch, HeldOut, Sampler, Scores, Split
 from lstm_jax.training.buckets import bucket_at
 from lstm_jax.training.judge import Judge
 
 
+class Left(NamedTuple):
+    """What a batch leaves for the next: any carried state, and the params with new buffers."""
+
+    carry: State | None
+    params: Params
+
+
 class Supervised(Judge):
-    """Scores a model by a task's targets. A method adds `init` and `update`."""
+    """Scores a model by a task's targets."""
+
+    model: Any
+
+    def validate(self) -> None:
+        super().validate()
+        task = self.task
+        if task.decodes != self.model.decodes:
+            needs = "needs an" if task.decodes else "has no targets to feed to an"
+            raise ValueError(f"{type(task).__name__} {needs} EncoderDecoder")
+        if (task.predicts_inputs or task.continues) and not self.model.causal:
+            reason = (
+                "would read later inputs, which may hold its answers"
+                if task.predicts_inputs
+                else "cannot carry its state between batches"
+            )
+            raise ValueError(
+                f"a bidirectional model cannot learn {type(task).__name__}: it {reason}"
+            )
 
     def on_batch(self, function: Callable[[Batch], Any], key: PRNGKeyArray, step: Array) -> Any:
         """`function` of the training batch of `step`, whichever bucket that is from."""
@@ -35,10 +60,11 @@ class Supervised(Judge):
 
     def loss(self, params: Params, key: PRNGKeyArray, step: Array) -> Array:
         first = jnp.bool(True)
-        return self.on_batch(lambda batch: self._loss(params, None, batch, first)[0], key, step)
+        return self.on_batch(lambda batch: self.objective(params, None, batch, first)[0], key, step)
 
     def evaluate(self, params: Params, split: Split) -> Scores:
-        return split_scores(self.task, self.task.held_outs(split), self.predictor(params))
+        scores = split_scores(self.task, self.task.held_outs(split), self.predictor(params))
+        return _with_scalar(scores, self.goal.metric)
 
     def predictor(self, params: Params) -> Predictor:
         """The model with these weights, going through held-out batches in their order."""
@@ -49,73 +75,72 @@ class Supervised(Judge):
                 carry, predictions = self._run(params, carry, batch, index == 0)
                 return carry, keep(predictions, batch)
 
-            carry = self._carry(jax.eval_shape(held_out.batch, jnp.int32(0)).inputs.shape)
+            carry = self.first_carry(jax.eval_shape(held_out.batch, jnp.int32(0)).inputs.shape)
             return jax.lax.scan(predict, carry, jnp.arange(held_out.batches))[1]
 
         return through
 
-    def _loss(
+    def objective(
         self,
         params: Params,
         carry: State | None,
         batch: Batch,
         first: Array,
-        dropout_key: PRNGKeyArray | None = None,
-    ) -> tuple[Array, State | None]:
-        state, predictions = self._run(params, carry, batch, first, dropout_key)
-        scores = self.task.score(predictions, batch)
-        if not isinstance(scores, dict) or any(map(jnp.ndim, scores.values())):
-            raise ValueError("the task's score must return a dict of scalars")
-        for name in (self.task.objective, self.goal.metric):
-            if name not in scores:
-                raise ValueError(f"the task's score must return a scalar named {name!r}")
-        return scores[self.task.objective], state
+        key: PRNGKeyArray | None = None,
+    ) -> tuple[Array, Left]:
+        """The task's, plus the model's penalties. With a `key`, the model is in training."""
+        ledger = Ledger(params)
+        noise = {"training": key is not None, "key": key}
+        carry, predictions = self._run(ledger.params, carry, batch, first, ledger=ledger, **noise)
+        scores = _with_scalar(self.task.score(predictions, batch), self.task.objective)
+        return sum(ledger.penalties, scores[self.task.objective]), Left(carry, ledger.updated())
 
-    def _carry(self, input_shape: Shape) -> State | None:
-        if not self.task.continues or isinstance(self.model, EncoderDecoder):
+    def first_carry(self, input_shape: Shape) -> State | None:
+        """The state before the first batch, or None if each batch starts afresh."""
+        if not self._carries:
             return None
         return self.model.initial_state(input_shape[:1], input_shape[2:])
 
+    @property
+    def _carries(self) -> bool:
+        return self.task.continues and self.model.carries_state
+
     def _run(
-        self,
-        params: Params,
-        carry: State | None,
-        batch: Batch,
-        first: Array,
-        dropout_key: PRNGKeyArray | None = None,
+        self, params: Params, carry: State | None, batch: Batch, first: Array, **options: Any
     ) -> tuple[State | None, Any]:
-        options: dict[str, Any] = {"chunk": self.chunk, "backend": self.backend}
-        options |= {"training": dropout_key is not None, "key": dropout_key}
-        if isinstance(self.model, EncoderDecoder):
+        params, model = self.narrowed(params), self.model
+        options |= {"chunk": self.chunk, "backend": self.backend}
+        if self.task.decodes:
             forced = batch.inputs, batch.targets, batch.lengths
-            state, predictions = None, self.model.apply(params, *forced, **options)[0]
-        else:
-            model = self.model
-            if batch.steps is not None:
-                model = dataclasses.replace(model, head=_AtSteps(model.head, batch.steps))
-            options |= {"reset": self._reset(batch, first), "outputs": self.task.outputs}
-            state, predictions = model.apply(params, batch.inputs, carry, batch.lengths, **options)
-        return (state if self.task.continues else None), predictions
+            return None, model.apply(params, *forced, **options)[0]
+        options |= {"reset": self._reset(batch, first), "outputs": self.task.outputs}
+        given = params, batch.inputs, carry, batch.lengths
+        state, predictions = apply_at(batch.steps, model, *given, **options)
+        self._check(predictions, batch)
+        return (state if self._carries else None), widened(predictions)
+
+    def _check(self, predictions: Any, batch: Batch) -> None:
+        """A wrong width would often broadcast against the targets in silence."""
+        steps = batch.inputs if batch.steps is None else batch.steps
+        leading = steps.shape[: 2 if self.task.outputs == "all" else 1]
+        shape, width = jax.tree.leaves(predictions)[0].shape, self.task.output_size
+        if shape[: len(leading)] != leading or shape[len(leading) :][-1:] != (width,):
+            raise ValueError(
+                f"{type(self.task).__name__} needs outputs of shape {(*leading, width)}, and the "
+                f"model gives {shape}; end it with a Dense({width})"
+            )
 
     def _reset(self, batch: Batch, first: Array) -> Array | None:
-        if not self.task.continues:
+        if not self._carries:
             return batch.reset
         # A reset, unlike the first carry, reaches an initial state that is learned.
         reset = jnp.zeros(batch.inputs.shape[:2], bool) if batch.reset is None else batch.reset
         return reset | (first & (jnp.arange(reset.shape[1]) == 0))
 
 
-class _AtSteps(FeedForward):
-    """A head that reads only some steps of each row, since it may be by far the largest layer."""
-
-    head: Any
-    steps: Array
-
-    def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
-        return self.head.init(key, feature_shape)
-
-    def output_shape(self, feature_shape: Shape) -> Shape:
-        return self.head.output_shape(feature_shape)
-
-    def transform(self, params: Params, x: Array) -> Array:
-        return self.head.transform(params, x[jnp.arange(len(x))[:, None], self.steps])
+def _with_scalar(scores: Any, name: str) -> Scores:
+    if not isinstance(scores, dict) or any(map(jnp.ndim, scores.values())):
+        raise ValueError("the task's score must return a dict of scalars")
+    if name not in scores:
+        raise ValueError(f"the task's score must return a scalar named {name!r}")
+    return scores

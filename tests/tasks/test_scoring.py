@@ -14,6 +14,7 @@ from lstm_jax.tasks.scores import mean_over
 from lstm_jax.tasks.scoring import as_one_batch
 from lstm_jax.training.bptt import BPTT
 from lstm_jax.training.optimizer import Optimizer
+from lstm_jax.training.supervised import Supervised
 
 RANDOM = np.random.default_rng(0)
 XS = RANDOM.normal(size=(12, 9, 1)).astype(np.float32)
@@ -23,7 +24,7 @@ LABELS = np.arange(12) >= 7
 
 def scores_and_net(task, embedding=None):
     model = Stack([RNN(3)], embedding=embedding, head=Dense(task.output_size))
-    method = BPTT(task, model, Optimizer(), 2, 1)
+    method = BPTT(Supervised(task, model, Optimizer(), 2, 1))
     params = jax.jit(method.init)(jax.random.key(0)).params
     scores = jax.jit(method.evaluate, static_argnums=1)(params, "test")
     return scores, lambda *arguments: np.asarray(model.apply(params, *arguments)[1])

@@ -10,6 +10,7 @@ from lstm_jax.tasks.scores import mean_squared_error
 from lstm_jax.tasks.task import HeldOut, batchwise
 from lstm_jax.training.bptt import BPTT
 from lstm_jax.training.optimizer import Optimizer
+from lstm_jax.training.supervised import Supervised
 from lstm_jax.training.trainer import Trainer
 
 STREAM = np.random.default_rng(0).normal(size=(2, 13, 1)).astype(np.float32)
@@ -63,7 +64,9 @@ def recurrence(params, h, xs):
 
 
 def small(task, optimizer, **model):
-    return BPTT(task, Stack([RNN(3)], head=Dense(1), **model), optimizer, batch_size=2, steps=3)
+    return BPTT(
+        Supervised(task, Stack([RNN(3)], head=Dense(1), **model), optimizer, batch_size=2, steps=3)
+    )
 
 
 def test_truncation_carries_the_state_and_cuts_the_gradient():
@@ -118,7 +121,7 @@ def test_vmapped_members_equal_their_solo_runs():
         optimizer = Optimizer(
             "adamw", rate, momentum, decay, clip_norm=clip, schedule="cosine", warmup_steps=2
         )
-        trainer = Trainer(BPTT(Stream(), model, optimizer, batch_size=2, steps=30))
+        trainer = Trainer(BPTT(Supervised(Stream(), model, optimizer, batch_size=2, steps=30)))
         return trainer.review(trainer.advance(trainer.init(seed), 30))[0]
 
     members = [(0, 1e-2, 1.0, 0.0, 0.9, 0.0, 1.0), (7, 3e-2, 0.1, 0.1, 0.5, 0.3, -1.0)]
@@ -144,6 +147,6 @@ def test_in_a_sweep_a_perfect_score_stays_exact_through_the_mean_of_the_batches(
         def score(self, predictions, batch):
             return {"loss": 1 + 0 * predictions.sum()}
 
-    method = BPTT(Perfect(), Stack([RNN(1)], head=Dense(1)), Optimizer(), 1, 1)
+    method = BPTT(Supervised(Perfect(), Stack([RNN(1)], head=Dense(1)), Optimizer(), 1, 1))
     members = jax.vmap(lambda key: method.evaluate(method.init(key).params, "validation"))
     assert jax.jit(members)(jax.random.split(KEY))["loss"].tolist() == [1, 1]

@@ -14,6 +14,7 @@ from lstm_jax.tasks.synthetic.gers.timing import GenerateSpikes, MeasureSpikes
 from lstm_jax.training import traces
 from lstm_jax.training.online import Online
 from lstm_jax.training.optimizer import Optimizer
+from lstm_jax.training.supervised import Supervised
 
 KEY = jax.random.key(0)
 
@@ -62,7 +63,7 @@ def learn_spikes_by_the_papers_rule(params, symbols, rate, decay):
 def test_it_is_the_papers_rule_with_restarts_and_a_decaying_rate():
     cell = lj.cells.Gers(1, squashing=False, gradient="truncated", init_range=1.0)
     task, model = GenerateSpikes(interval=3, window=20), Stack([cell], head=Dense(1, True, 1.0))
-    method = Online(task, model, Optimizer("sgd", 0.5), 1, 2, rate_decay=0.9)
+    method = Online(Supervised(task, model, Optimizer("sgd", 0.5), 1, 2), rate_decay=0.9)
     learner = method.init(KEY)
     w, v, restarts = learn_spikes_by_the_papers_rule(jax.device_get(learner.params), 40, 0.5, 0.9)
     for step in range(2):
@@ -76,7 +77,9 @@ def test_it_is_the_papers_rule_with_restarts_and_a_decaying_rate():
 def test_momentum_acts_only_at_targets():
     model = Stack([lj.cells.Gers(1)], head=Dense(1))
     optimizer = Optimizer("sgd", 0.1, momentum=0.9)
-    method = Online(MeasureSpikes(interval=9, delays=1, window=4), model, optimizer, 1, 4)
+    method = Online(
+        Supervised(MeasureSpikes(interval=9, delays=1, window=4), model, optimizer, 1, 4)
+    )
     learner, moved = method.init(KEY), []
     for step in range(4):
         before, learner = learner, jax.jit(method.update)(learner, KEY, step).learner
@@ -95,4 +98,4 @@ def test_momentum_acts_only_at_targets():
 def test_what_cannot_learn_online_is_refused(task, features, batch_size, message):
     model = Stack([lj.cells.LSTM(features)], head=Dense(1))
     with pytest.raises(ValueError, match=message):
-        jax.eval_shape(Online(task, model, Optimizer(), batch_size, 1).init, KEY)
+        jax.eval_shape(Online(Supervised(task, model, Optimizer(), batch_size, 1)).init, KEY)

@@ -1,6 +1,6 @@
 """One model reads a sequence, and another writes one."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from lstm_jax.core.cell import Cell
 from lstm_jax.core.sequences import check_count, check_options, read_sequences
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Backend, Count, Free, Hypotheses, Params, Rate, Shape, State
+from lstm_jax.models.buffers import Ledger
 from lstm_jax.models.call import Call
 from lstm_jax.models.dropout import dropout
 from lstm_jax.models.feed_forward import Dense, Embedding
@@ -63,11 +64,17 @@ class EncoderDecoder(Settings):
     reverse_source: bool = False
     dropout: Free[Rate] = 0.0
 
+    decodes: ClassVar[bool] = True
+    causal: ClassVar[bool] = True
+    carries_state: ClassVar[bool] = False
+
     def validate(self) -> None:
         as_model(self.encoder)
         for part in map(as_model, filter(None, (self.decoder, self.upper))):
             if not part.causal:
                 raise ValueError("a decoder cannot be bidirectional: it would read its answers")
+            if not part.carries_state:
+                raise ValueError(f"{part} cannot decode: it carries no state from token to token")
             if part.needs_raw_inputs or part.num_feature_axes != 1:
                 raise ValueError(f"{part} cannot decode: it must take any vectors as its inputs")
 
@@ -103,6 +110,7 @@ class EncoderDecoder(Settings):
         backend: Backend = "auto",
         training: bool = False,
         key: PRNGKeyArray | None = None,
+        ledger: Ledger | None = None,
     ) -> tuple[Array, Array | None]:
         """Teacher forcing: the logits of each of the `targets`, and any attention weights.
 
@@ -114,7 +122,7 @@ class EncoderDecoder(Settings):
         if targets.shape[:-1] != call.batch_shape:
             expected = f"({call.batch_shape[0]}, time)"
             raise ValueError(f"expected targets of shape {expected}; got {targets.shape}")
-        encoding, decoding_ = call.replace(training=training, key=key).split(2)
+        encoding, decoding_ = call.replace(training=training, key=key, ledger=ledger).split(2)
         memory = self._encode(params, sources, encoding)
         previous = jnp.roll(targets, 1, 1).at[:, 0].set(decoding.END)
         return self._decode(params, memory, previous, decoding_)[1:]

@@ -24,7 +24,6 @@ from lstm_jax.models.dropout import is_on
 from lstm_jax.models.model import parts_of
 from lstm_jax.models.regularized import Deviation
 from lstm_jax.tasks import Task
-from lstm_jax.tasks.seq2seq.translate import Translate
 
 MAX_LAYERS = 128
 _DEFAULT_EMBEDDING = 64
@@ -115,19 +114,10 @@ class ModelConfig(Settings):
     def build(self, task: Task) -> Stack | EncoderDecoder:
         """The model for a `task` that is loaded, or was saved with a run."""
         stack = self._stack()
-        if (task.predicts_inputs or task.continues) and not stack.causal:
-            reason = (
-                "would read later inputs, which may hold its answers"
-                if task.predicts_inputs
-                else "cannot carry its state between batches"
-            )
-            raise ValueError(
-                f"a bidirectional model cannot learn {type(task).__name__}: it {reason}"
-            )
         embedding = stack.embedding
         if task.vocabulary is not None:
             embedding = Embedding(task.vocabulary, self._embedding(task.vocabulary))
-        if isinstance(task, Translate):
+        if task.decodes:
             return self._with_decoder(dataclasses.replace(stack, embedding=embedding), task)
         if self.decoder is not None:
             raise ValueError("model.decoder is only for the task translate")
