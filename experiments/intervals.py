@@ -12,9 +12,8 @@ from tables import Bench, Row
 from timing import print_row
 
 import lstm_jax as lj
+from lstm_jax.run.config.saved import with_data
 from lstm_jax.run.config.sections import load_config
-from lstm_jax.run.show.reports import net_of
-from lstm_jax.run.store.weights import with_data
 from lstm_jax.tasks.real.series import verdicts
 
 SEED = 0
@@ -75,7 +74,7 @@ def coverage(bench: Bench) -> None:
     tables.print_header("Series", "Coverage", "Uncalibrated", "Pinball", "Uncalibrated")
     for row, out, _ in bench.runs(rows(bench.out / "data")):
         config = with_data(load_config(row.config, row.overrides))
-        task, net = config.task, net_of(config, lj.load_run(out)[1])
+        task, net = config.task, config.net(lj.load_run(out)[1])
         ours = verdicts.scores(task.test_forecasts(net), task.quantiles)
         both = ours, task.uncalibrated_scores(net)
         covered, lost = ([own[name] for own in both] for name in ("coverage", "pinball"))

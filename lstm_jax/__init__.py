@@ -25,6 +25,7 @@ __all__ = [
     "diagnostics",
     "expose",
     "extract",
+    "fit",
     "interop",
     "linear_scan",
     "linen",
@@ -46,7 +47,7 @@ if TYPE_CHECKING:
     from lstm_jax.core.gates import expose
     from lstm_jax.core.parallel import linear_scan
     from lstm_jax.core.types import Free
-    from lstm_jax.run import DivergedError, RunError, extract, load_run, predict, sweep, train
+    from lstm_jax.run import DivergedError, RunError, extract, fit, load_run, predict, sweep, train
     from lstm_jax.tasks import Batch, Goal, HeldOut, Task, batchwise
     from lstm_jax.tasks.control.environment import Environment
     from lstm_jax.unroll import unroll
@@ -65,6 +66,7 @@ _HOMES = {
     "batchwise": "tasks",
     "expose": "core.gates",
     "extract": "run",
+    "fit": "run",
     "linear_scan": "core.parallel",
     "list_cells": "core.cell",
     "load_run": "run",

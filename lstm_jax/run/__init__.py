@@ -1,4 +1,4 @@
-"""Runs from configs: the only layer that knows terminals and run folders."""
+"""Runs, from objects or from configs: the only layer that knows terminals and run folders."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -8,16 +8,18 @@ from lstm_jax.run.errors import DivergedError, RunError
 if TYPE_CHECKING:
     from lstm_jax.run.commands.predict import predict
     from lstm_jax.run.commands.train import train
-    from lstm_jax.run.store.weights import load_run
+    from lstm_jax.run.config.saved import load_run
+    from lstm_jax.run.engine.fit import fit
     from lstm_jax.run.sweeps.extraction import extract
     from lstm_jax.run.sweeps.runner import sweep
 
-__all__ = ["DivergedError", "RunError", "extract", "load_run", "predict", "sweep", "train"]
+__all__ = ["DivergedError", "RunError", "extract", "fit", "load_run", "predict", "sweep", "train"]
 
 # Imported on first use, so that `lstm-jax --help` does not wait for JAX.
 _HOMES = {
     "extract": "sweeps.extraction",
-    "load_run": "store.weights",
+    "fit": "engine.fit",
+    "load_run": "config.saved",
     "predict": "commands.predict",
     "sweep": "sweeps.runner",
     "train": "commands.train",

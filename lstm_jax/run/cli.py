@@ -59,7 +59,7 @@ def train(
 ) -> None:
     """Train a model, and write its run folder."""
     from lstm_jax.run.commands import train as runner
-    from lstm_jax.run.config.documents import parse_override
+    from lstm_jax.run.store.documents import parse_override
     from lstm_jax.run.store.resuming import comes_with
 
     with _reported(), joined(coordinator, processes, rank):
@@ -79,7 +79,7 @@ def sweep(
     allow: Allow = None,
 ) -> None:
     """Train many settings at once, such as 'sweep.seed=[0, 1, 2]', and rank them."""
-    from lstm_jax.run.config.documents import parse_override
+    from lstm_jax.run.store.documents import parse_override
     from lstm_jax.run.store.resuming import comes_with
     from lstm_jax.run.sweeps import runner
 

@@ -7,7 +7,7 @@ from porting import applied
 
 import lstm_jax as lj
 from lstm_jax.interop import from_haiku, from_torch
-from lstm_jax.run.store.start import _imported
+from lstm_jax.run.config.fine_tuning import _imported
 
 GRU = {
     "weight_ih_l0": np.zeros((3, 3), "f4"),

@@ -15,8 +15,8 @@ import lstm_jax as lj
 from lstm_jax.interop import from_keras, to_keras
 from lstm_jax.interop.keras_plain import FUNCTIONS
 from lstm_jax.models import Activation, Bidirectional, Dense, LayerNorm, Scale, Stack
+from lstm_jax.run.config.fine_tuning import prepared
 from lstm_jax.run.config.sections import load_config
-from lstm_jax.run.store.start import prepared
 
 pytestmark = pytest.mark.filterwarnings("ignore:the dropout", "ignore::DeprecationWarning")
 EVERY_STEP = {"return_sequences": True}

@@ -13,10 +13,10 @@ import yaml
 import lstm_jax as lj
 from lstm_jax.core.types import Hypotheses
 from lstm_jax.run.cli import app
-from lstm_jax.run.commands.train import Run
 from lstm_jax.run.config.schema import REGISTRIES, keys_of
 from lstm_jax.run.config.sections import Config
 from lstm_jax.run.config.shipped import shipped_configs
+from lstm_jax.run.engine.run import Run
 from lstm_jax.run.sweeps.runner import Sweep
 from lstm_jax.run.sweeps.space import Search
 
@@ -78,7 +78,8 @@ def _arguments(function):
 
 
 def _results():
-    for kind in (Run, Sweep, Hypotheses):
+    yield "a Run", [field.name for field in dataclasses.fields(Run)]
+    for kind in (Sweep, Hypotheses):
         yield f"a {kind.__name__}", list(kind._fields)
     for name in lj.list_cells():
         cell = lj.make_cell(name, features=4)

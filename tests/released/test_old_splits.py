@@ -7,10 +7,10 @@ import pytest
 from repeats import write_repeats
 
 import lstm_jax as lj
-from lstm_jax.run.config.documents import format_document
+from lstm_jax.run.config.saved import with_data
 from lstm_jax.run.config.sections import load_config
 from lstm_jax.run.store.arrays import fingerprint
-from lstm_jax.run.store.weights import with_data
+from lstm_jax.run.store.documents import format_document
 
 # Of each task's data, as the first release prepared it. Floats are left out: they vary by machine.
 RELEASED = {

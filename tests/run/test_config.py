@@ -9,10 +9,10 @@ import pytest
 
 import lstm_jax as lj
 from lstm_jax.cells import LSTM, RNN
-from lstm_jax.run.config.documents import format_document, parse_override
 from lstm_jax.run.config.schema import to_tree
 from lstm_jax.run.config.sections import load_config
 from lstm_jax.run.errors import RunError
+from lstm_jax.run.store.documents import format_document, parse_override
 
 EXAMPLE = """\
 seed: 010

@@ -69,7 +69,7 @@ def test_other_methods_and_batches(devices, capsys, overrides, note):
 
 def test_each_device_unrolls_only_its_own_rows(devices):
     with devices(4):
-        text = Program(load_config(SMALL, {"train.batch_size": 28}))._advance.as_text()
+        text = Program(load_config(SMALL, {"train.batch_size": 28}).job())._advance.as_text()
     assert "7,12,2]" in text and "28,12,2]" not in text and "all-gather" not in text
 
 

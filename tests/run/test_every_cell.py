@@ -22,7 +22,7 @@ def suitable_config(cell):
 @pytest.mark.parametrize("name", lj.list_cells())
 def test_it_trains(cli, name, monkeypatch):
     # Drawing the plot would take as long as the training.
-    monkeypatch.setattr("lstm_jax.run.commands.train.png", lambda *arguments: b"")
+    monkeypatch.setattr("lstm_jax.run.show.plots.png", lambda *arguments: b"")
     config = suitable_config(lj.make_cell(name, features=4))
     tiny = "model.cell.features=8", "task.length=4", "train.steps=400", "train.eval_every=200"
     cli("train", *config, f"model.cell.type={name}", *tiny, "--out", "run")

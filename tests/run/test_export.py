@@ -14,11 +14,11 @@ from porting import applied, close, drawn
 import lstm_jax as lj
 from lstm_jax.interop.serving import as_artefact, bare_service
 from lstm_jax.run.commands.export import export
+from lstm_jax.run.config.saved import with_data
 from lstm_jax.run.config.schema import to_tree
 from lstm_jax.run.config.sections import load_config
-from lstm_jax.run.show.reports import net_of
 from lstm_jax.run.store.folder import RunFolder
-from lstm_jax.run.store.weights import save_fitted, save_params, with_data
+from lstm_jax.run.store.weights import save_fitted, save_params
 
 
 def both_formats(inputs):
@@ -49,7 +49,7 @@ def untrained(task, **model):
     shape = config.task.batch_shapes(1).inputs.shape[2:]
     folder.write_json(folder.config, to_tree(config))
     save_params(folder, params := drawn(config.model.build(config.task), shape), shape)
-    calibrated = config.task.report(net_of(config, params)).fitted if "quantiles" in task else {}
+    calibrated = config.task.report(config.net(params)).fitted if "quantiles" in task else {}
     save_fitted(folder, config.task, **calibrated)
 
 

@@ -10,9 +10,9 @@ import pytest
 from porting import close, drawn
 
 import lstm_jax as lj
+from lstm_jax.run.config.fine_tuning import prepared
+from lstm_jax.run.config.meanings import require_same_encoding, require_same_layers
 from lstm_jax.run.config.sections import load_config
-from lstm_jax.run.store.meanings import require_same_encoding, require_same_layers
-from lstm_jax.run.store.start import prepared
 
 
 def test_a_run_goes_on_from_another_with_its_alphabet(cli, refused, text_config, text_run):
@@ -41,7 +41,7 @@ def test_a_run_goes_on_from_another_with_its_alphabet(cli, refused, text_config,
 
 
 def first_params(config, overrides):
-    method = prepared(load_config(config, overrides)).trainer().method
+    method = prepared(load_config(config, overrides)).job().trainer.method
     return method, jax.jit(method.init)(jax.random.key(0))
 
 

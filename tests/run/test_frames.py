@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import lstm_jax as lj
+from lstm_jax.run.config.frames import as_files
 from lstm_jax.run.config.sections import load_config
-from lstm_jax.run.store import frames
 
 DAYS = pd.date_range("2021-01-01", periods=80)
 RAIN = np.random.default_rng(0).exponential(size=(3, 80))
@@ -35,7 +35,7 @@ def config(path=BASINS, attributes=ATTRIBUTES):
 
 
 def loaded(settings):
-    with frames.as_files(settings, None, None) as (source, _):
+    with as_files(settings, None, None) as (source, _):
         return load_config(source).task.load()
 
 

@@ -5,9 +5,9 @@ import pytest
 import lstm_jax as lj
 from lstm_jax.cells import GRU, LSTM
 from lstm_jax.models import MLP, Bidirectional, Dense, Highway, Regularized, Residual, Stack
-from lstm_jax.run.config.documents import format_document, parse_override
 from lstm_jax.run.config.schema import to_tree
 from lstm_jax.run.config.sections import load_config
+from lstm_jax.run.store.documents import format_document, parse_override
 
 BASE = {"task": {"type": "adding", "length": 6}, "model": {"cell": {"type": "gru", "features": 4}}}
 A_GRU, AN_LSTM = "{type: gru, features: 4}", "{type: lstm, features: 3}"

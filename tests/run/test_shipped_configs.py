@@ -19,7 +19,7 @@ LIMITS = {"length": 100, "test_length": 42, "test_count": 12, "delay": 100, "buc
 @pytest.mark.parametrize("name", [name for name in shipped_configs() if name != "gymnax"])
 def test_it_trains(cli, text_config, mnist, monkeypatch, name):
     write_stand_ins(name, mnist.parent)
-    monkeypatch.setattr("lstm_jax.run.commands.train.png", lambda *arguments: b"")
+    monkeypatch.setattr("lstm_jax.run.show.plots.png", lambda *arguments: b"")
     task = dataclasses.asdict(load_config(name).task)
     overrides = [f"task.{key}={most}" for key, most in LIMITS.items() if task.get(key, 0) > most]
     overrides.append(f"train.batch_size={min(load_config(name).train.batch_size, 4)}")

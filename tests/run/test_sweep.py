@@ -29,7 +29,7 @@ BASE = {
 @pytest.fixture
 def no_plots(monkeypatch):
     monkeypatch.setattr(report, "_draw", lambda *arguments: None)
-    monkeypatch.setattr("lstm_jax.run.commands.train.png", lambda *arguments: b"")
+    monkeypatch.setattr("lstm_jax.run.show.plots.png", lambda *arguments: b"")
 
 
 def table(path):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lstm_jax.cells import GRU
-from lstm_jax.run.config.documents import format_document, parse_override
+from lstm_jax.run.store.documents import format_document, parse_override
 from lstm_jax.run.sweeps.members import Recruiter, groups, swept_leaves
 from lstm_jax.run.sweeps.space import read_space
 

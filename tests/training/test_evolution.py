@@ -30,7 +30,7 @@ def test_it_finds_a_minimum_beside_losses_that_are_not_finite(kind):
 
 def test_only_the_chosen_weights_evolve_and_evolino_fits_the_head():
     overrides = {"method.only": ["layer_0.bias"], "method.population": 4, "task.count": 3}
-    method = load_config("evolino", overrides).trainer().method
+    method = load_config("evolino", overrides).job().trainer.method
     before = jax.jit(method.init)(KEY)
     after = jax.jit(method.update)(before, KEY, 0).learner
     same = jax.tree.map(np.array_equal, before.params, after.params)
@@ -39,7 +39,7 @@ def test_only_the_chosen_weights_evolve_and_evolino_fits_the_head():
     loss = jax.jit(lambda params: method.judge.loss(params, KEY, jnp.int32(1)))
     assert loss(after.params) < 0.3 * loss({**after.params, "head": before.params["head"]})
     with pytest.raises(ValueError, match="no weight is named 'layer'"):
-        load_config("evolino", {"method.only": ["layer"]}).trainer().method.init(KEY)
+        load_config("evolino", {"method.only": ["layer"]}).job().trainer.method.init(KEY)
 
 
 def test_the_readout_is_least_squares_on_the_counted_targets():
@@ -56,7 +56,7 @@ def test_the_readout_is_least_squares_on_the_counted_targets():
 def test_evolino_fits_what_the_task_scores(config):
     settings = {"method": {"type": "evolution", "evolino": True}, "task.length": 40}
     settings |= {"model": {"cell": {"type": "lstm", "features": 8}}, "train.batch_size": 64}
-    judge = load_config(config, settings).trainer().method.judge
+    judge = load_config(config, settings).job().trainer.method.judge
 
     def losses():
         params = with_fitted_head(judge, judge.model.init(KEY, judge.feature_shape), KEY, 0)

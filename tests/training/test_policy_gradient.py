@@ -36,7 +36,7 @@ class TwoChoices(lj.Environment):
 
 def gathered(config, overrides):
     """A method, random weights, and its second window, which starts from a state."""
-    method = load_config(config, {"model.cell.features": 4, **overrides}).trainer().method
+    method = load_config(config, {"model.cell.features": 4, **overrides}).job().trainer.method
     learner = jax.jit(method.init)(KEY)
     flat, unravel = ravel_pytree(learner.memory.helpers._replace(actor=learner.params))
     weights = unravel(np.random.default_rng(0).normal(size=flat.size).astype("f4") / 2)

@@ -1,35 +1,21 @@
 """A run with folds. Each is a run of its own inside its folder, and they are reported together."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lstm_jax.core.types import Params
-from lstm_jax.run.config.sections import Config
-from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.errors import blame
 from lstm_jax.run.show.reports import report_of, with_scores, write_report
-from lstm_jax.run.store.folder import RunFolder
-from lstm_jax.run.store.result import Result, by_baseline
-from lstm_jax.run.store.weights import with_data
+from lstm_jax.run.show.summary import by_baseline
+from lstm_jax.run.store.folder import Result, RunFolder
+from lstm_jax.tasks import Task
 from lstm_jax.tasks.application import Content, Report, significant
 from lstm_jax.tasks.exhibits import Graph, Graphs
 
 # The scores to draw, and the ends of their scales.
 _DRAWN = {"mse": (0, None), "mase": (0, None), "median_nse": (None, 1), "coverage": (0, 1)}
-
-
-def fold_configs(config: Config) -> list[Config]:
-    """Those to train before `config`, yet to be loaded. Each is tried, so that none fails late."""
-    folds = [dataclasses.replace(config, task=task) for task in config.task.other_folds()]
-    for number, fold in enumerate(folds, 1):
-        try:
-            with_data(fold)
-        except RunError as error:
-            raise RunError(f"in fold {number}: {error}") from error
-    return folds
 
 
 class Backtest:
@@ -39,20 +25,20 @@ class Backtest:
         self._reports: list[Report] = []
         self._results: list[Result] = []
 
-    def add(self, folder: RunFolder, config: Config, params: Params, result: Result) -> Result:
+    def add(self, folder: RunFolder, task: Task, net: Any, result: Result) -> Result:
         """For a fold, which keeps its own report."""
         if result["metrics"]:
-            report = report_of(config, params)
-            result = write_report(folder, config, report, result)
+            report = report_of(task, net)
+            result = write_report(folder, task, report, result)
             self._reports.append(report)
             self._results.append(result)
         return result
 
-    def conclude(self, folder: RunFolder, config: Config, params: Params, result: Result) -> Result:
+    def conclude(self, folder: RunFolder, task: Task, net: Any, result: Result) -> Result:
         """For the run that holds the folds, whose files and scores become those of them all."""
         if not result["metrics"]:
             return result
-        own = report_of(config, params)
+        own = report_of(task, net)
         result = with_scores(result, own)
         reports, results = self._reports, self._results
         if _evidence(own).is_fold:
@@ -72,7 +58,7 @@ class Backtest:
         contents: dict[str, Content] = {"folds": _table(result), "errors-by-fold": _graphs(folds)}
         notes = [f"for the model that predict uses, {note}" for note in own.notes]
         together = Report(contents | dict(pooled.files), fitted=own.fitted, notes=notes)
-        return write_report(folder, config, together, result)
+        return write_report(folder, task, together, result)
 
 
 def _evidence(report: Report) -> Any:

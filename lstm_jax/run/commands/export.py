@@ -7,12 +7,13 @@ import numpy as np
 
 from lstm_jax.interop.serving import as_artefact, as_onnx, bare_service
 from lstm_jax.models import Stack
+from lstm_jax.run.config.saved import read_run
 from lstm_jax.run.config.schema import to_tree
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.store.arrays import to_arrays
 from lstm_jax.run.store.files import require_unused, write_files
 from lstm_jax.run.store.folder import RunFolder
-from lstm_jax.run.store.weights import read_arrays, read_run
+from lstm_jax.run.store.weights import read_arrays
 
 SUFFIXES = ".onnx", ".safetensors", ".jax"
 

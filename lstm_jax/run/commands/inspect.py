@@ -13,15 +13,15 @@ from lstm_jax.models import EncoderDecoder, Model, Stack
 from lstm_jax.models.masked_cell import MaskedCell
 from lstm_jax.models.recurrent import as_model
 from lstm_jax.models.xlstm.convolution import CausalConvolution
+from lstm_jax.run.config.saved import read_run, with_same_data
 from lstm_jax.run.errors import blame
 from lstm_jax.run.show import inspection as plots
 from lstm_jax.run.show.inspection import Findings
 from lstm_jax.run.show.plots import png
-from lstm_jax.run.show.reports import net_of, report_files
+from lstm_jax.run.show.reports import as_files, report_of
 from lstm_jax.run.store.files import require_unused, unused, write_files
 from lstm_jax.run.store.folder import RunFolder
-from lstm_jax.run.store.inputs import recorded, with_same_data
-from lstm_jax.run.store.weights import read_run
+from lstm_jax.run.store.inputs import recorded
 from lstm_jax.unroll import unroll
 
 
@@ -36,7 +36,7 @@ def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[st
     if out is not None:
         require_unused([out / "cell-0-gradient.png"])  # Before the work; the rest after it.
     with blame("task"):
-        xs = task.example(net_of(config, params))[:steps]
+        xs = task.example(config.net(params))[:steps]
     for index, (name, call) in enumerate(cells_at_work(*_reader(model, params, xs))):
         title = f"cell {index}: {name}"
         with blame(title):
@@ -44,7 +44,8 @@ def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[st
         for kind, draw in {"gradient": plots.gradient, "activity": plots.activity}.items():
             files[f"cell-{index}-{kind}.png"] = png(draw, findings, title)
         yield from (title, *_described(findings))
-    files |= report_files(config, params)[1]
+    if report := report_of(task, config.net(params)):
+        files |= as_files(report.files, task)
     out = out or unused(folder.path / "inspection")
     write_files({out / name: content for name, content in files.items()})
     yield f"plots in {out}"

@@ -15,16 +15,15 @@ import pandas as pd
 from lstm_jax.core.types import Params
 from lstm_jax.data.location import find_data
 from lstm_jax.data.table import Reading
-from lstm_jax.run.commands.train import Run
+from lstm_jax.run.config.saved import read_run, with_same_data
 from lstm_jax.run.config.schema import from_tree
 from lstm_jax.run.config.sections import Config
+from lstm_jax.run.engine.run import Run
 from lstm_jax.run.errors import RunError, blame
-from lstm_jax.run.show.reports import as_file, net_of
+from lstm_jax.run.show.reports import as_file
 from lstm_jax.run.store import frames
 from lstm_jax.run.store.files import require_unused, write_files
 from lstm_jax.run.store.folder import RunFolder
-from lstm_jax.run.store.inputs import with_same_data
-from lstm_jax.run.store.weights import read_run
 from lstm_jax.tasks import Task
 from lstm_jax.tasks.application import Answer, Request
 
@@ -40,7 +39,7 @@ _OPTIONS = {
 
 def predict(
     run: Run | str | Path,
-    data: frames.Frame | str | Path | None = None,
+    data: pd.DataFrame | pd.Series | str | Path | None = None,
     *,
     read: Mapping[str, Any] | None = None,
     episodes: int | None = None,
@@ -62,7 +61,7 @@ def predict(
     task = config.task
     request = Request(seed=seed, episodes=episodes)
     with contextlib.ExitStack() as stack:
-        if isinstance(data, frames.Frame):
+        if isinstance(data, pd.DataFrame | pd.Series):
             if not task.reads_tables:
                 raise RunError(f"{folder} was not trained on a table, so it takes no DataFrame")
             file = stack.enter_context(frames.stored(data, task.time_columns))
@@ -78,7 +77,7 @@ def predict(
     if answer is None or not isinstance(answer.content, pd.DataFrame):
         raise RunError(f"{folder} answers with no table; use lstm-jax predict, or load_run")
     for note in dict.fromkeys(answer.notes):
-        of_frame = isinstance(data, frames.Frame)
+        of_frame = isinstance(data, pd.DataFrame | pd.Series)
         warnings.warn(frames.in_users_terms(note, file) if of_frame else note, stacklevel=2)
     return answer.content.reset_index(drop=True)
 
@@ -115,7 +114,7 @@ def _answer(
     with blame("cannot predict"), frames.kept_in(run):
         checked = from_tree(Reading, dict(reading), "read")
         task = task.with_reading(**{key: getattr(checked, key) for key in reading})
-        return task.predict(net_of(config, params), request)
+        return task.predict(config.net(params), request)
 
 
 def _unused(run: Path, suffix: str) -> Path:

@@ -18,8 +18,8 @@ from lstm_jax.core.registry import Registry, suggestion
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Free
 from lstm_jax.models.model import MODELS, Model
-from lstm_jax.run.config.documents import Tree
 from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.store.documents import Tree
 from lstm_jax.tasks.task import TASKS, Task
 from lstm_jax.training.method import METHODS, MethodConfig
 

@@ -1,4 +1,4 @@
-"""The keys of a config, and the trainer that they describe."""
+"""The keys of a config, and the job that they describe."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -8,47 +8,25 @@ from typing import Annotated, Any
 from annotated_types import Ge, Le
 
 from lstm_jax.core.settings import Settings
-from lstm_jax.core.types import Backend, Count
-from lstm_jax.data.table.table import as_tuple
-from lstm_jax.run.config.documents import Tree, overridden, read_document
+from lstm_jax.core.types import Backend, Params
+from lstm_jax.models.precision import narrowed
 from lstm_jax.run.config.model import ModelConfig
-from lstm_jax.run.config.schema import from_tree, setting_names
+from lstm_jax.run.config.schema import from_tree, setting_names, to_tree
 from lstm_jax.run.config.shipped import find_config
 from lstm_jax.run.config.start import Names, StartConfig
+from lstm_jax.run.engine.job import Job, Plan
+from lstm_jax.run.show.reports import net_of
+from lstm_jax.run.store.documents import Tree, overridden, read_document
 from lstm_jax.run.store.formats import FORMAT
 from lstm_jax.tasks import Task
+from lstm_jax.tasks.application import Net
 from lstm_jax.training.bptt import BPTTConfig
 from lstm_jax.training.method import MethodConfig
-from lstm_jax.training.optimizer import Optimizer, Steps
+from lstm_jax.training.optimizer import Optimizer
 from lstm_jax.training.start import Start
-from lstm_jax.training.trainer import Trainer
 
 ConfigSource = str | Path | Mapping[str, Any]
 SWEEP_SECTIONS = ("sweep", "search")
-
-
-class TrainConfig(Settings):
-    """The length and rhythm of a run.
-
-    Attributes:
-        eval_every: The steps between validations, each of which also saves a checkpoint.
-        frozen: The weights, or the parts of the model, that do not learn.
-        steps: The most updates to make.
-        batch_size: The sequences in one update, on all devices together.
-        patience: Stop after this many validations without a better score.
-        stop_at: Stop once the validation score is this good.
-        chunk: Keep only every `chunk`-th state for the backward pass, to save memory.
-        tensorboard: Also write the metrics for TensorBoard.
-    """
-
-    steps: Steps = 1000
-    batch_size: Count = 32
-    eval_every: Steps = 100
-    patience: Steps | None = None
-    stop_at: float | None = None
-    chunk: Count | None = None
-    tensorboard: bool = False
-    frozen: Names = ()
 
 
 class Config(Settings):
@@ -66,7 +44,7 @@ class Config(Settings):
     model: ModelConfig
     method: MethodConfig = dataclasses.field(default_factory=BPTTConfig)
     optimizer: Optimizer = dataclasses.field(default_factory=Optimizer)
-    train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
+    train: Plan = dataclasses.field(default_factory=Plan)
     seed: Annotated[int, Ge(0)] = 0
     backend: Backend = "auto"
     start: StartConfig | None = None
@@ -76,21 +54,24 @@ class Config(Settings):
         if not self.method.regularizes and (names := self.model.regularizers):
             raise ValueError(f"model.{names[0]} would do nothing under this method; set it to 0")
 
-    def trainer(self) -> Trainer:
-        """The pure half of the run. The task must be loaded."""
+    @property
+    def title(self) -> str:
+        """As in `lstm on adding, seed 0`."""
+        tree = to_tree(self)
+        layers = tree["model"]["cell"]
+        names = [layer["type"] for layer in (layers if isinstance(layers, list) else [layers])]
+        return f"{' + '.join(names)} on {tree['task']['type']}, seed {self.seed}"
+
+    def net(self, params: Params) -> Net:
+        """Its model with these weights, as its task calls it."""
+        return net_of(self.model.build(self.task), narrowed(params, self.train.dtype), self.backend)
+
+    def job(self) -> Job:
+        """The objects that it describes. The task must be loaded."""
         own = self.start or StartConfig("")
-        start = Start(own.weights, (*as_tuple(own.fresh), *own.drawn), as_tuple(self.train.frozen))
-        method = self.method.build(
-            task=self.task,
-            model=self.model.build(self.task),
-            optimizer=self.optimizer,
-            batch_size=self.train.batch_size,
-            steps=self.train.steps,
-            chunk=self.train.chunk,
-            backend=self.backend,
-            start=start,
-        )
-        return Trainer(method, self.train.patience, self.train.stop_at)
+        start = Start(own.weights, (*_names(own.fresh), *own.drawn), _names(self.train.frozen))
+        parts = self.model.build(self.task), self.task, self.optimizer, self.method, self.train
+        return Job.of(*parts, self.seed, self.backend, start, format=self.format, title=self.title)
 
 
 def load_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -111,6 +92,10 @@ def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
 def config_name(source: ConfigSource, otherwise: str) -> str:
     """What to call the folder of a run."""
     return otherwise if isinstance(source, Mapping) else Path(source).stem
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names
 
 
 def _retyped(written: Any, tree: Any, asked: set[str], prefix: str = "") -> Any:

@@ -1,6 +1,7 @@
 """The host's half of training: it paces the compiled steps, validates and saves."""
 
 import abc
+import functools
 import math
 import threading
 import time
@@ -10,8 +11,9 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from lstm_jax.run.config.sections import Config
 from lstm_jax.run.engine import cluster
+from lstm_jax.run.engine.job import Job
+from lstm_jax.run.engine.store import Store
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.store import inputs
 from lstm_jax.run.store.folder import Row, RunFolder
@@ -33,7 +35,7 @@ class Steppable(Protocol):
     def running(self, state: TrainState) -> np.ndarray: ...
 
 
-class Loop(abc.ABC):
+class HostLoop(abc.ABC):
     """Takes one run, or many in step, from the latest checkpoint or the start as far as they go.
 
     Attributes:
@@ -41,21 +43,23 @@ class Loop(abc.ABC):
     """
 
     def __init__(
-        self, config: Config, program: Steppable, template: Any, folder: RunFolder, started: float
+        self, job: Job, program: Steppable, template: Any, store: Store[Any], started: float
     ) -> None:
-        self._train, self._program, self._folder = config.train, program, folder
+        self._job, self._program, self._store = job, program, store
         self._started = started
-        self._inputs = inputs.hashes(config)
-        cluster.require_alike("the task's data", self._inputs["data"].encode())
-        cluster.require_alike("the weights in start.path", self._inputs["start"].encode())
-        if cluster.on_first(self._resumes):
-            self.state = cluster.arrays_of_first(lambda: self._restore(template), template)
+        if jax.process_count() > 1:
+            cluster.require_alike("the task's data", self._inputs["data"].encode())
+            cluster.require_alike("the weights in start.path", self._inputs["start"].encode())
+        if store.do(self._resumes):
+            self.state = cluster.arrays_of_first(
+                lambda: self._restore(store.folder, template), template
+            )
         else:
             self.state = program.init()
 
     @abc.abstractmethod
     def _record(self, before: TrainState, scores: Scores) -> None:
-        """Writes down the validation that turned `before` into `state`."""
+        """Writes down the validation that turned `before` into `state`. Every process calls it."""
 
     @property
     def step(self) -> int:
@@ -71,8 +75,8 @@ class Loop(abc.ABC):
         self, stop: threading.Event, on_step: Callable[[int], None], until: int | None = None
     ) -> bool:
         """Returns whether it came to the end or to step `until`, and was not asked to `stop`."""
-        steps, every = until or self._train.steps, self._train.eval_every
-        cluster.on_first(self._begin)
+        steps, every = until or self._job.plan.steps, self._job.plan.eval_every
+        self._store.do(self._begin)
         self._save(self.state)
         pace = 1
         while self.step < steps and self._program.running(self.state).any():
@@ -93,6 +97,10 @@ class Loop(abc.ABC):
             self._save(unreviewed)
         return True
 
+    @functools.cached_property
+    def _inputs(self) -> dict[str, str]:
+        return inputs.hashes(self._job.task, self._job.first_weights)
+
     def _row(self, before: TrainState, scores: Scores, index: int | tuple[()] = ()) -> Row:
         """The line of the metrics for a validation, of the member at `index` if there are many."""
         return log_line(before, scores, self.seconds, index)
@@ -107,17 +115,16 @@ class Loop(abc.ABC):
     def _review(self) -> None:
         before = self.state
         self.state, scores = self._program.review(before)
-        cluster.on_first(lambda: self._record(before, scores))
+        self._record(before, scores)
 
     def _checkpoint(self, state: TrainState) -> dict[str, Any]:
         data = np.frombuffer(bytes.fromhex(self._inputs["data"]), np.uint8)
         return {"state": state, "seconds": np.array(self.seconds), "data": data}
 
     def _save(self, state: TrainState) -> None:
-        cluster.on_first(lambda: self._folder.checkpoints.save(self.step, self._checkpoint(state)))
+        self._store.do(lambda folder: folder.checkpoints.save(self.step, self._checkpoint(state)))
 
-    def _resumes(self) -> bool:
-        folder = self._folder
+    def _resumes(self, folder: RunFolder) -> bool:
         if folder.checkpoints.steps():
             inputs.require_same(folder, self._inputs)
             return True
@@ -127,17 +134,17 @@ class Loop(abc.ABC):
         inputs.require_same(folder, self._inputs, start=True)
         return False
 
-    def _begin(self) -> None:
-        folder, start, every = self._folder, self.step, self._train.eval_every
+    def _begin(self, folder: RunFolder) -> None:
+        start, every = self.step, self._job.plan.eval_every
         if not start and folder.params.exists():
             folder.set_aside(folder.params)
         if not folder.inputs.exists():
             folder.write_json(folder.inputs, self._inputs)
         folder.keep_rows(lambda step: step <= start and step % every == 0)
 
-    def _restore(self, template: TrainState) -> TrainState:
-        saved = self._folder.checkpoints.restore(self._checkpoint(template))
-        if (step := np.max(saved["state"].step)) > self._train.steps:
-            raise RunError(f"train.steps is {self._train.steps}, but the run is at step {step}")
+    def _restore(self, folder: Any, template: TrainState) -> TrainState:
+        saved = folder.checkpoints.restore(self._checkpoint(template))
+        if (step := np.max(saved["state"].step)) > self._job.plan.steps:
+            raise RunError(f"train.steps is {self._job.plan.steps}, but the run is at step {step}")
         self._started -= float(saved["seconds"])
         return saved["state"]

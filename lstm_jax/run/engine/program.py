@@ -9,8 +9,8 @@ import numpy as np
 
 from lstm_jax import kernels
 from lstm_jax.core.settings import is_array
-from lstm_jax.run.config.sections import Config
 from lstm_jax.run.engine import devices
+from lstm_jax.run.engine.job import Job
 from lstm_jax.run.engine.memory import require_memory, size_in_bytes
 from lstm_jax.run.errors import blame
 from lstm_jax.tasks.task import Scores
@@ -24,7 +24,7 @@ _STATE_COPIES = 3
 
 
 class Checked:
-    """The trainer of a config whose task is loaded, traced once to find its mistakes.
+    """The trainer of a job, traced once to find its mistakes.
 
     Its arrays, and the `traced` among its leaves, are arguments of its functions. Other Python
     numbers stay Python numbers, so that a cell or a task may branch on them.
@@ -36,20 +36,19 @@ class Checked:
         backend: Those that a training step uses, such as "native" or "native+scan".
     """
 
-    def __init__(self, config: Config, traced: Collection[int] = ()) -> None:
+    def __init__(self, job: Job, traced: Collection[int] = ()) -> None:
         with blame("task"):
-            trainer = config.trainer()
-            batch = config.task.batch_shapes(config.train.batch_size)
+            batch = job.task.batch_shapes(job.plan.batch_size)
         require_memory(size_in_bytes(batch), "one batch", _SMALLER_BATCH)
         self.feature_shape = batch.inputs.shape[2:]
-        leaves, structure = jax.tree.flatten(trainer)
+        leaves, structure = jax.tree.flatten(job.trainer)
         leaves = [np.asarray(a, np.float32) if i in traced else a for i, a in enumerate(leaves)]
         self._static = structure, tuple(None if is_array(leaf) else leaf for leaf in leaves)
         self.arguments = devices.copied_to_all({i: a for i, a in enumerate(leaves) if is_array(a)})
         with blame("model"):
             self.template = jax.eval_shape(self.function("init"), self.arguments, np.uint32(0))
         require_memory(_STATE_COPIES * size_in_bytes(self.template), "the model", _SMALLER_MODEL)
-        with blame(f"cannot train this model on this task with backend {config.backend}"):
+        with blame(f"cannot train this model on this task with backend {job.backend}"):
             step = self.function("advance"), self.arguments, self.template, np.int32(0)
             self.backend = "+".join(sorted(kernels.backends_used(*step)))
             jax.eval_shape(self.function("review"), self.arguments, self.template)
@@ -68,9 +67,9 @@ class Checked:
 class Program:
     """The functions of a `Trainer`, each compiled once, for one run."""
 
-    def __init__(self, config: Config) -> None:
-        self.checked, self._seed = Checked(config), np.uint32(config.seed)
-        self._trainer = config.trainer()
+    def __init__(self, job: Job) -> None:
+        self.checked, self._seed = Checked(job), np.uint32(job.seed)
+        self._trainer = job.trainer
         self._advance = compiled(self.checked.lower("advance", self.checked.template, np.int32(0)))
         self._review = compiled(
             self.checked.lower("review", self.checked.template), _SCORE_IN_BATCHES

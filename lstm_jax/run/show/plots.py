@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from lstm_jax.run.store.folder import Row
+from lstm_jax.run.store.folder import Result, Row, RunFolder
 
 _MAX_PANELS = 4
 _MAX_MARKERS = 50
@@ -43,6 +43,12 @@ def new_figure(width: float, height: float) -> Figure:
 def spans_decades(low: float, high: float) -> bool:
     """Whether values between these call for a logarithmic scale."""
     return 0 < 10 * low < high
+
+
+def write_curve(folder: RunFolder, result: Result, objective: str, title: str) -> None:
+    """Draws the metrics of a run into its folder."""
+    if rows := folder.rows():
+        folder.write(folder.plot, png(learning_curve, rows, objective, result["baseline"], title))
 
 
 def learning_curve(

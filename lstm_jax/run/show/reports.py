@@ -7,12 +7,10 @@ from typing import Any
 import pandas as pd
 
 from lstm_jax.core.types import Backend, Params
-from lstm_jax.run.config.sections import Config
 from lstm_jax.run.errors import blame
 from lstm_jax.run.show.pictures import drawn
 from lstm_jax.run.show.spreadsheet import table_as_csv
-from lstm_jax.run.store.folder import RunFolder
-from lstm_jax.run.store.result import Result
+from lstm_jax.run.store.folder import Result, RunFolder
 from lstm_jax.run.store.weights import save_fitted
 from lstm_jax.tasks import Task
 from lstm_jax.tasks.application import Content, Net, Report
@@ -23,7 +21,7 @@ def notes(task: Task) -> list[str]:
     return [f"note: {note}" for note in dict.fromkeys(task.notes)]
 
 
-def bound(model: Any, params: Params, backend: Backend = "auto") -> Net:
+def net_of(model: Any, params: Params, backend: Backend = "auto") -> Net:
     """The trained model as a task calls it: its `apply`, with any ways to decode as attributes."""
     net = functools.partial(model.apply, params, backend=backend)
     for name in ("beam_search", "sample"):
@@ -32,38 +30,28 @@ def bound(model: Any, params: Params, backend: Backend = "auto") -> Net:
     return net
 
 
-def net_of(config: Config, params: Params) -> Net:
-    """`bound`, for the model of a config."""
-    return bound(config.model.build(config.task), params, config.backend)
-
-
-def report_of(config: Config, params: Params) -> Report | None:
+def report_of(task: Task, net: Net) -> Report | None:
     """That of a loaded task."""
     with blame("task"):
-        return config.task.report(net_of(config, params))
+        return task.report(net)
 
 
-def report_files(config: Config, params: Params) -> tuple[Report, dict[str, bytes]]:
-    """The report of a loaded task, and its tables and plots by the names of their files."""
-    report = report_of(config, params) or Report({})
-    return report, as_files(report.files, config.task)
+def reported(folder: RunFolder | None, task: Task, net: Net, result: Result) -> Result:
+    """The result of a run that has ended, with any report of its loaded task."""
+    report = report_of(task, net) if result["metrics"] else None
+    return write_report(folder, task, report, result) if report else result
 
 
-def reported(folder: RunFolder, config: Config, params: Params, result: Result) -> Result:
-    """Adds any report of the loaded task to a run that has ended, and to its `result.json`."""
-    report = report_of(config, params) if result["metrics"] else None
-    return write_report(folder, config, report, result) if report else result
-
-
-def write_report(folder: RunFolder, config: Config, report: Report, result: Result) -> Result:
-    """Writes its files, and returns the new content of `result.json`."""
-    files = as_files(report.files, config.task)
-    for name, content in files.items():
-        folder.write(folder.path / name, content)
-    save_fitted(folder, config.task, **report.fitted)
-    result = with_scores(result, report) | {"files": list(files), "notes": list(report.notes)}
-    folder.write_json(folder.result, result)
-    return result
+def write_report(folder: RunFolder | None, task: Task, report: Report, result: Result) -> Result:
+    """Writes its files if there is a folder, and returns the result with its scores and notes."""
+    result = with_scores(result, report)
+    if folder is not None:
+        files = as_files(report.files, task)
+        for name, content in files.items():
+            folder.write(folder.path / name, content)
+        save_fitted(folder, task, **report.fitted)
+        result["files"] = list(files)
+    return result | {"notes": list(report.notes)}
 
 
 def with_scores(result: Result, report: Report) -> Result:

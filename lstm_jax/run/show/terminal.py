@@ -8,8 +8,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from lstm_jax.run.config.documents import dotted
 from lstm_jax.run.errors import RunError
+from lstm_jax.run.store.documents import dotted
 from lstm_jax.run.store.folder import Row
 
 

@@ -12,18 +12,21 @@ from typing import Any, ClassVar, Self
 
 import filelock
 
-from lstm_jax.run.config.documents import parse_document
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.store import spares
 from lstm_jax.run.store.checkpoints import Checkpoints
+from lstm_jax.run.store.documents import Tree, dotted, parse_document, read_document
 from lstm_jax.run.store.files import PARTIAL, unused, write_files
 from lstm_jax.run.store.formats import FORMAT, format_of
 from lstm_jax.run.store.records import ResultShape, RowShape, require_shape
 
 Row = dict[str, Any]
 """One line of `metrics.jsonl`."""
+Result = dict[str, Any]
+"""The content of `result.json`."""
 
 _LOCK = ".lock"
+_OBJECTS = "objects.yaml"
 # What a run writes into. Any other file is replaced by a rename, which follows no link.
 _ENTERED = (_LOCK, spares.FOLDER, "set-aside", "tensorboard", "checkpoints", "checkpoints/*")
 
@@ -76,12 +79,14 @@ class RunFolder:
 
     def require_run(self) -> None:
         """Raises `RunError` unless a run was started here."""
+        self._require_own_kind()
         if not self.config.is_file():
             raise RunError(f"{self.path} holds no run: it has no {self.config.name}")
         self.require_known_format()
 
     def require_begun(self) -> None:
         """Raises `RunError` unless there is something to resume, however early it was killed."""
+        self._require_own_kind()
         if not (self.has_begun() or ((self.path / _LOCK).exists() and self._is_empty())):
             raise RunError(f"{self.path} holds no {self.kind}: it has no {self.marker.name}")
         try:  # A whole spare says more than a file that may be damaged.
@@ -110,18 +115,29 @@ class RunFolder:
 
     def require_known_format(self) -> None:
         """Raises `RunError` if a later version wrote the folder, which this one might misread."""
-        if max(self._format_of_result(), format_of(self.config)) > FORMAT:
+        if max(self._format_of_result(), format_of(self.config), format_of(self.marker)) > FORMAT:
             raise RunError(f"a later version of lstm-jax wrote {self.path}; upgrade to open it")
 
     def require_empty(self) -> None:
         """Raises `RunError` if a new run here would mix with anything."""
-        if self.config.exists():
+        if self.config.exists() or (self.path / _OBJECTS).exists():
             raise RunError(f"{self.path} already holds a run; pass --resume or another --out")
         for path in (self.path, *self.path.parents):
             if path.exists() and not path.is_dir():
                 raise RunError(f"{path} is not a folder; pass another --out")
         if not self._is_empty():
             raise RunError(f"{self.path} is not empty; pass another --out")
+
+    def is_unchanged(self, tree: Tree) -> bool:
+        """Raises `RunError` unless the run began as `tree`. False if that can no longer be told."""
+        try:
+            saved, given = dotted(read_document(self.marker)), dotted(tree)
+        except RunError:
+            return not self.checkpoints.steps()
+        # A key that only one side has was added by a later version, or follows from another `type`.
+        before = {key: value for key, value in saved.items() if key in given}
+        self.require_unchanged(before, {key: given[key] for key in before})
+        return True
 
     def require_unchanged(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
         """Raises `RunError` if resuming would change a setting, by dotted key, that must stay."""
@@ -132,6 +148,14 @@ class RunFolder:
                     f"cannot resume {self.path}: {key} was {reprlib.repr(before.get(key))} and is "
                     f"now {reprlib.repr(now.get(key))}; only {free} may change"
                 )
+
+    def _require_own_kind(self) -> None:
+        if (self.path / _OBJECTS).exists() and self.marker.name != _OBJECTS:
+            raise RunError(
+                f"{self.path} was trained by lj.fit, so it has no config to build its model from. "
+                "In Python, lj.load_run(folder, model) gives its weights, and lj.fit with the same "
+                "objects and resume=True gives the whole run"
+            )
 
     def _format_of_result(self) -> int:
         try:

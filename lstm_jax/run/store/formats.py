@@ -3,8 +3,8 @@
 import contextlib
 from pathlib import Path
 
-from lstm_jax.run.config.documents import read_document
 from lstm_jax.run.errors import RunError
+from lstm_jax.run.store.documents import read_document
 
 FORMAT = 2
 """Format 1 let equal examples part, split each file on its own, and tested on some windows only."""

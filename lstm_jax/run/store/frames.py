@@ -3,27 +3,34 @@
 The file is named after its content, so a config that names it means the same table anywhere.
 """
 
+from __future__ import annotations
+
 import contextlib
 import hashlib
 import io
 import re
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from lstm_jax.data.location import find_data, found_first
-from lstm_jax.data.table.labels import folded
-from lstm_jax.run.config.documents import Tree, dotted
-from lstm_jax.run.config.sections import ConfigSource, read_config
 from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.store.documents import Tree
 from lstm_jax.run.store.files import write_files
 from lstm_jax.run.store.folder import RunFolder
 
-Frame = pd.DataFrame | pd.Series
+if TYPE_CHECKING:  # Slow to import, which a run without tables is spared.
+    import pandas as pd
+
 _NAME = re.compile(r"frame-[0-9a-f]{10}\.parquet")
+
+
+def is_frame(value: object) -> bool:
+    """Whether it is a DataFrame or a Series."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
 
 
 def is_stored(name: object) -> bool:
@@ -39,15 +46,17 @@ def kept_in(*folders: Path) -> contextlib.AbstractContextManager[None]:
 
 def keep(folder: RunFolder, tree: Tree) -> None:
     """Copies into the folder each frame that the config `tree` names, and that it lacks."""
-    for name in filter(is_stored, _leaves(tree)):
+    for name in filter(is_stored, leaves(tree)):
         if not (folder.path / name).exists():
             with blame("task"):
                 folder.write(folder.path / name, find_data(name).read_bytes())
 
 
 @contextlib.contextmanager
-def stored(frame: Frame, time: object) -> Iterator[Path]:
+def stored(frame: pd.DataFrame | pd.Series, time: object) -> Iterator[Path]:
     """A temporary file with the frame. Dates in an index without a name become column `time`."""
+    import pandas as pd
+
     with tempfile.TemporaryDirectory() as temporary:
         with blame("the DataFrame"):
             table = _flat(frame, time)
@@ -73,41 +82,21 @@ def in_users_terms(message: str, path: Path) -> str:
     return message
 
 
-@contextlib.contextmanager
-def as_files(
-    source: ConfigSource, overrides: Mapping[str, Any] | None, out: str | Path | None
-) -> Iterator[tuple[ConfigSource, Mapping[str, Any]]]:
-    """The config and its overrides with a name for each frame, in a block that finds them."""
-    overrides = overrides or {}
-    homes = [] if isinstance(source, Mapping) else [Path(source).parent]
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(kept_in(*homes, *([] if out is None else [Path(out)])))
-
-        def named(value: Any, key: str) -> Any:
-            if isinstance(value, Frame) and key.endswith("path"):
-                pinned = {k: v for k, v in overrides.items() if not k.startswith("sweep.")}
-                section = key.removeprefix(".").removeprefix("sweep.").rpartition(".")[0]
-                time = dotted(read_config(source, pinned)).get(f"{section}.time")
-                return stack.enter_context(stored(value, time)).name
-            if not any(isinstance(leaf, Frame) for leaf in _leaves(value)):
-                return value
-            if isinstance(value, Mapping):
-                return {name: named(inner, f"{key}.{name}") for name, inner in value.items()}
-            return value if isinstance(value, Frame) else [named(inner, key) for inner in value]
-
-        yield named(source, ""), named(overrides, "")
-
-
-def _leaves(value: Any) -> Iterator[Any]:
+def leaves(value: Any) -> Iterator[Any]:
+    """The single values in mappings and lists."""
     if isinstance(value, Mapping | list | tuple):
         for inner in value.values() if isinstance(value, Mapping) else value:
-            yield from _leaves(inner)
+            yield from leaves(inner)
     else:
         yield value
 
 
-def _flat(frame: Frame, time: object) -> pd.DataFrame:
+def _flat(frame: pd.DataFrame | pd.Series, time: object) -> pd.DataFrame:
     """With the index among its columns, and only types that the table reader takes."""
+    import pandas as pd
+
+    from lstm_jax.data.table.labels import folded
+
     table = frame.to_frame() if isinstance(frame, pd.Series) else frame
     if table.columns.nlevels > 1:
         raise ValueError("its columns have several levels; give each a single name")
@@ -120,13 +109,15 @@ def _flat(frame: Frame, time: object) -> pd.DataFrame:
     for level, name in enumerate(table.index.names):
         values = table.index.get_level_values(level)
         if name is None and values.inferred_type.startswith(("date", "period")):
-            name = next(_leaves(time or "time"))
+            name = next(leaves(time or "time"))
         if name is not None and folded(str(name)) not in map(folded, columns):
             columns[str(name)] = pd.Series(values)
     return pd.DataFrame({name: _plain(column) for name, column in columns.items()})
 
 
 def _plain(column: pd.Series) -> pd.Series:
+    import pandas as pd
+
     if isinstance(column.dtype, pd.PeriodDtype):
         return column.dt.to_timestamp()
     if isinstance(column.dtype, pd.SparseDtype):

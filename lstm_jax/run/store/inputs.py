@@ -1,21 +1,20 @@
 """Hashes of what a run read, to tell whether reading it again gave the same."""
 
 import contextlib
+from typing import Any
 
-from lstm_jax.run.config.sections import Config
 from lstm_jax.run.errors import RunError
-from lstm_jax.run.store import frames
 from lstm_jax.run.store.arrays import fingerprint
 from lstm_jax.run.store.folder import RunFolder
-from lstm_jax.run.store.weights import with_data
+from lstm_jax.tasks import Task
 
 
-def hashes(config: Config) -> dict[str, str]:
+def hashes(task: Task, first_weights: Any = None) -> dict[str, str]:
     """Of a loaded task's data and times, and of the weights in `start.path`."""
     read = {
-        "data": config.task.data,
-        "times": config.task.timestamps,
-        "start": config.start and config.start.weights,
+        "data": task.data,
+        "times": task.timestamps,
+        "start": first_weights,
     }
     return {name: fingerprint(arrays).tobytes().hex() for name, arrays in read.items()}
 
@@ -47,11 +46,3 @@ def changed(folder: RunFolder, what: str) -> RunError:
     return RunError(
         f"{what} has changed since {folder.path} was trained on it; put it back, or train anew"
     )
-
-
-def with_same_data(config: Config, folder: RunFolder) -> Config:
-    """The `config` of the run in `folder`, whose task has read again what it was trained on."""
-    with frames.kept_in(folder.path):
-        config = with_data(config)
-    require_same(folder, hashes(config))
-    return config

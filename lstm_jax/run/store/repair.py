@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from lstm_jax.run.config.documents import dotted, parse_document
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.store import spares
+from lstm_jax.run.store.documents import dotted, parse_document
 from lstm_jax.run.store.files import PARTIALS, write_files
 from lstm_jax.run.store.folder import RunFolder
 from lstm_jax.run.store.records import require_shape

@@ -1,43 +1,16 @@
-"""What `train` and `sweep` do alike to take up a folder."""
+"""How a folder is resumed, and how far its own config is trusted then."""
 
 import contextlib
 import re
 import shlex
 import sys
-import warnings
-from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
 
 import jax
-from rich.console import Console
 
 from lstm_jax.core.registry import imported_only
-from lstm_jax.run.config.documents import Tree
-from lstm_jax.run.engine import cluster
-from lstm_jax.run.errors import RunError
+from lstm_jax.run.store.documents import Tree
 from lstm_jax.run.store.folder import RunFolder
-
-Folder = TypeVar("Folder", bound=RunFolder)
-
-
-def recover(
-    folder: Folder | None, repaired: Callable[[Folder], Iterable[str]], console: Console
-) -> None:
-    """Repairs the folder to resume. It comes first, since the config may be read from there."""
-
-    def repair() -> None:
-        if folder is None:
-            raise RunError("--resume needs --out, the folder to continue")
-        folder.require_begun()
-        folder.require_no_way_out()
-        with folder.locked():
-            for note in repaired(folder):
-                console.print(f"note: {note}")
-                if console.quiet:  # It may have undone an edit, which the caller must learn.
-                    warnings.warn(note, stacklevel=1)
-
-    cluster.on_first(repair)
 
 
 def comes_with(config: object, out: str | Path | None) -> bool:
@@ -56,6 +29,8 @@ def trust(config: object, resumed: str | Path | None) -> contextlib.AbstractCont
 
 def to_continue(folder: RunFolder, tree: Tree) -> str:
     """The command that resumes the folder, whose config is `tree`."""
+    if not folder.command:
+        return "to continue: make the same call with resume=True"
     texts = (leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, str))
     named = (re.fullmatch(r"([\w.]+):[\w.]+", text) for text in texts)
     modules = sorted({found[1] for found in named if found and found[1] in sys.modules})

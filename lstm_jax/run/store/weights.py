@@ -1,6 +1,5 @@
 """The selected weights and the scalers of a run, in files that need neither its data nor orbax."""
 
-import dataclasses
 import io
 import json
 import zlib
@@ -10,15 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from lstm_jax.core.registry import imported_only
 from lstm_jax.core.types import Params, Shape
-from lstm_jax.models import EncoderDecoder, Stack
-from lstm_jax.run.config.sections import Config, load_config
 from lstm_jax.run.errors import RunError, blame
-from lstm_jax.run.store import frames
 from lstm_jax.run.store.arrays import from_arrays, to_arrays
 from lstm_jax.run.store.folder import RunFolder
-from lstm_jax.run.store.formats import format_of
 from lstm_jax.tasks import Task
 
 _FEATURE_SHAPE = "feature_shape"
@@ -38,11 +32,6 @@ def save_fitted(folder: RunFolder, task: Task, **added: Any) -> None:
         folder.write_json(folder.fitted, fitted | {"checksum": _checksum(fitted)})
 
 
-def read_fitted(config: Config, folder: RunFolder) -> dict[str, Any] | None:
-    """What `save_fitted` wrote, if the task is one that has it."""
-    return read_scalers(folder) if config.task.fits or folder.fitted.exists() else None
-
-
 def read_scalers(folder: RunFolder) -> dict[str, Any]:
     """The content of `fitted.json`, checked."""
     with blame(folder.fitted):
@@ -58,45 +47,6 @@ def _checksum(fitted: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps(fitted).encode())
 
 
-def with_fitted(config: Config, fitted: dict[str, Any] | None) -> Config:
-    """`config`, whose task has what `read_fitted` found."""
-    if fitted is None:
-        return config
-    return dataclasses.replace(config, task=dataclasses.replace(config.task, fitted=fitted))
-
-
-def with_data(config: Config) -> Config:
-    """`config`, whose task has read its files."""
-    task = config.task
-    if frames.is_stored(getattr(task, "path", None)) and not task.reads_tables:
-        raise RunError("task.path is a DataFrame, but this task reads no tables; give it a file")
-    with blame("task"):
-        return dataclasses.replace(config, task=_in_its_format(config).task.load())
-
-
-def _in_its_format(config: Config) -> Config:
-    return dataclasses.replace(config, task=config.task.in_format(config.format))
-
-
-def read_run(path: str | Path) -> tuple[Config, Any, Params]:
-    """Like `load_run`, with the config."""
-    folder = RunFolder(path)
-    folder.require_run()
-    with imported_only():
-        config = load_config(folder.config, {"format": format_of(folder.config)})
-    config = with_fitted(_in_its_format(config), read_fitted(config, folder))
-    if not folder.params.is_file():
-        raise RunError(f"{folder.params} is missing; a run writes it at its first validation")
-    with blame(folder.config):
-        model = config.model.build(config.task)
-    feature_shape, arrays = read_arrays(folder.params)
-    try:
-        template = jax.eval_shape(lambda: model.init(jax.random.key(0), feature_shape))
-        return config, model, jax.device_put(from_arrays(arrays, template))
-    except (ValueError, TypeError) as error:
-        raise RunError(f"{folder.params} is damaged or of another model: {error}") from error
-
-
 def read_arrays(path: Path) -> tuple[Shape, dict[str, np.ndarray]]:
     """The input shape that `save_params` wrote, and the weights by name."""
     try:
@@ -109,11 +59,13 @@ def read_arrays(path: Path) -> tuple[Shape, dict[str, np.ndarray]]:
         raise RunError(f"{path} is damaged or of another model: {error}") from error
 
 
-def load_run(path: str | Path) -> tuple[Stack | EncoderDecoder, Params]:
-    """The model of the run in the folder `path`, and its weights with the best validation score.
-
-    A `package.module:Class` in the run's config must be imported already, since opening a run
-    executes nothing that came with it.
-    """
-    _, model, params = read_run(path)
-    return model, params
+def read_params(folder: RunFolder, model: Any) -> tuple[Shape, Params]:
+    """The input shape and the selected weights, which must be those of `model`."""
+    if not folder.params.is_file():
+        raise RunError(f"{folder.params} is missing; a run writes it at its first validation")
+    feature_shape, arrays = read_arrays(folder.params)
+    try:
+        template = jax.eval_shape(lambda: model.init(jax.random.key(0), feature_shape))
+        return feature_shape, jax.device_put(from_arrays(arrays, template))
+    except (ValueError, TypeError) as error:
+        raise RunError(f"{folder.params} is damaged or of another model: {error}") from error

@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from lstm_jax.run.config.documents import Tree
 from lstm_jax.run.errors import RunError
+from lstm_jax.run.store.documents import Tree
 from lstm_jax.run.sweeps.axes import Axis
 from lstm_jax.run.sweeps.folder import Outcome
 from lstm_jax.run.sweeps.ranking import badness

@@ -9,8 +9,8 @@ import numpy as np
 
 from lstm_jax.cells.equations import parse
 from lstm_jax.core.registry import suggestion
-from lstm_jax.run.config.documents import Tree
 from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.store.documents import Tree
 
 MAX_MEMBERS = 10_000
 _DRAWN = ("uniform", "log_uniform", "integer", "choice", "evolve")

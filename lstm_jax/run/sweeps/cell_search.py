@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lstm_jax.cells.equations import FUNCTIONS, MAP, MAX_MAPS, OPERATORS, Equations, evaluate, parse
-from lstm_jax.run.config.documents import Tree
+from lstm_jax.run.store.documents import Tree
 from lstm_jax.run.sweeps.folder import Outcome
 from lstm_jax.run.sweeps.ranking import badness
 from lstm_jax.run.sweeps.space import Space, new_trials

@@ -7,11 +7,11 @@ import numpy as np
 
 from lstm_jax.core.registry import imported_only
 from lstm_jax.run.commands.train import Run, write_result
-from lstm_jax.run.config.documents import format_document
 from lstm_jax.run.config.sections import load_config
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.show.terminal import tensorboard_log
 from lstm_jax.run.store import frames, inputs
+from lstm_jax.run.store.documents import format_document
 from lstm_jax.run.store.files import whole_folder
 from lstm_jax.run.store.folder import RunFolder, as_lines
 from lstm_jax.run.store.result import Result

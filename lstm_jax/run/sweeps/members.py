@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import jax
 
 from lstm_jax.core.settings import is_array
-from lstm_jax.run.config.documents import Tree
+from lstm_jax.run.config.fine_tuning import prepared
 from lstm_jax.run.config.schema import to_tree
 from lstm_jax.run.config.sections import Config, load_config
 from lstm_jax.run.errors import RunError, blame
-from lstm_jax.run.store.start import prepared
+from lstm_jax.run.store.documents import Tree
 from lstm_jax.run.sweeps.axes import misspelt_kind
 from lstm_jax.run.sweeps.space import Space
 

@@ -4,9 +4,9 @@ import functools
 import json
 from collections.abc import Iterator, Sequence
 
-from lstm_jax.run.config.documents import Tree, dotted
 from lstm_jax.run.config.schema import to_tree
 from lstm_jax.run.store import inputs
+from lstm_jax.run.store.documents import Tree, dotted
 from lstm_jax.run.store.folder import RunFolder
 from lstm_jax.run.store.records import DecisionShape
 from lstm_jax.run.store.repair import discarded, repaired, restored

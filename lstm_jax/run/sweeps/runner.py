@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from rich.console import Console
 
 from lstm_jax.core.registry import imported_only
-from lstm_jax.run.config.documents import Tree, dotted, format_document, read_document
 from lstm_jax.run.config.sections import ConfigSource, config_name
 from lstm_jax.run.engine import cluster, devices
 from lstm_jax.run.engine.interrupts import stop_requests
@@ -16,6 +15,7 @@ from lstm_jax.run.errors import DivergedError, RunError
 from lstm_jax.run.show.reports import notes
 from lstm_jax.run.show.terminal import plain_console, tensorboard_writer
 from lstm_jax.run.store import frames
+from lstm_jax.run.store.documents import Tree, dotted, format_document, read_document
 from lstm_jax.run.store.formats import FORMAT
 from lstm_jax.run.store.resuming import recover, to_continue, trust
 from lstm_jax.run.sweeps import adaptive, cell_search, halving

@@ -12,10 +12,10 @@ from annotated_types import Ge
 
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Count
-from lstm_jax.run.config.documents import Tree
 from lstm_jax.run.config.schema import from_tree, to_tree
 from lstm_jax.run.config.sections import SWEEP_SECTIONS, ConfigSource, read_config
 from lstm_jax.run.errors import RunError
+from lstm_jax.run.store.documents import Tree
 from lstm_jax.run.sweeps.axes import MAX_MEMBERS, Axis, read_axis, written_axes
 
 _DEFAULT_TRIALS = 20

@@ -15,13 +15,12 @@ from lstm_jax.interop.layers import with_logits
 from lstm_jax.interop.weights import Weights
 from lstm_jax.models import Activation, EncoderDecoder, Stack
 from lstm_jax.models.model import parts_of
+from lstm_jax.run.config.meanings import require_same_encoding, require_same_layers
+from lstm_jax.run.config.saved import read_run, with_data, with_same_data
 from lstm_jax.run.config.sections import Config, load_config
 from lstm_jax.run.config.start import StartConfig
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.store.folder import RunFolder
-from lstm_jax.run.store.inputs import with_same_data
-from lstm_jax.run.store.meanings import require_same_encoding, require_same_layers
-from lstm_jax.run.store.weights import read_run, with_data
 from lstm_jax.tasks import Task
 
 _LIBRARIES = {".onnx": "onnx", ".keras": "keras", ".h5": "keras", ".hdf5": "keras"}

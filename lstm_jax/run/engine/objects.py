@@ -1,0 +1,187 @@
+"""A job from a user's own objects, and the model of its folder from them again."""
+
+import contextlib
+import math
+import numbers
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import optax  # type: ignore[import-untyped]
+
+from lstm_jax.core.cell import Cell
+from lstm_jax.core.types import Backend, Params
+from lstm_jax.models import Dense, Embedding, EncoderDecoder, Model, Stack
+from lstm_jax.models.precision import precision_named
+from lstm_jax.run.engine.job import Job, Plan
+from lstm_jax.run.errors import DivergedError, RunError, blame
+from lstm_jax.run.store.documents import Tree, read_document
+from lstm_jax.run.store.objects import ObjectsFolder, described, difference
+from lstm_jax.run.store.weights import read_params
+from lstm_jax.tasks import Task
+from lstm_jax.training.method import METHODS, MethodConfig
+from lstm_jax.training.optimizer import Optimizer
+from lstm_jax.training.start import Start
+
+_MAX_EMBEDDING = 64
+_VALIDATIONS = 10
+_RECORDED = ("steps", "batch_size", "eval_every", "patience", "stop_at", "chunk", "dtype")
+# Lower layers name what a config would set.
+_WORDING = {
+    r"reduce model\.cell\.features, model\.layers or model\.embedding": "use a smaller model",
+    r"a lower optimizer\.learning_rate, or optimizer\.clip_norm": (
+        "a lower learning rate, or optax.clip_by_global_norm"
+    ),
+    r"\b(?:train|Plan)\.(?=(?:steps|batch_size|eval_every|patience|stop_at|chunk|dtype)\b)": "",
+    r"--resume\b": "resume=True",
+    r"--out\b": "`out`",
+}
+
+
+def job_of(
+    model: Any,
+    task: Task,
+    *,
+    optimizer: Any = None,
+    steps: int | None = None,
+    epochs: float | None = None,
+    batch_size: int = 32,
+    eval_every: int | None = None,
+    seed: int = 0,
+    method: str | MethodConfig = "bptt",
+    backend: Backend = "auto",
+    dtype: Any = "float32",
+    **plan: Any,
+) -> Job:
+    """That of `fit`, for a task that is loaded. `plan` has the other fields of `Plan`."""
+    steps, eval_every = _length(
+        task, steps, epochs, Plan(batch_size=batch_size).batch_size, eval_every
+    )
+    if isinstance(seed, bool) or not hasattr(seed, "__index__") or not 0 <= seed < 2**32:
+        raise RunError(f"seed must be an integer from 0 to {2**32 - 1}; got {seed!r}")
+    if not isinstance(optimizer, Optimizer | optax.GradientTransformation | None):
+        raise RunError(f"optimizer must be like optax.adam(1e-3); got {optimizer!r}")
+    whole = with_ends(model, task.vocabulary, task.output_size)
+    return Job.of(
+        whole,
+        task,
+        Optimizer() if optimizer is None else optimizer,
+        method if isinstance(method, MethodConfig) else METHODS.get(method)(),
+        Plan(
+            steps=steps,
+            batch_size=batch_size,
+            eval_every=eval_every,
+            dtype=precision_named(dtype),
+            **plan,
+        ),
+        int(seed),
+        backend,
+        Start(),
+        title=f"{_name(model)} on {type(task).__name__}, seed {seed}",
+        worded=worded,
+    )
+
+
+def loaded(task: Task) -> Task:
+    """With its data, which it reads unless it has them."""
+    if not isinstance(task, Task):
+        raise RunError(f"task must be a Task, such as lj.Arrays(xs, ys); got {type(task).__name__}")
+    with blame("task"):
+        task = task if task.data else task.load()
+    if task.other_folds():
+        raise RunError("only lj.train pools a task's folds; give the task one `fold`, or none")
+    return task
+
+
+def with_ends(model: Any, vocabulary: int | None, output_size: int) -> Any:
+    """A cell or a list of layers gets a head, and an embedding for tokens. A model is whole."""
+    if isinstance(model, Model | EncoderDecoder):
+        return model
+    layers = model if isinstance(model, list | tuple) else [model]
+    if not layers or not all(isinstance(layer, Cell | Model) for layer in layers):
+        raise RunError(
+            "model must be a cell such as lj.cells.LSTM(32), a list of layers, a Model, or "
+            f"lj.models.Flax(module); got {type(model).__name__}"
+        )
+    embedding = Embedding(vocabulary, min(vocabulary, _MAX_EMBEDDING)) if vocabulary else None
+    return Stack(layers, embedding, Dense(output_size))
+
+
+def signature(job: Job, optimizer: Any) -> Tree:
+    """What a folder keeps, to tell whether it is given the same objects again."""
+    plan = {name: getattr(job.plan, name) for name in _RECORDED}
+    return {
+        "format": job.format,
+        "model": described(job.model, weights=True),
+        "task": described(job.task),
+        "optimizer": described(optimizer),
+        "method": described(job.method),
+        "vocabulary": job.task.vocabulary and int(job.task.vocabulary),
+        "output_size": int(job.task.output_size),
+        "seed": job.seed,
+        "backend": job.backend,
+        **plan,
+    }
+
+
+def load_objects(path: str | Path, model: Any) -> tuple[Any, Params]:
+    """See `load_run`."""
+    folder = ObjectsFolder(path)
+    if not folder.marker.is_file():
+        advice = "; a run from a config loads without a model" * folder.config.exists()
+        raise RunError(f"{folder.path} holds no run of lj.fit{advice}")
+    folder.require_known_format()
+    saved = read_document(folder.marker)
+    with blame(folder.marker):
+        whole = with_ends(model, saved.get("vocabulary"), saved.get("output_size", 0))
+    if (before := saved.get("model")) != (now := described(whole, weights=True)):
+        raise RunError(f"the model of {folder.path} {difference(before, now)}; give the same one")
+    return whole, read_params(folder, whole)[1]
+
+
+def worded(message: str) -> str:
+    """With the arguments of `fit` in the place of config keys and flags."""
+    for pattern, replacement in _WORDING.items():
+        message = re.sub(pattern, replacement, message)
+    return message
+
+
+@contextlib.contextmanager
+def in_terms_of_arguments() -> Iterator[None]:
+    """A block whose errors are `worded`."""
+    try:
+        yield
+    except (RunError, DivergedError) as error:
+        error.args = (worded(str(error)),)
+        raise
+
+
+def _length(
+    task: Task, steps: int | None, epochs: float | None, batch_size: int, eval_every: int | None
+) -> tuple[int, int]:
+    """The steps of the run, and those between its validations."""
+    if epochs is None:
+        steps = Plan().steps if steps is None else Plan(steps=steps).steps
+        every = min(max(steps // _VALIDATIONS, 1), Plan().eval_every)
+        return steps, every if eval_every is None else eval_every
+    if steps is not None:
+        raise RunError("give steps or epochs, not both")
+    if not (examples := getattr(task, "examples", None)):
+        raise RunError(
+            f"{type(task).__name__} has no fixed number of examples; give steps, not epochs"
+        )
+    if (
+        isinstance(epochs, bool)
+        or not isinstance(epochs, numbers.Real)
+        or not 0 < epochs < math.inf
+    ):
+        raise RunError(f"epochs must be a number above 0; got {epochs!r}")
+    every = math.ceil(examples / batch_size)
+    return math.ceil(epochs * every), every if eval_every is None else eval_every
+
+
+def _name(model: Any) -> str:
+    return (
+        " + ".join(map(_name, model)) if isinstance(model, list | tuple) else type(model).__name__
+    )

@@ -1,0 +1,60 @@
+"""`result.json`: how a run ended, and how well its selected weights do on the test split."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from lstm_jax.models import count_parameters
+from lstm_jax.run.engine.job import Job
+from lstm_jax.run.store.folder import Result
+from lstm_jax.training.trainer import TrainState
+
+
+def conclude(
+    job: Job,
+    state: TrainState,
+    metrics: Mapping[str, Any],
+    backend: str,
+    baseline: Mapping[str, Any],
+    repeated: float,
+    seconds: float,
+    cut_short: str | None = None,
+) -> Result:
+    """The result of a run that ended in `state`. `cut_short` is its status if it was stopped."""
+    goal, patience, step = job.task.goal, job.plan.patience, int(state.step)
+    if state.diverged or not_finite(metrics):
+        status, metrics = "diverged", {}
+    elif cut_short:
+        status = cut_short
+    elif patience is not None and int(state.stale) >= patience and step < job.plan.steps:
+        status = "stopped_early"
+    else:
+        status = "completed"
+    counts = {name: int(n) for name, n in getattr(state.learner.memory, "counts", {}).items()}
+    return {
+        "format": job.format,
+        "status": status,
+        "steps": step,
+        "seconds": round(seconds, 2),
+        "backend": backend,
+        "parameters": count_parameters(state.best.params),
+        "solved_at": int(state.solved_at) or None,
+        "metrics": {name: float(score) for name, score in metrics.items()},
+        "baseline": {
+            name: float(score) for name, score in baseline.items() if math.isfinite(score)
+        },
+        **({"repeated": round(repeated, 4)} if repeated and metrics else {}),
+        "seed": job.seed,
+        "selection": {
+            "rule": f"{'highest' if goal.maximize else 'lowest'} validation {goal.metric}",
+            "step": int(state.best.step) or None,
+            "score": float(state.best.score) if state.best.step else None,
+        },
+        # The generation in which a run diverged is dropped, and its failures with it.
+        **({"counts": counts} if counts and status != "diverged" else {}),
+    }
+
+
+def not_finite(scores: Mapping[str, Any]) -> list[str]:
+    """The names of the scores that are NaN or infinite."""
+    return [name for name, score in scores.items() if not math.isfinite(score)]
