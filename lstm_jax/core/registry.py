@@ -9,7 +9,7 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 Base = TypeVar("Base")
 Class = TypeVar("Class", bound=type)
@@ -37,29 +37,47 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
 
 
+@functools.cache
+def _sources(package: str) -> dict[str, str | None]:
+    """The text of each module under a package, with none imported. Bytecode alone has None."""
+
+    def under(name: str, path: Iterable[str]) -> Iterator[tuple[str, str | None]]:
+        for module in pkgutil.iter_modules(path, f"{name}."):
+            spec: Any = module.module_finder.find_spec(module.name, None)
+            yield module.name, spec.loader.get_source(module.name)
+            yield from under(module.name, spec.submodule_search_locations or ())
+
+    return dict(under(package, importlib.import_module(package).__path__))
+
+
 class Registry(Generic[Base]):
     """The named subclasses of `base`. A class registers itself beside its definition.
 
-    The package `shipped` is imported on first use, so that its classes are always there.
+    A file of the package `shipped` is imported when a name that it registers is first wanted, so
+    a new file needs no wiring, and nobody waits for the libraries of the others.
     """
 
     def __init__(self, kind: str, base: type, shipped: str | None = None) -> None:
         self._kind = kind
         self._base = base
         self._shipped = shipped
-        self._registered: dict[str, type[Base]] = {}
+        self._classes: dict[str, type[Base]] = {}
 
-    @property
-    def _classes(self) -> dict[str, type[Base]]:
-        if self._shipped is not None:
-            importlib.import_module(self._shipped)
-        return self._registered
+    def __contains__(self, name: object) -> bool:
+        if name not in self._classes:
+            self._import_files_with(f'.register("{name}")')
+        return name in self._classes
+
+    def _import_files_with(self, text: str) -> None:
+        for module, source in _sources(self._shipped).items() if self._shipped else ():
+            if source is None or text in source:
+                importlib.import_module(module)
 
     def register(self, name: str) -> Callable[[Class], Class]:
         """A class decorator that makes the class available as `name`."""
 
         def add(cls: Class) -> Class:
-            if name in self._classes:
+            if name in self:
                 raise ValueError(f"a {self._kind} named {name!r} is already registered")
             self._classes[name] = cls
             return cls
@@ -74,14 +92,19 @@ class Registry(Generic[Base]):
 
     def names(self) -> list[str]:
         """The registered names, sorted."""
+        self._import_files_with(".register(")
         return sorted(self._classes)
+
+    def name_of(self, cls: type) -> str | None:
+        """That under which a class is registered."""
+        return next((name for name, own in self._classes.items() if own is cls), None)
 
     def get(self, name: str) -> type[Base]:
         """The class registered as `name`, or the one that `package.module:Class` points to."""
         if ":" in name:
             return self._imported(name)
-        if name not in self._classes:
-            raise ValueError(f"unknown {self._kind} {name!r}; {suggestion(name, self._classes)}")
+        if name not in self:
+            raise ValueError(f"unknown {self._kind} {name!r}; {suggestion(name, self.names())}")
         return self._classes[name]
 
     def _imported(self, name: str) -> type[Base]:

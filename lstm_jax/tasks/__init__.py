@@ -3,6 +3,4 @@
 from lstm_jax.tasks.application import Answer, Report, Request
 from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Task, batchwise
 
-TASKS.discover(__name__)
-
-__all__ = ["Answer", "Batch", "Goal", "HeldOut", "Report", "Request", "Task", "batchwise"]
+__all__ = ["TASKS", "Answer", "Batch", "Goal", "HeldOut", "Report", "Request", "Task", "batchwise"]

@@ -1,7 +1,5 @@
 """Batches of similar lengths, so that little of each is padding, in a few shapes."""
 
-import abc
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
@@ -13,14 +11,13 @@ import numpy as np
 from annotated_types import Gt, Le
 from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.core.types import Free, Hypotheses
-from lstm_jax.data.table import Reading
+from lstm_jax.core.types import Hypotheses
 from lstm_jax.tasks.application import finite
 from lstm_jax.tasks.batching import in_batches, mapped
 from lstm_jax.tasks.scoring import guess_scores
-from lstm_jax.tasks.task import Batch, HeldOut, Sampler, Split, Task
+from lstm_jax.tasks.task import Batch, HeldOut, Sampler, Task
 
-MAX_BUCKETS = 16
+Most = Annotated[int, Gt(0), Le(16)]
 _STEPS_PER_BATCH = 2048
 # A further shape costs a compilation, so it must save this share of the steps. Outside training,
 # where each example is run only a few times, it must also save this many.
@@ -40,59 +37,32 @@ class Bucket(NamedTuple):
         return max(_STEPS_PER_BATCH // max(len(self.inputs), len(self.targets), 8), 1)
 
 
-class Bucketed(Task):
-    """A task whose `data["buckets"]` has a list of buckets for each split.
+def samplers(batch: Callable[..., Batch], buckets: list[Bucket]) -> list[tuple[int, Sampler]]:
+    """A task's `samplers`. `batch` takes a bucket, some of its examples and, in training, a key."""
 
-    `sample` and `held_out` give the longest. Training uses them all.
+    def sample(bucket: Bucket, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
+        choice_key, key = jax.random.split(key)
+        examples = jax.random.choice(choice_key, jnp.asarray(bucket.examples), (batch_size,))
+        return batch(bucket, examples, key)
 
-    Attributes:
-        read: What a file cannot say about itself, such as its encoding.
-        buckets: The most groups of similar length in a split. Each is compiled once.
-    """
+    return [(len(bucket.examples), functools.partial(sample, bucket)) for bucket in buckets]
 
-    read: Free[Reading] = dataclasses.field(default_factory=Reading, kw_only=True)
-    buckets: Free[Annotated[int, Gt(0), Le(MAX_BUCKETS)]] = dataclasses.field(
-        default=4, kw_only=True
-    )
 
-    fits = keeps_apart = True
+def held_outs(batch: Callable[..., Batch], buckets: list[Bucket]) -> list[HeldOut]:
+    """Likewise its `held_outs`."""
 
-    @abc.abstractmethod
-    def batch(self, bucket: Bucket, examples: Array, key: PRNGKeyArray | None = None) -> Batch:
-        """Some of a bucket's examples. With a key they are for training, and may be augmented."""
+    def of_items(bucket: Bucket, items: Array) -> Batch:
+        return batch(bucket, jnp.asarray(bucket.examples)[items])
 
-    @property
-    def examples(self) -> int:
-        return sum(count for count, _ in self.samplers())
+    return [in_batches(len(b.examples), b.rows, functools.partial(of_items, b)) for b in buckets]
 
-    def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
-        return self.samplers()[-1][1](key, batch_size, step)
 
-    def held_out(self, split: Split) -> HeldOut:
-        return self.held_outs(split)[-1]
-
-    def _constant_scores(
-        self, logits: np.ndarray, steps: Callable[[Batch], Any]
-    ) -> dict[str, float]:
-        """The test scores of giving the same `logits` at all the `steps` of a batch."""
-        parts = jax.device_put(self).held_outs("test")
-        return guess_scores(self, parts, lambda b: jnp.tile(logits, (*steps(b).shape[:2], 1)))
-
-    def samplers(self) -> list[tuple[int, Sampler]]:
-        def sample(bucket: Bucket, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
-            choice_key, key = jax.random.split(key)
-            examples = jax.random.choice(choice_key, jnp.asarray(bucket.examples), (batch_size,))
-            return self.batch(bucket, examples, key)
-
-        buckets = self.data["buckets"]["training"]
-        return [(len(bucket.examples), functools.partial(sample, bucket)) for bucket in buckets]
-
-    def held_outs(self, split: Split) -> list[HeldOut]:
-        def batch(bucket: Bucket, items: Array) -> Batch:
-            return self.batch(bucket, jnp.asarray(bucket.examples)[items])
-
-        buckets = self.data["buckets"][split]
-        return [in_batches(len(b.examples), b.rows, functools.partial(batch, b)) for b in buckets]
+def constant_scores(
+    task: Task, logits: np.ndarray, steps: Callable[[Batch], Any]
+) -> dict[str, float]:
+    """The test scores of giving the same `logits` at all the `steps` of a batch."""
+    parts = jax.device_put(task).held_outs("test")
+    return guess_scores(task, parts, lambda b: jnp.tile(logits, (*steps(b).shape[:2], 1)))
 
 
 def decoded(

@@ -37,6 +37,7 @@ class StreamTask(Task):
 
     objective = "squared_error"
     goal = Goal("survived", maximize=True, solved=1)
+    keeps_apart = True  # A stream has no rows, and what is tested is how long it lasts.
     tolerance: ClassVar[float] = 0.49
 
     @property
@@ -74,10 +75,6 @@ class StreamTask(Task):
             return self._streams(held_out_key(split, index), _HELD_OUT_STREAMS, self.held_out_steps)
 
         return HeldOut(1, batch)
-
-    def repeated_share(self, batch_size: int, steps: int) -> float:
-        """None: a stream has no rows, and what is tested is how long it lasts."""
-        return 0
 
     def unsquashed(self, targets: Array) -> Array:
         raise ValueError("method.evolino cannot fit a stream; use online or bptt")

@@ -16,6 +16,7 @@ from lstm_jax.core.service import Service
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Outputs
 from lstm_jax.tasks.application import Answer, Net, Report, Request
+from lstm_jax.tasks.contract import check_batch
 from lstm_jax.tasks.repeats import drawn_share, trained_share
 
 Split = Literal["validation", "test"]
@@ -267,7 +268,7 @@ class Task(Settings, abc.ABC):
 
     def example(self, net: Net) -> Array:
         """The inputs that `lstm-jax inspect` shows: a long sequence, with no reset inside."""
-        held_out = self.held_out("validation")
+        held_out = self.held_outs("validation")[-1]
         # The last batch has the longest, where they differ.
         batch = jax.jit(held_out.batch)(jnp.int32(0 if self.continues else held_out.batches - 1))
         row = 0 if batch.lengths is None else int(batch.lengths.argmax())
@@ -281,12 +282,8 @@ class Task(Settings, abc.ABC):
         batch = jax.eval_shape(lambda: self.sample(jax.random.key(0), batch_size, jnp.int32(0)))
         if not isinstance(batch, Batch):
             raise ValueError(f"sample must return a Batch; got {type(batch).__name__}")
-        shape = batch.inputs.shape
-        if len(shape) < 2 or shape[0] != batch_size:
-            raise ValueError(f"expected inputs of shape ({batch_size}, time, ...); got {shape}")
-        if batch.steps is not None and (batch.lengths is not None or self.outputs != "all"):
-            raise ValueError('a Batch with steps needs outputs = "all", and can have no lengths')
+        check_batch(batch, batch_size, self.outputs)
         return batch
 
 
-TASKS: Registry[Task] = Registry("task", Task)
+TASKS: Registry[Task] = Registry("task", Task, shipped="lstm_jax.tasks")

@@ -137,8 +137,13 @@ def _hints(cls: type) -> dict[str, Any]:
 def _chosen_class(bases: tuple[type, ...], name: Any) -> type:
     """The subclass of `bases` that a `type` names. From Python it may be the class itself."""
     choices: Registry[Any] = Registry(bases[0].__name__.lower(), object)
-    for registry in REGISTRIES.values():
-        for known in registry.names():
+    own = [REGISTRIES[base] for base in REGISTRIES if any(issubclass(b, base) for b in bases)]
+    # Listing a registry imports all of its files, which only an error's advice needs.
+    named = [
+        r for r in own if isinstance(name, str) and name in r and issubclass(r.get(name), bases)
+    ]
+    for registry in named or own:
+        for known in [name] if named else registry.names():
             if issubclass(registry.get(known), bases) and known not in choices.names():
                 choices.register(known)(registry.get(known))
     if not isinstance(name, str | type):
@@ -156,10 +161,8 @@ def _chosen_class(bases: tuple[type, ...], name: Any) -> type:
 
 def _name(base: type, cls: type) -> str:
     """A name that another process resolves too, which a user's registered name is not."""
-    registry = REGISTRIES[base]
-    shipped = [name for name in registry.names() if registry.get(name) is cls]
-    if shipped and cls.__module__.startswith("lstm_jax."):
-        return shipped[0]
+    if cls.__module__.startswith("lstm_jax.") and (name := REGISTRIES[base].name_of(cls)):
+        return name
     return f"{cls.__module__}:{cls.__qualname__}"
 
 

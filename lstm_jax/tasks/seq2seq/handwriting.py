@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Free, Rate
 from lstm_jax.data.ink import Ink, read_ink
+from lstm_jax.data.table import Reading
 from lstm_jax.tasks.exhibits import Alignment, Mark
 from lstm_jax.tasks.seq2seq.ragged import Gathered
 from lstm_jax.tasks.seq2seq.recordings import Recording
@@ -37,11 +39,23 @@ class Handwriting(Transcribe):
 
     distortion: Free[Rate] = 0.15
 
-    def _recordings(self, path: Path, labelled: bool, notes: list[str]) -> Iterator[Recording]:
-        for ink in read_ink(path, self.read, self.text if labelled else None, notes):
+    @property
+    def medium(self) -> "Pen":
+        return Pen(self.distortion)
+
+
+class Pen(NamedTuple):
+    """The `Medium` of strokes."""
+
+    distortion: float
+
+    def recordings(
+        self, path: Path, read: Reading, text: str | None, notes: list[str]
+    ) -> Iterator[Recording]:
+        for ink in read_ink(path, read, text, notes):
             yield Recording(ink.place, _retraced(ink), ink.text)
 
-    def _features(self, frames: Gathered, key: PRNGKeyArray | None) -> Array:
+    def features(self, frames: Gathered, key: PRNGKeyArray | None) -> Array:
         """The move to each point, with a long jump shortened; its height; and any pen lift."""
         points = _on_one_line(frames)
         moves = jnp.diff(points, axis=1, prepend=points[:, :1]) / _SPACING
@@ -50,7 +64,7 @@ class Handwriting(Transcribe):
         moves /= jnp.sqrt(jnp.maximum(jnp.linalg.norm(moves, axis=2, keepdims=True), 1))
         return jnp.concatenate([moves, 3 * points[..., 1:], frames.steps[..., 2:3]], 2)
 
-    def _picture(self, frames: Gathered, chances: np.ndarray, marks: list[Mark]) -> Alignment:
+    def picture(self, frames: Gathered, chances: np.ndarray, marks: list[Mark]) -> Alignment:
         ink = np.c_[_on_one_line(frames)[0], frames.steps[0, :, 2]][: len(chances)]
         return Alignment(np.arange(len(chances)), "points", chances, marks, ink=ink)
 

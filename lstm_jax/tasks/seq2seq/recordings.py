@@ -1,10 +1,15 @@
 """Recordings and their transcripts, as the arrays that CTC learns from."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from jaxtyping import Array, PRNGKeyArray
 
-from lstm_jax.tasks.seq2seq.ragged import Ragged
+from lstm_jax.data.table import Reading
+from lstm_jax.tasks.exhibits import Alignment, Mark
+from lstm_jax.tasks.seq2seq.ragged import Gathered, Ragged
 from lstm_jax.tasks.splits import Splits
 
 
@@ -15,6 +20,21 @@ class Recording(NamedTuple):
     frames: np.ndarray
     text: str
     speaker: str = ""
+
+
+class Medium(Protocol):
+    """Sound, or a pen's strokes."""
+
+    def recordings(
+        self, path: Path, read: Reading, text: str | None, notes: list[str]
+    ) -> Iterator[Recording]:
+        """Those of a file, with their transcripts if the column `text` is given."""
+
+    def features(self, frames: Gathered, key: PRNGKeyArray | None) -> Array:
+        """What the model reads at each frame, augmented if there is a key."""
+
+    def picture(self, frames: Gathered, chances: np.ndarray, marks: list[Mark]) -> Alignment:
+        """Of one example, given each frame's chance of a label and the marks in frames."""
 
 
 def numbered(texts: list[list[str]], known: list[str]) -> list[list[int]]:

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -18,23 +18,31 @@ from lstm_jax.core.types import Free, Hypotheses
 from lstm_jax.ctc.likelihood import frames_needed
 from lstm_jax.data import tokens
 from lstm_jax.data.location import find_data
+from lstm_jax.data.table import Reading
 from lstm_jax.data.tokens import Unit
 from lstm_jax.tasks.application import Answer, Beam, Net, Report, Request, Share, finite
-from lstm_jax.tasks.buckets import Bucket, Bucketed, bucketed, decoded
+from lstm_jax.tasks.buckets import (
+    Bucket,
+    Most,
+    bucketed,
+    constant_scores,
+    decoded,
+    held_outs,
+    samplers,
+)
 from lstm_jax.tasks.exhibits import Alignment, Mark
 from lstm_jax.tasks.scores import mean_over
 from lstm_jax.tasks.seq2seq import measures
 from lstm_jax.tasks.seq2seq.joining import joined
-from lstm_jax.tasks.seq2seq.ragged import Gathered
-from lstm_jax.tasks.seq2seq.recordings import Recording, arrays, impossible, numbered
+from lstm_jax.tasks.seq2seq.recordings import Medium, Recording, arrays, impossible, numbered
 from lstm_jax.tasks.splits import at_random, key_of, split_examples
-from lstm_jax.tasks.task import Batch, Scores, batchwise
+from lstm_jax.tasks.task import Batch, HeldOut, Sampler, Scores, Split, Task, batchwise
 
 MAX_BYTES = 3 * 2**30
 MAX_LABELS = 4000
 
 
-class Transcribe(Bucketed):
+class Transcribe(Task):
     """Write the text of an example, which is one recording or several of them end to end.
 
     Attributes:
@@ -47,8 +55,12 @@ class Transcribe(Bucketed):
         join_up_to: The most recordings in an example. They are drawn from its own split.
         stack: How many frames the model takes in one step.
         beam: The width of the prefix search, or None for greedy decoding.
+        read: What a file cannot say about itself, such as its encoding.
+        buckets: The most groups of similar length in a split. Each is compiled once.
     """
 
+    read: Free[Reading] = dataclasses.field(default_factory=Reading, kw_only=True)
+    buckets: Free[Most] = dataclasses.field(default=4, kw_only=True)
     path: Free[str]
     test_path: Free[str | None] = None
     validation: Free[Share] = 0.1
@@ -60,25 +72,23 @@ class Transcribe(Bucketed):
     beam: Free[Beam | None] = 8
 
     objective = "ctc_loss"
+    fits = keeps_apart = True
     suffix = ".txt"
     options = ("beam", "align")
     rereads = False
 
+    @property
     @abc.abstractmethod
-    def _recordings(self, path: Path, labelled: bool, notes: list[str]) -> Iterator[Recording]:
-        """Those of a file, which must have transcripts if `labelled`."""
-
-    @abc.abstractmethod
-    def _features(self, frames: Gathered, key: PRNGKeyArray | None) -> Array:
-        """What the model reads at each frame, augmented if there is a key."""
-
-    @abc.abstractmethod
-    def _picture(self, frames: Gathered, chances: np.ndarray, marks: list[Mark]) -> Alignment:
-        """Of one example, given each frame's chance of a label and the marks in frames."""
+    def medium(self) -> Medium:
+        """What the recordings are of."""
 
     @property
     def output_size(self) -> int:
         return len(self.fitted["labels"]) + 1
+
+    @property
+    def examples(self) -> int:
+        return sum(count for count, _ in self.samplers())
 
     def load(self) -> Self:
         notes: list[str] = []
@@ -105,11 +115,23 @@ class Transcribe(Bucketed):
         data |= {"buckets": buckets}
         return dataclasses.replace(self, fitted=fitted, data=data, source=source, notes=notes)
 
+    def samplers(self) -> list[tuple[int, Sampler]]:
+        return samplers(self.batch, self.data["buckets"]["training"])
+
+    def held_outs(self, split: Split) -> list[HeldOut]:
+        return held_outs(self.batch, self.data["buckets"][split])
+
+    def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
+        return self.samplers()[-1][1](key, batch_size, step)
+
+    def held_out(self, split: Split) -> HeldOut:
+        return self.held_outs(split)[-1]
+
     def batch(self, bucket: Bucket, examples: Array, key: PRNGKeyArray | None = None) -> Batch:
         numbers = jnp.asarray(self.data["examples"])[examples]
         frames = self.data["frames"].gather(numbers, len(bucket.inputs) * self.stack)
         valid = jnp.arange(frames.steps.shape[1]) < frames.lengths[:, None]
-        features = jnp.where(valid[..., None], self._features(frames, key), 0)
+        features = jnp.where(valid[..., None], self.medium.features(frames, key), 0)
         steps = features.reshape(len(examples), len(bucket.inputs), -1)
         labels = self.data["labels"].gather(numbers, len(bucket.targets))
         return Batch(steps, labels[:2], jnp.ones(len(examples), bool), self._steps(frames.lengths))
@@ -136,7 +158,7 @@ class Transcribe(Bucketed):
         rows = np.unique(self.data["examples"][np.concatenate([b.examples for b in buckets])])
         counts = np.bincount(labels.steps_of(rows).clip(0), minlength=self.output_size)
         counts[0] = max(self._steps(self.data["frames"].lengths[rows]).sum() - counts.sum(), 0)
-        return self._constant_scores(np.log1p(counts), lambda batch: batch.inputs)
+        return constant_scores(self, np.log1p(counts), lambda batch: batch.inputs)
 
     def report(self, net: Net) -> Report:
         (texts, places), buckets = self.source, self.data["buckets"]["test"]
@@ -179,7 +201,9 @@ class Transcribe(Bucketed):
 
     def _read(self, path: Path, labelled: bool, notes: list[str]) -> list[Recording]:
         recordings, size = [], 0
-        for recording in self._recordings(path, labelled, notes):
+        for recording in self.medium.recordings(
+            path, self.read, self.text if labelled else None, notes
+        ):
             if labelled and not 0 < len(recording.text) <= MAX_LABELS:
                 raise ValueError(
                     f"{recording.place}: a transcript must have 1 to {MAX_LABELS:,} characters"
@@ -231,7 +255,7 @@ class Transcribe(Bucketed):
         held = (np.flatnonzero(places == place) for place in range(len(labels)))
         names = (self.fitted["labels"][label - 1] for label in labels)
         marks = [Mark(name, own[0], own[-1] + 1) for name, own in zip(names, held, strict=True)]
-        return self._picture(frames, finite(chances).repeat(self.stack)[:count], marks)
+        return self.medium.picture(frames, finite(chances).repeat(self.stack)[:count], marks)
 
     def _forced(self, net: Net, text: str, notes: list[str]) -> Answer:
         if (count := len(self.data["examples"])) > 1:

@@ -17,24 +17,33 @@ from lstm_jax.core.types import Free, Hypotheses
 from lstm_jax.data import tokens
 from lstm_jax.data.location import find_data
 from lstm_jax.data.pairs import Pair, read_pairs
+from lstm_jax.data.table import Reading
 from lstm_jax.data.table.labels import folded
 from lstm_jax.data.text import read_stream, read_text
 from lstm_jax.data.tokens import Unit
 from lstm_jax.tasks.application import Answer, Beam, Report, Request, Share
-from lstm_jax.tasks.buckets import Bucket, Bucketed, bucketed, decoded
+from lstm_jax.tasks.buckets import (
+    Bucket,
+    Most,
+    bucketed,
+    constant_scores,
+    decoded,
+    held_outs,
+    samplers,
+)
 from lstm_jax.tasks.exhibits import Attended, Attentions
 from lstm_jax.tasks.scores import label_scores
 from lstm_jax.tasks.seq2seq import measures, vocabularies
 from lstm_jax.tasks.seq2seq.ragged import Ragged
 from lstm_jax.tasks.splits import at_random, split_examples
-from lstm_jax.tasks.task import TASKS, Batch, Goal, Scores, batchwise
+from lstm_jax.tasks.task import TASKS, Batch, Goal, HeldOut, Sampler, Scores, Split, Task, batchwise
 
 MAX_LENGTH = 2000
 _PICTURED = 4
 
 
 @TASKS.register("translate")
-class Translate(Bucketed):
+class Translate(Task):
     """Turn one line of text into another, learnt from tab-separated pairs.
 
     Attributes:
@@ -47,8 +56,12 @@ class Translate(Bucketed):
         max_length: The most tokens on either side. A longer line is refused.
         beam: The width of the search.
         length_penalty: The search divides a log-probability by the length to this power.
+        read: What a file cannot say about itself, such as its encoding.
+        buckets: The most groups of similar length in a split. Each is compiled once.
     """
 
+    read: Free[Reading] = dataclasses.field(default_factory=Reading, kw_only=True)
+    buckets: Free[Most] = dataclasses.field(default=4, kw_only=True)
     path: Free[str]
     test_path: Free[str | None] = None
     validation: Free[Share] = 0.05
@@ -63,6 +76,7 @@ class Translate(Bucketed):
     # The cross-entropy turns upwards while the decoded targets are still improving.
     goal = Goal("accuracy", maximize=True)
     decodes = True
+    fits = keeps_apart = True
     suffix = ".txt"
     options = ("prompt", "beam", "sample")
     rereads = False
@@ -78,6 +92,10 @@ class Translate(Bucketed):
     @property
     def legend(self) -> dict[str, Any]:
         return {side: self.fitted[side] for side in ("source", "target")}
+
+    @property
+    def examples(self) -> int:
+        return sum(count for count, _ in self.samplers())
 
     def load(self) -> Self:
         notes: list[str] = []
@@ -100,6 +118,18 @@ class Translate(Bucketed):
         tested = [pairs[row] for row in rows["test"]]
         return dataclasses.replace(self, fitted=fitted, data=data, source=tested, notes=notes)
 
+    def samplers(self) -> list[tuple[int, Sampler]]:
+        return samplers(self.batch, self.data["buckets"]["training"])
+
+    def held_outs(self, split: Split) -> list[HeldOut]:
+        return held_outs(self.batch, self.data["buckets"][split])
+
+    def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
+        return self.samplers()[-1][1](key, batch_size, step)
+
+    def held_out(self, split: Split) -> HeldOut:
+        return self.held_outs(split)[-1]
+
     def batch(self, bucket: Bucket, examples: Array, key: PRNGKeyArray | None = None) -> Batch:
         sources = self.data["sources"].gather(examples[:, None], len(bucket.inputs))
         targets = self.data["targets"].gather(examples[:, None], len(bucket.targets))
@@ -116,7 +146,7 @@ class Translate(Bucketed):
         rows = np.concatenate([bucket.examples for bucket in buckets])
         counts = np.bincount(targets.steps_of(rows), minlength=self.output_size)
         counts[0] = len(rows)
-        return self._constant_scores(np.log1p(counts), lambda batch: batch.targets)
+        return constant_scores(self, np.log1p(counts), lambda batch: batch.targets)
 
     def report(self, net: Any) -> Report:
         references: dict[str, list[str]] = {}

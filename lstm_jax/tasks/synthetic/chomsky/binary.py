@@ -1,6 +1,6 @@
 """Context-sensitive arithmetic, on numbers far too long for a machine word."""
 
-import abc
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -19,52 +19,24 @@ from lstm_jax.tasks.task import TASKS
 OPERATOR = 2
 
 
-class BinaryOperation(Transduction):
-    """Two numbers above zero, lowest bit first, and their result with an end mark.
-
-    The shortest string has three symbols, and the result has no leading zeros.
-    """
-
-    shortest = 3
-    symbols = 3
-    output_size = 3
-
-    @abc.abstractmethod
-    def columns(self, first: Array, second: Array) -> Array:
-        """The sum in each column of the written calculation, before carrying."""
-
-    def problem(self, key: PRNGKeyArray, length: Array, width: int) -> Problem:
-        size_key, first_key, second_key = jax.random.split(key, 3)
-        length = jnp.maximum(length, 3)
-        size = jax.random.randint(size_key, (), 1, length - 1)
-        first = _above_zero(first_key, size, width)
-        second = _above_zero(second_key, length - 1 - size, width)
-        string = first.at[size].set(OPERATOR) + shifted(second, size + 1, width, 0)
-
-        def carry(carried: Array, column: Array) -> tuple[Array, Array]:
-            return jnp.divmod(carried + column, 2)
-
-        _, bits = jax.lax.scan(carry, jnp.zeros_like(size), self.columns(first, second))
-        return Problem(string, length, ended(bits, width - bits[::-1].argmax()))
-
-
 @TASKS.register("binary-addition")
-class BinaryAddition(BinaryOperation):
+class BinaryAddition(Transduction):
     """Add two binary numbers."""
 
-    def columns(self, first: Array, second: Array) -> Array:
-        return first + second
+    shortest = symbols = output_size = 3
+
+    def problem(self, key: PRNGKeyArray, length: Array, width: int) -> Problem:
+        return _calculation(jnp.add, key, length, width)
 
 
 @TASKS.register("binary-multiplication")
-class BinaryMultiplication(BinaryOperation):
+class BinaryMultiplication(Transduction):
     """Multiply two binary numbers."""
 
-    def columns(self, first: Array, second: Array) -> Array:
-        def add_row(place: Array, columns: Array) -> Array:
-            return columns + first[place] * jnp.roll(second, place)
+    shortest = symbols = output_size = 3
 
-        return jax.lax.fori_loop(0, len(first), add_row, jnp.zeros_like(first))
+    def problem(self, key: PRNGKeyArray, length: Array, width: int) -> Problem:
+        return _calculation(_products, key, length, width)
 
 
 @TASKS.register("square-root")
@@ -87,6 +59,34 @@ class SquareRoot(Transduction):
         places = jnp.arange(width)
         answer = cut(root[size - 1 - places[: (width + 1) // 2]], size)
         return Problem(number[length - 1 - places], length, answer)
+
+
+def _calculation(
+    columns: Callable[[Array, Array], Array], key: PRNGKeyArray, length: Array, width: int
+) -> Problem:
+    """Two numbers above zero, lowest bit first, and their result with an end mark.
+
+    `columns` gives the sum in each column of the written calculation, before carrying.
+    """
+    size_key, first_key, second_key = jax.random.split(key, 3)
+    length = jnp.maximum(length, 3)
+    size = jax.random.randint(size_key, (), 1, length - 1)
+    first = _above_zero(first_key, size, width)
+    second = _above_zero(second_key, length - 1 - size, width)
+    string = first.at[size].set(OPERATOR) + shifted(second, size + 1, width, 0)
+
+    def carry(carried: Array, column: Array) -> tuple[Array, Array]:
+        return jnp.divmod(carried + column, 2)
+
+    _, bits = jax.lax.scan(carry, jnp.zeros_like(size), columns(first, second))
+    return Problem(string, length, ended(bits, width - bits[::-1].argmax()))
+
+
+def _products(first: Array, second: Array) -> Array:
+    def add_row(place: Array, columns: Array) -> Array:
+        return columns + first[place] * jnp.roll(second, place)
+
+    return jax.lax.fori_loop(0, len(first), add_row, jnp.zeros_like(first))
 
 
 def _above_zero(key: PRNGKeyArray, length: Array, width: int) -> Array:

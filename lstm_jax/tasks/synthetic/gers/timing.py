@@ -11,24 +11,36 @@ from lstm_jax.tasks.stream import StreamTask, Symbol
 from lstm_jax.tasks.task import TASKS
 
 Interval = Annotated[int, Ge(2), Le(1000)]
+Delays = Annotated[Count, Le(1000)]
 _TRAINING_PERIODS, _HELD_OUT_PERIODS = 100, 1000
 
 Countdown = tuple[Array, Array]
 """The steps left until the next spike, and the delay in that interval."""
 
 
-class Spikes(StreamTask):
-    """Spikes that are `interval` steps apart, plus a random delay.
+def _tick(position: Countdown, draw: Array, interval: int, delays: int) -> Countdown:
+    """Spikes are `interval` steps apart, plus a random delay."""
+    left, delay = position
+    delay = jnp.where(left == 0, (draw * delays).astype(jnp.int32), delay)
+    return jnp.where(left == 0, interval + delay, left) - 1, delay
 
-    A training stream has about 100 of them, and a held-out one at least 1,000.
+
+@TASKS.register("measure-spikes")
+class MeasureSpikes(StreamTask):
+    """Say at each spike how late it came (Gers et al. 2002, MSD and NMSD).
+
+    The output unit is logistic for two `delays`, and linear for more. A training stream has about
+    100 spikes, and a held-out one at least 1,000.
 
     Attributes:
         interval: The least number of steps from one spike to the next.
-        delays: Each delay is uniform from 0 to one less than this.
+        delays: A spike is late by a number of steps that is uniform from 0 to one less than this.
+        continual: If false, the model is reset after each spike, which is NMSD.
     """
 
     interval: Free[Interval] = 10
-    delays: Free[Annotated[Count, Le(1000)]] = 2
+    delays: Free[Delays] = 2
+    continual: Free[bool] = True
 
     output_size = 1
 
@@ -43,26 +55,8 @@ class Spikes(StreamTask):
     def start(self) -> Countdown:
         return jnp.int32(0), jnp.int32(0)
 
-    def _tick(self, position: Countdown, draw: Array) -> Countdown:
-        left, delay = position
-        delay = jnp.where(left == 0, (draw * self.delays).astype(jnp.int32), delay)
-        return jnp.where(left == 0, self.interval + delay, left) - 1, delay
-
-
-@TASKS.register("measure-spikes")
-class MeasureSpikes(Spikes):
-    """Say at each spike how late it came (Gers et al. 2002, MSD and NMSD).
-
-    The output unit is logistic for two `delays`, and linear for more.
-
-    Attributes:
-        continual: If false, the model is reset after each spike, which is NMSD.
-    """
-
-    continual: Free[bool] = True
-
     def emit(self, position: Countdown, draw: Array) -> tuple[Countdown, Symbol]:
-        left, delay = after = self._tick(position, draw)
+        left, delay = after = _tick(position, draw, self.interval, self.delays)
         reset = None if self.continual else position[0] == 0
         return after, Symbol(
             jnp.float32(left == 0)[None], jnp.float32(delay)[None], left == 0, reset
@@ -73,13 +67,32 @@ class MeasureSpikes(Spikes):
 
 
 @TASKS.register("generate-spikes")
-class GenerateSpikes(Spikes):
-    """Make spikes on time, from an input that holds each delay (Gers et al. 2002, GTS)."""
+class GenerateSpikes(StreamTask):
+    """Make spikes on time, from an input that holds each delay (Gers et al. 2002, GTS).
 
-    delays: Free[Annotated[Count, Le(1000)]] = 1
+    Attributes:
+        interval: The least number of steps from one spike to the next.
+        delays: A spike is late by a number of steps that is uniform from 0 to one less than this.
+    """
+
+    interval: Free[Interval] = 10
+    delays: Free[Delays] = 1
+
+    output_size = 1
+
+    @property
+    def training_steps(self) -> int:
+        return _TRAINING_PERIODS * (self.interval + self.delays // 2)
+
+    @property
+    def held_out_steps(self) -> int:
+        return _HELD_OUT_PERIODS * (self.interval + self.delays - 1)
+
+    def start(self) -> Countdown:
+        return jnp.int32(0), jnp.int32(0)
 
     def emit(self, position: Countdown, draw: Array) -> tuple[Countdown, Symbol]:
-        left, delay = after = self._tick(position, draw)
+        left, delay = after = _tick(position, draw, self.interval, self.delays)
         return after, Symbol(jnp.float32(delay)[None], jnp.float32(left == 0)[None], jnp.bool(True))
 
 

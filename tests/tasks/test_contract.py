@@ -1,12 +1,14 @@
-"""No test row is a training row, in any task. Where one has to be, the run does not say "test"."""
+"""Every task keeps the contract, and no test row is a training row unless the run says so."""
 
 import contextlib
 import dataclasses
 import gzip
+import importlib.util
 import json
 import re
 import shutil
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +17,8 @@ from repeats import write_repeats
 from support import idx
 
 import lstm_jax as lj
-from lstm_jax.tasks import TASKS
+from lstm_jax.tasks import TASKS, Request
+from lstm_jax.tasks.contract import check_batch
 from lstm_jax.tasks.real.text import Text
 from lstm_jax.tasks.seq2seq.transcribe import Transcribe
 from lstm_jax.tasks.synthetic.chomsky.transduction import Transduction
@@ -30,12 +33,13 @@ SMALL = {
     "anbncn": {"count": 2, "test_count": 5},
     "continual-reber": {"length": 99, "window": 98},
     "text": {"path": "random.txt", "window": 12},
+    "gymnax": {"name": "CartPole-v1"},
     "mnist": {"path": "."},
     "spoken-digits": {"path": "digits"},
 }
 # The paper's test has every n from 1, the trained ones too.
 REPEATED = {"anbn": 0.4, "anbncn": 0.4}
-SUPERVISED = [n for n in TASKS.names() if not issubclass(TASKS.get(n), lj.Environment)]
+NAMES = [name for name in TASKS.names() if name != "gymnax" or importlib.util.find_spec(name)]
 
 
 @pytest.fixture(scope="module")
@@ -63,22 +67,36 @@ def rows_of(batches):
     ]
 
 
-@pytest.mark.parametrize("name", SUPERVISED)
-def test_no_test_row_is_a_training_row(files, monkeypatch, name):
+@pytest.mark.parametrize("name", NAMES)
+def test_a_task_keeps_the_contract_and_its_test_rows_apart(files, monkeypatch, name):
     monkeypatch.chdir(files[0])
     kind = TASKS.get(name)
+    assert kind.__mro__.index(lj.Task) <= 2
     settings = files[1].get(name) or SMALL.get(name, {})
     if issubclass(kind, Transduction):
         settings = {"length": 6, "test_length": 8}
-    if issubclass(kind, Transcribe):  # No augmentation may hide a repeat.
-        monkeypatch.setattr(kind, "_features", lambda self, frames, key: frames.steps)
     task = kind(**settings).load()
+    if isinstance(task, Transcribe):  # No augmentation may hide a repeat.
+        monkeypatch.setattr(type(task.medium), "features", lambda self, frames, key: frames.steps)
+    assert bool(task.fitted) <= task.fits and json.dumps([task.fitted, task.legend])
+    assert set(task.options) <= set(Request._fields)
+    task.batch_shapes(3)
+    if isinstance(task, lj.Environment):
+        return
 
     def batches():
         drawn = [sample(jax.random.key(0), 256, jnp.int32(0)) for _, sample in task.samplers()]
         return drawn, [part.batch(jnp.int32(0)) for part in task.held_outs("test")]
 
-    training, test = map(rows_of, jax.device_get(jax.jit(batches)()))
+    drawn, tested = jax.device_get(jax.jit(batches)())
+    for batch in drawn + tested:
+        check_batch(batch, len(batch.inputs), task.outputs)
+        chex.assert_tree_all_finite(batch.inputs)
+        chex.assert_trees_all_equal_dtypes(batch.inputs, drawn[0].inputs)
+        chex.assert_shape(batch.inputs, (None, None, *drawn[0].inputs.shape[2:]))
+        assert batch.lengths is None or batch.lengths.max() <= batch.inputs.shape[1]
+        assert task.vocabulary is None or batch.inputs.max() < task.vocabulary
+    training, test = rows_of(drawn), rows_of(tested)
     assert np.mean([row in training for row in test]) == REPEATED.get(name, 0)
 
 
@@ -105,6 +123,24 @@ class Padded(Fixed):
     def held_out(self, split):
         xs = TABLE[10:34]
         return lj.HeldOut(1, lambda _: lj.Batch(xs, xs[:, 2], lengths=jnp.full(24, 2)))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"targets": np.zeros(3)}, "batch axis, of 4 rows.*targets"),
+        ({"lengths": np.ones(4)}, "lengths must be whole numbers"),
+        ({"lengths": np.ones((4, 1), int)}, "lengths must be whole numbers"),
+        ({"reset": np.ones((4, 3), bool)}, r"reset must be \(batch, time\)"),
+    ],
+)
+def test_a_batch_that_breaks_the_contract_is_a_value_error(change, message):
+    class Broken(Fixed):
+        def sample(self, *arguments):
+            return super().sample(*arguments)._replace(**change)
+
+    with pytest.raises(ValueError, match=message):
+        Broken().batch_shapes(4)
 
 
 def test_the_share_that_training_draws_is_found():
