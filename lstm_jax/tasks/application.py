@@ -46,14 +46,6 @@ class Report(NamedTuple):
     evidence: Evidence | None = None
     notes: Sequence[str] = ()
 
-    def beside(self, other: "Report") -> "Report":
-        """The `other`, with these scores, fitted values and notes too."""
-        return other._replace(
-            metrics={**other.metrics, **self.metrics},
-            fitted={**other.fitted, **self.fitted},
-            notes=[*other.notes, *self.notes],
-        )
-
 
 class Request(NamedTuple):
     """The arguments of `lstm-jax predict`. With no `file`, it is the one trained on.

@@ -99,7 +99,7 @@ def test_times_of_no_calendar_are_not_passed_off_as_the_files(written):
 def test_labelled_windows_are_on_the_clock_of_the_series(written, tmp_path):
     (tmp_path / "labels.csv").write_text("start,end\n2023-06-01T22:00Z,2023-06-04T22:00Z\n")
     task = loaded(written(DAYS), Anomalies, labels=str(tmp_path / "labels.csv"))
-    assert task._windows()[0].astype("M8[h]").astype(str).tolist() == [
+    assert task.labelled()[0].astype("M8[h]").astype(str).tolist() == [
         ["2023-06-02T00", "2023-06-05T00"]
     ]
 

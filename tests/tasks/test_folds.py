@@ -9,7 +9,7 @@ import pytest
 
 from lstm_jax.tasks.real.series import breakdown
 from lstm_jax.tasks.real.series.accuracy import Sums
-from lstm_jax.tasks.real.series.estimates import Forecasts
+from lstm_jax.tasks.real.series.encoded import Forecasts
 from lstm_jax.tasks.real.series.forecast import Forecast
 from lstm_jax.tasks.real.series.regress import Regress
 from lstm_jax.tasks.real.series.splits import PARTS
@@ -122,7 +122,7 @@ def forecasts(task):
     deviation = VALUES.std(axis=1)[origins // ROWS, None, None]
     point = actual + deviation * RANDOM.normal(0.3, size=actual.shape)
     predicted = point[..., None] + deviation[..., None] * np.array([0, -1, 1])
-    guesses = {task.trivial: 0 * actual + VALUES.mean(axis=1)[origins // ROWS, None, None]}
+    guesses = {task.windows.trivial: 0 * actual + VALUES.mean(axis=1)[origins // ROWS, None, None]}
     made = Forecasts(
         origins, origins // ROWS, predicted, actual, guesses, deviation, -np.inf * deviation
     )

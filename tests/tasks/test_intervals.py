@@ -100,7 +100,7 @@ def answer(task, table, folder, model=net):
 @pytest.mark.parametrize("scale", [1, 1e-6])
 def test_predict_gives_what_the_test_did_in_any_units(shops, tmp_path, scale):
     table, task, _ = shops
-    made = task.test_forecasts(net)
+    made = task.encoded.scored(task.tested(net)[0])
     wanted = made.predicted[task.source.times[made.origins] == DAYS[380]].reshape(-1, 3)
     given = answer(task, table[table.day < DAYS[380]].assign(y=lambda t: t.y * scale), tmp_path)
     np.testing.assert_allclose(given.content.iloc[:, 2:] / scale, wanted, 1e-3, 1e-3)
@@ -140,7 +140,7 @@ def test_an_interval_with_no_width_is_noted(shops, tmp_path):
 
 def test_the_scores_are_those_of_the_final_forecasts(shops):
     _, task, report = shops
-    made = task.test_forecasts(net)
+    made = task.encoded.scored(task.tested(net)[0])
     (point, low, high), actual = np.moveaxis(made.predicted, -1, 0), made.actual
     assert report.metrics["coverage"] == np.mean((low <= actual) & (actual <= high))
     losses = [abs(actual - q) * abs(p - (actual < q)) for p, q in ((0.1, low), (0.9, high))]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from lstm_jax.tasks.real.series.estimates import Forecasts
+from lstm_jax.tasks.real.series.encoded import Forecasts
 from lstm_jax.tasks.real.series.splits import PARTS
 from lstm_jax.tasks.real.series.windowed import Windowed
 
@@ -25,7 +25,7 @@ class Sums(NamedTuple):
         """Of the model and each baseline, over the forecasts that have a value to compare with."""
         names = pd.Index(task.source.names, name="series")
         leads = pd.RangeIndex(1, task.horizon + 1, name="lead")
-        baselines = sorted(forecasts.guesses, key=lambda name: name != task.trivial)
+        baselines = sorted(forecasts.guesses, key=lambda name: name != task.windows.trivial)
         by_series, by_lead = {}, {}
         for index, target in enumerate(task.roles.targets):
             actual, scales = forecasts.actual[..., index], _naive_errors(task, target)

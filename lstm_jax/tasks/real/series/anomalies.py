@@ -1,7 +1,7 @@
 """Flagging the stretches of a series that a forecaster gets badly wrong."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,9 @@ from lstm_jax.data.table.labels import indices
 from lstm_jax.tasks.application import Answer, Content, Net, Report, Request, side_by_side
 from lstm_jax.tasks.exhibits import Chart, Panel
 from lstm_jax.tasks.real.series import alarms, presentation
-from lstm_jax.tasks.real.series.estimates import Estimates
-from lstm_jax.tasks.real.series.forecast import Forecast
-from lstm_jax.tasks.real.series.splits import PARTS
+from lstm_jax.tasks.real.series.encoded import Encoded, Estimates
+from lstm_jax.tasks.real.series.reader import Names
+from lstm_jax.tasks.real.series.windowed import View, Windowed
 from lstm_jax.tasks.real.series.windows import Normalize
 from lstm_jax.tasks.task import TASKS
 
@@ -25,24 +25,33 @@ _NORMAL_SHARE = 0.999
 
 
 @TASKS.register("anomalies")
-class Anomalies(Forecast):
+class Anomalies(Windowed):
     """Flag where the error of a forecast is far above any in the validation split.
 
     Attributes:
+        past, future, independent, normalize, season: Of the forecast, as in the task `forecast`.
         smoothing: The rows over which errors are averaged.
         margin: A series' threshold, as a multiple of its validation errors' 99.9th percentile.
         labels: A file of known anomalies. They are only counted, and decide nothing.
     """
 
     horizon: Free[Count] = 1
-    normalize: Normalize = "none"
     train_until: Free[float | str] = 0.25
     validate_until: Free[float | str] = 0.4
+    past: Names = ()
+    future: Names = ()
+    independent: bool = False
+    normalize: Normalize = "none"
+    season: Free[Count | None] = None
     smoothing: Free[Count] = 5
     margin: Free[Annotated[float, Gt(0)]] = 1.25
     labels: Free[str | None] = None
 
-    without: ClassVar = Forecast.without | {"validation": "nothing in them is ever flagged"}
+    without: ClassVar = Windowed.without | {"validation": "nothing in them is ever flagged"}
+
+    @property
+    def view(self) -> View:
+        return View(self.past, self.future, self.independent, self.normalize, self.season, True)
 
     def validate(self) -> None:
         super().validate()
@@ -55,18 +64,18 @@ class Anomalies(Forecast):
 
     def load(self) -> Self:
         task = super().load()
-        task._windows()  # A mistake in the labels should not wait for the end of training.
+        task.labelled()  # A mistake in the labels should not wait for the end of training.
         return task
 
     def report(self, net: Net) -> Report:
-        validation, test = self._rows("validation"), self._rows("test")
-        usual = self._estimate(net, self.source, self.data, validation)
-        slack = self._slack(net, self.source, self.data, usual, validation)
-        thresholds = self._limits(self._errors(usual, self._pasts(self.source)[validation], slack))
-        estimates = self._estimate(net, self.source, self.data, test)
-        series, windows, pasts = estimates.series, self._windows(), self._pasts(self.source)[test]
-        scores = self._errors(estimates, pasts, slack) / thresholds[series.owners]
-        notes = list(self._unjudged(series, pasts))
+        encoded = self.encoded
+        validation, test = encoded.rows("validation"), encoded.rows("test")
+        usual, estimates = (_estimates(net, encoded, rows) for rows in (validation, test))
+        slack, pasts = self._slack(net, encoded, usual, validation), self._pasts(encoded)
+        thresholds = self._limits(self._errors(usual, pasts[validation], slack))
+        series, windows = estimates.series, self.labelled()
+        scores = self._errors(estimates, pasts[test], slack) / thresholds[series.owners]
+        notes = list(self._unjudged(series, pasts[test]))
         answer = self._answer(series, scores, windows)
         assert answer.picture is not None
         files: dict[str, Content] = {"anomalies": answer.content, "test": answer.picture}
@@ -84,54 +93,45 @@ class Anomalies(Forecast):
         """The flagged intervals of a file. Notes name the rows that cannot be judged."""
         saved = self.fitted.get("thresholds") or self.load().report(net).fitted["thresholds"]
         answers = []
-        for path in self._paths(request.file):
-            series = self._read(path, optional=self.roles.reference)
-            step, only = self._step(series), len(self.fitted["files"]) == 1
-            places = indices(self.fitted["files"] if only else series.names, saved["names"])
+        for series, step in self.reader.files(request.file, optional=self.roles.reference):
+            places = indices(self.scalers.names(series), saved["names"])
             lack = f"the run has no threshold for the series {series.names[places.argmin()]!r}"
             if places.max() < 0:
                 raise ValueError(f"{lack}, only for {', '.join(saved['names'][:20])}")
             if places.min() < 0:
                 series.notes.append(f"{lack}, so none of its rows can be judged")
-            series = self._filled(series, step, path)
-            rows, pasts = np.arange(len(series.times)), self._pasts(series)
-            data = self._new_arrays(series, step)
-            estimates = self._estimate(net, series, data, rows)
+            encoded = self.encode(series, step)
+            rows, pasts = encoded.rows(), self._pasts(encoded)
+            estimates = _estimates(net, encoded, rows)
             if "slack" in saved:
                 slack = np.array(saved["slack"])[places]
             else:  # Format 1 saved none, so the file itself has to show it.
-                slack = self._slack(net, series, data, estimates, rows)
+                slack = self._slack(net, encoded, estimates, rows)
             thresholds = np.append(saved["values"], np.inf)[places[series.owners]]
             series.notes.extend(self._unjudged(series, pasts))
             answers.append(self._answer(series, self._errors(estimates, pasts, slack) / thresholds))
         return presentation.combined(answers)
 
-    def _windows(self) -> list[np.ndarray] | None:
+    def labelled(self) -> list[np.ndarray] | None:
+        """For each series, the start and end of its known anomalies."""
         if self.labels is None:
             return None
         zone = self.source.stamps.zone()
         return alarms.read_windows(find_data(self.labels), self.source.names, self.read, zone)
 
-    def _estimate(
-        self, net: Net, series: Series, data: dict[str, Any], rows: np.ndarray
-    ) -> Estimates:
-        return self._forecasts(net, series, data, self._horizons(series, rows)).by_row(series, rows)
-
-    def _pasts(self, series: Series) -> np.ndarray:
+    def _pasts(self, encoded: Encoded) -> np.ndarray:
         """The fewest rows that the forecast of each may have read. With none, it is not judged."""
-        present = ~np.isnan(self._values(series)).all(axis=1)
-        return (alarms.pasts(present, series.owners, self.context) - self.horizon + 1).clip(0)
+        present, owners = ~np.isnan(encoded.values).all(axis=1), encoded.series.owners
+        return (alarms.pasts(present, owners, self.context) - self.horizon + 1).clip(0)
 
-    def _slack(
-        self, net: Net, series: Series, data: dict[str, Any], whole: Estimates, rows: np.ndarray
-    ) -> np.ndarray:
+    def _slack(self, net: Net, encoded: Encoded, whole: Estimates, rows: np.ndarray) -> np.ndarray:
         """For each series, the most that a forecast moves if it reads only 1, 2, 4, ... rows."""
-        sizes = self.context.bit_length()
+        series, sizes = encoded.series, self.context.bit_length()
         # Drawn, since taking them in turn could fall in step with a season.
         powers = np.random.default_rng(0).integers(sizes, size=len(series.times))
-        cut = self._estimate(net, series, data | {"reach": 2**powers}, rows)
+        cut = _estimates(net, encoded._replace(data=encoded.data | {"reach": 2**powers}), rows)
         moved = (abs(cut.predicted - whole.predicted)[..., 0] / whole.deviation).max(axis=1)
-        origins = self._horizons(series, rows)
+        origins = encoded.horizons(rows)
         slack = np.zeros((len(series.names), sizes))
         own = powers[origins[np.searchsorted(origins, rows, "right") - 1]]
         np.maximum.at(slack, (series.owners[rows], own), moved)
@@ -139,14 +139,15 @@ class Anomalies(Forecast):
 
     def _errors(self, estimates: Estimates, pasts: np.ndarray, slack: np.ndarray) -> np.ndarray:
         """Smoothed, and less what the lack of a whole context can explain."""
-        owners, actual = estimates.series.owners, self._values(estimates.series)
+        owners = estimates.series.owners
+        actual = estimates.series.values[list(self.roles.targets)].to_numpy(float)
         errors = abs(actual - estimates.predicted[..., 0]) / estimates.deviation
         powers = np.log2(pasts.clip(1, 2 ** (slack.shape[1] - 1))).astype(int)
         excused = np.select([pasts == 0, pasts < self.context], [np.nan, slack[owners, powers]])
         return alarms.smoothed((errors - excused[:, None]).clip(0), owners, self.smoothing)
 
     def _unjudged(self, series: Series, pasts: np.ndarray) -> Iterator[str]:
-        missing = np.isnan(self._values(series)).all(axis=1)
+        missing = series.values[list(self.roles.targets)].isna().to_numpy().all(axis=1)
         reasons = {"a value": missing, "earlier values to forecast from": ~missing & (pasts == 0)}
         for lack, rows in reasons.items():
             if count := rows.sum():
@@ -158,20 +159,17 @@ class Anomalies(Forecast):
 
     def _limits(self, errors: np.ndarray) -> np.ndarray:
         """For each series, from its validation errors. With none, nothing of it is flagged."""
-        owners = self.source.owners[self.data["parts"] == PARTS["validation"]]
+        owners = self.source.owners[self.encoded.rows("validation")]
         usual = pd.Series(errors).groupby(owners).quantile(_NORMAL_SHARE)
         usual = usual.reindex(range(len(self.source.names))).fillna(np.inf)
         return self.margin * np.maximum(usual.to_numpy(), 1e-6)
 
     def _z_scores(self) -> np.ndarray:
         """The baseline's test scores, over a threshold that is set as the model's is."""
-        owners, parts = self.source.owners, self.data["parts"]
+        owners, splits = self.source.owners, map(self.encoded.rows, ("validation", "test"))
         errors = alarms.z_scores(self.data["targets"], owners, self.context)
-        validation, test = (
-            alarms.smoothed(errors[rows], owners[rows], self.smoothing)
-            for rows in (parts == PARTS["validation"], parts == PARTS["test"])
-        )
-        return test / self._limits(validation)[owners[parts == PARTS["test"]]]
+        usual, test = (alarms.smoothed(errors[r], owners[r], self.smoothing) for r in splits)
+        return test / self._limits(usual)[owners[self.encoded.rows("test")]]
 
     def _tallies(self, series: Series, scores: np.ndarray, windows: Sequence) -> pd.DataFrame:
         groups = {owner: series.owners == owner for owner in np.unique(series.owners)}
@@ -204,3 +202,7 @@ class Anomalies(Forecast):
             lines = {target: series.values[target].to_numpy()[rows]}
             panels.append(Panel(series.names[index], series.times[rows], lines, spans=spans))
         return Answer(side_by_side(columns), Chart(panels), series.notes)
+
+
+def _estimates(net: Net, encoded: Encoded, rows: np.ndarray) -> Estimates:
+    return encoded.forecasts(net, encoded.horizons(rows)).by_row(encoded.series, rows)

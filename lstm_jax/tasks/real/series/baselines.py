@@ -1,74 +1,56 @@
 """The test scores of the guesses that need no model."""
 
-import dataclasses
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 from jaxtyping import Array
 
 from lstm_jax.tasks.batching import mapped
-from lstm_jax.tasks.real.series.splits import PARTS
-from lstm_jax.tasks.real.series.tabular import variances
+from lstm_jax.tasks.real.series.encoded import variances, with_means
 from lstm_jax.tasks.real.series.windows import Windows, spaced
 from lstm_jax.tasks.scoring import mean_scores
-from lstm_jax.tasks.task import Batch, HeldOut, Scores, Task
+from lstm_jax.tasks.task import Batch, Scores, Task
 
 _RESIDUAL_WINDOWS = 2000
 
 
-def baseline_scores(
-    task: Task, windows: Windows, quantiles: tuple[float, ...], trivial: str
-) -> dict[str, float]:
-    """Of each baseline under its name, and of the `trivial` one plainly too."""
-
-    def test_of(data: dict[str, Any]) -> HeldOut:
-        return dataclasses.replace(task, data=jax.device_put(data)).held_out("test")
-
+def baseline_scores(task: Task, windows: Windows) -> dict[str, float]:
+    """Of each baseline under its name, and of the trivial one plainly too."""
     data = with_means(task.data)
-    test, offsets = test_of(data), _error_quantiles(data, windows, quantiles, trivial)
+    test, offsets = windows.held_out(jax.device_put(data), "test"), _error_quantiles(data, windows)
     scores: dict[str, float] = {}
     for name in jax.eval_shape(test.batch, jnp.int32(0)).targets.guesses:
-        rows = test_of(_where_referenced(data)) if name == "reference" else test
+        rows = test
+        if name == "reference":
+            rows = windows.held_out(jax.device_put(_where_referenced(data)), "test")
 
         def score(batch: Batch, name: str = name) -> Scores:
             guess = batch.targets.guesses[name][..., None] + offsets
-            return windows.scores(guess, batch, quantiles)
+            return windows.scores(guess, batch)
 
         own = mean_scores(task, [rows], score)
-        scores |= own if name == trivial else {}
+        scores |= own if name == windows.trivial else {}
         scores |= {f"{name}.{k}": v for k, v in own.items() if k in ("mse", "mae", "nse")}
     return scores
 
 
-def with_means(data: dict[str, Any]) -> dict[str, Any]:
-    """With each series' mean in training, or else that of all, which is 0."""
-    training = data["parts"] == PARTS["training"]
-    own = pd.DataFrame(data["targets"][training], dtype=float).groupby(data["owners"][training])
-    means = own.mean().reindex(range(len(data["seasons"]))).fillna(0)
-    return data | {"means": means.to_numpy(np.float32)}
-
-
-def _error_quantiles(
-    data: dict[str, Any], windows: Windows, quantiles: tuple[float, ...], name: str
-) -> np.ndarray:
-    """Of a baseline in training, at each step of the horizon, after a zero for the point."""
-    if not quantiles:
+def _error_quantiles(data: dict[str, Any], windows: Windows) -> np.ndarray:
+    """Of the trivial one in training, at each step of the horizon, after a zero for the point."""
+    if not windows.quantiles:
         return np.zeros(1, np.float32)
-    groups = data["targets"].shape[1] // windows.group
 
     def errors(data: dict[str, Any], origins: Array) -> Array:
-        batch = windows.gather(data, origins, origins % groups)
-        missed = batch.targets.values - batch.targets.guesses[name]
+        batch = windows.gather(data, origins, origins % windows.groups)
+        missed = batch.targets.values - batch.targets.guesses[windows.trivial]
         assert batch.scored is not None
         return jnp.where(batch.scored, missed, jnp.nan)
 
     origins = spaced(data["origins"]["training"], _RESIDUAL_WINDOWS)
     sample = mapped(errors, data, origins, windows.batch_rows)
     sample[0] = np.where(np.isnan(sample).all(axis=0), 0, sample[0])
-    offsets = np.nanquantile(sample, quantiles, axis=(0, 2)).T
+    offsets = np.nanquantile(sample, windows.quantiles, axis=(0, 2)).T
     return np.pad(offsets, ((0, 0), (1, 0)))[:, None].astype(np.float32)
 
 

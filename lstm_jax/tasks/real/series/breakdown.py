@@ -31,7 +31,7 @@ def report(task: Windowed, sums: Sums) -> Report:
     if task.quantiles:
         files["calibration"] = _calibration(task, sums, by_lead["coverage"].xs(MODEL))
     own = {str(method): dict(row.dropna()) for method, row in scores.iterrows()}
-    metrics, baseline = own.pop(MODEL), dict(own[task.trivial])
+    metrics, baseline = own.pop(MODEL), dict(own[task.windows.trivial])
     baseline |= {f"{name}.{key}": score for name in own for key, score in own[name].items()}
     return Report(files, metrics, baseline)
 

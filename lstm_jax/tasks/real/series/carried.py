@@ -4,14 +4,14 @@ A saved memory is in units of a context's deviation, so that it suits a series o
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from lstm_jax.data.table.labels import indices
 from lstm_jax.tasks.real.series import calibration
 from lstm_jax.tasks.real.series.calibration import Memory, ratio
-from lstm_jax.tasks.real.series.estimates import Forecasts, ages
+from lstm_jax.tasks.real.series.encoded import Encoded, Forecasts, ages
 
 # A saved memory counts for so many errors, which a series' own soon outweigh.
 _WEIGHT = 10
@@ -31,6 +31,16 @@ class Past(NamedTuple):
     trained: np.ndarray
     context: int
     horizon: int
+    levels: tuple[float, ...]
+
+    @classmethod
+    def of(cls, encoded: Encoded, trained: np.ndarray) -> Self:
+        """`trained` marks the rows that the model was trained on."""
+        owners, windows = encoded.series.owners, encoded.windows
+        counts = np.bincount(owners[trained], minlength=len(encoded.series.names))
+        return cls(
+            encoded.values, owners, counts, windows.context, windows.horizon, windows.quantiles
+        )
 
     def origins(self, wanted: np.ndarray, most: float = np.inf) -> np.ndarray:
         """Those `wanted`, and up to `most` before them that have an error to learn from."""
@@ -46,10 +56,10 @@ class Past(NamedTuple):
         firsts = np.searchsorted(self.owners, made.owners) + self.trained[made.owners]
         return made.scoring(made.rows >= firsts[:, None])
 
-    def calibrated(
-        self, made: Forecasts, levels: tuple[float, ...], start: Memory
-    ) -> tuple[Forecasts, Memory]:
-        """From the saved memory of each series, to that of each in `made` after its last origin."""
+    def calibrated(self, made: Forecasts, start: Memory | None = None) -> tuple[Forecasts, Memory]:
+        """From any saved memory of each series, to that of each in `made` after its last origin."""
+        if start is None:
+            start = Memory.blank((len(self.trained), *made.actual.shape[1:]), len(self.levels))
         made = self.unseen(made)
         # An error says little of later ones while the context is not whole, so each starts anew.
         anew = (np.diff(made.owners, prepend=-1) > 0) | (
@@ -59,7 +69,7 @@ class Past(NamedTuple):
         spreads = self._spreads(made.origins[anew] - 1, made.owners[anew])
         start = start.take(made.owners[anew]).times(spreads)
         predicted, memory = calibration.calibrated(
-            made.predicted, made.actual, made.floors, runs, levels, start
+            made.predicted, made.actual, made.floors, runs, self.levels, start
         )
         memory = memory.take(runs[lasts])
         # A context that is all but flat is no measure of the errors.

@@ -1,7 +1,6 @@
 """Forecasting the columns of a table."""
 
-import dataclasses
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +8,15 @@ from lstm_jax.core.types import Count, Free
 from lstm_jax.data.series import Series, with_empty_rows
 from lstm_jax.data.step import Step, spelt
 from lstm_jax.data.table.labels import indices
-from lstm_jax.data.table.table import as_tuple
 from lstm_jax.tasks.application import Answer, Net, Report, Request
-from lstm_jax.tasks.real.series import carried, features, presentation, verdicts
+from lstm_jax.tasks.real.series import carried, presentation, verdicts
 from lstm_jax.tasks.real.series.calibration import Memory
 from lstm_jax.tasks.real.series.carried import Past
-from lstm_jax.tasks.real.series.estimates import Forecasts
+from lstm_jax.tasks.real.series.encoded import Encoded, Forecasts
+from lstm_jax.tasks.real.series.reader import Names
 from lstm_jax.tasks.real.series.splits import PARTS, split_by_time
-from lstm_jax.tasks.real.series.tabular import Names, Roles
-from lstm_jax.tasks.real.series.windowed import Windowed
-from lstm_jax.tasks.real.series.windows import Normalize, Windows
+from lstm_jax.tasks.real.series.windowed import View, Windowed
+from lstm_jax.tasks.real.series.windows import Normalize
 from lstm_jax.tasks.task import TASKS
 
 # `predict` judges so many of a file's last origins, if it has the least. They are few, and so the
@@ -45,48 +43,36 @@ class Forecast(Windowed):
     normalize: Normalize = "mean"
     season: Free[Count | None] = None
 
-    trivial = "seasonal_naive"
-
     @property
-    def roles(self) -> Roles:
-        return super().roles._replace(past=as_tuple(self.past), known=as_tuple(self.future))
-
-    @property
-    def windows(self) -> Windows:
-        group = 1 if self.independent else len(self.roles.targets)
-        return Windows(self.context, self.horizon, self.patch, group, self.normalize, True)
+    def view(self) -> View:
+        return View(self.past, self.future, self.independent, self.normalize, self.season, True)
 
     def report(self, net: Net) -> Report:
-        estimates, scored, judged = self._judged(net)
-        return judged.beside(
-            presentation.report(self, estimates, scored, max(6 * self.horizon, 200))
-        )
+        return presentation.report(self, *self.tested(net), shown=max(6 * self.horizon, 200))
 
     def predict(self, net: Net, request: Request) -> Answer:
         """One horizon past each series' last target. Later rows may give the `future` columns."""
         answers = []
-        for path in self._paths(request.file):
-            series = self._read(path, optional=self.roles.reference)
-            step = self._step(series)
-            series, ahead = self._extended(self._filled(series, step, path), step)
+        for given, step in self.reader.files(request.file, optional=self.roles.reference):
+            series, ahead = self._extended(given, step)
             rows = np.bincount(series.owners) - self.horizon
             if rows.min() < self.context:
                 series.notes.append(
                     f"{series.names[rows.argmin()]!r} has {rows.min()} rows, where the model was "
                     f"trained to read {self.context}; its forecast is the less reliable"
                 )
-            made = self._rescaled(series)._continued(net, series, step, ahead[:: self.horizon])
-            estimates = made.by_row(series, ahead)
-            chart = presentation.chart(self, series, estimates, self.context + 3 * self.horizon)
-            answers.append(Answer(presentation.table(self, estimates), chart, series.notes))
+            scalers = self.scalers.rescaled(series, self.normalize)
+            encoded = Encoded.of(series, [step], scalers, self.windows)
+            estimates = self._continued(net, encoded, ahead[:: self.horizon]).by_row(series, ahead)
+            shown = self.context + 3 * self.horizon
+            answers.append(presentation.answer(self, series, estimates, shown))
         return presentation.combined(answers)
 
-    def _season(self, step: Step) -> int:
-        return self.season or (1 if self.uneven else step.season)
-
-    def _tested(self, net: Net) -> tuple[Forecasts, dict[str, Any]]:
-        series, parts, test = self.source, self.data["parts"], self._rows("test")
-        past = self._past(series, parts == PARTS["training"])
+    def tested(self, net: Net) -> tuple[Forecasts, dict[str, Any]]:
+        """The final forecasts for the test split's rows, and what to add to `fitted`."""
+        encoded = self.encoded
+        series, parts, test = self.source, self.data["parts"], encoded.rows("test")
+        past = Past.of(encoded, parts == PARTS["training"])
         firsts = np.flatnonzero(~series.follows)
         lasts = np.append(firsts[1:], len(parts)) - 1
         lasts[series.owners[test]] = test
@@ -95,29 +81,28 @@ class Forecast(Windowed):
             "until": past.last_valued(lasts),
         }
         tested = {name: series.times[rows].astype(str).tolist() for name, rows in times.items()}
-        fitted = {"tested": {"names": self._names(series), **tested}}
+        fitted = {"tested": {"names": encoded.names, **tested}}
         if not self.quantiles:
-            return self._forecasts(net, series, self.data, test), fitted
-        origins = past.origins(np.union1d(self._rows("validation"), test))
-        made = self._forecasts(net, series, self.data, origins)
+            return encoded.forecasts(net, test), fitted
+        origins = past.origins(np.union1d(encoded.rows("validation"), test))
+        made = encoded.forecasts(net, origins)
         validation = made.take(parts[origins] <= PARTS["validation"])
-        start = carried.typical(past.calibrated(validation, self.quantiles, self._blank(series))[1])
+        start = carried.typical(past.calibrated(validation)[1])
         # As `predict` will read it, since a last digit can turn a hit into a miss.
         start = Memory(*(part.round(6) for part in start))
-        made, latest = past.calibrated(made, self.quantiles, start.take(0 * firsts))
-        names = [self._names(series)[owner] for owner in np.unique(made.owners)]
+        made, latest = past.calibrated(made, start.take(0 * firsts))
+        names = [encoded.names[owner] for owner in np.unique(made.owners)]
         return made, fitted | {"calibration": carried.as_json(names, latest, start)}
 
-    def _continued(self, net: Net, series: Series, step: Step, wanted: np.ndarray) -> Forecasts:
+    def _continued(self, net: Net, encoded: Encoded, wanted: np.ndarray) -> Forecasts:
         """The final forecasts up to each series' origin in `wanted`. It notes any caution."""
-        trained, continued = self._overlap(series, wanted)
-        past, saved = self._past(series, trained), self.fitted.get("calibration")
+        series, (trained, continued) = encoded.series, self._overlap(encoded, wanted)
+        past, saved = Past.of(encoded, trained), self.fitted.get("calibration")
         origins = past.origins(wanted, np.inf if self.quantiles else _RECENT)
-        made = past.unseen(self._forecasts(net, series, self._new_arrays(series, step), origins))
+        made = past.unseen(encoded.forecasts(net, origins))
         if self.quantiles:
-            names = self._names(series)
-            start = carried.recalled(saved, names, continued) if saved else self._blank(series)
-            made = past.calibrated(made, self.quantiles, start)[0]
+            start = carried.recalled(saved, encoded.names, continued) if saved else None
+            made = past.calibrated(made, start)[0]
             final = made.predicted[np.searchsorted(origins, wanted)]
             series.notes.extend(verdicts.without_width(final, series.names))
         known = ~np.isnan(made.actual).all(axis=(1, 2))
@@ -128,50 +113,18 @@ class Forecast(Windowed):
         series.notes.extend([*self.fitted.get("cautions", {}).values(), *cautions.values()])
         return made
 
-    def _overlap(self, series: Series, origins: np.ndarray) -> tuple[np.ndarray, Any]:
+    def _overlap(self, encoded: Encoded, origins: np.ndarray) -> tuple[np.ndarray, Any]:
         """Which rows were trained on, and which series are a tail that reaches the test's end."""
-        tested = self.fitted.get("tested")
+        series, tested = encoded.series, self.fitted.get("tested")
         if tested is None:  # With no record, the file is split as in training.
             try:
                 return split_by_time(series.times, {"train_until": self.train_until}) == 0, False
             except ValueError:
                 return np.zeros(len(series.times), bool), False
-        places = indices(self._names(series), tested["names"])
+        places = indices(encoded.names, tested["names"])
         since, until = (np.array(tested[n], series.times.dtype)[places] for n in ("since", "until"))
         trained = (places >= 0)[series.owners] & (series.times < since[series.owners])
         return trained, (series.times[~series.follows] > since) & (series.times[origins] > until)
-
-    def _past(self, series: Series, trained: np.ndarray) -> Past:
-        counts = np.bincount(series.owners[trained], minlength=len(series.names))
-        return Past(self._values(series), series.owners, counts, self.context, self.horizon)
-
-    def _blank(self, series: Series) -> Memory:
-        shape = len(series.names), self.horizon, len(self.roles.targets)
-        return Memory.blank(shape, len(self.quantiles))
-
-    def _rescaled(self, series: Series) -> Self:
-        """A series that is new, or in much smaller units, is scaled by its own past."""
-        columns, names = dict(self.fitted["columns"]), self._names(series)
-        # Format 1 took a series for new even if it had been tested.
-        tested = self.fitted.get("tested", {}).get("names", []) if "signed" in self.fitted else []
-        scaled_by_window = self.normalize == "mean" or self.fitted.get("scale_free", False)
-        for name in self.roles.targets:
-            known = columns[name].get("series", {})
-            new = bool(known) & (indices(names, known.get("names", [])) < 0)
-            new &= indices(names, tested) < 0
-            if new.any():
-                series.notes.append(f"series such as {series.names[new.argmax()]!r} are new")
-            # No series that was trained on spans less than its deviation.
-            groups = series.values[name].groupby(series.owners)
-            small = (groups.max() - groups.min()).to_numpy() < features.scalers(
-                names, columns[name]
-            )[1]
-            rows = (new | (small & scaled_by_window))[series.owners]
-            own = features.fit_each_series(series._replace(names=names), name, rows)
-            if self.fitted.get("scale_free"):
-                own = features.replaced(own, features.fit_flat(series._replace(names=names), name))
-            columns[name] = columns[name] | {"series": features.replaced(known, own)}
-        return dataclasses.replace(self, fitted=self.fitted | {"columns": columns})
 
     def _extended(self, series: Series, step: Step) -> tuple[Series, np.ndarray]:
         """The series, each ending one horizon after its last target, and those horizons' rows."""

@@ -12,15 +12,16 @@ from lstm_jax.data.step import spelt
 from lstm_jax.data.table.table import as_tuple
 from lstm_jax.tasks.application import Answer, Content, Report, side_by_side
 from lstm_jax.tasks.exhibits import Chart, Panel
-from lstm_jax.tasks.real.series import breakdown
+from lstm_jax.tasks.real.series import breakdown, verdicts
 from lstm_jax.tasks.real.series.accuracy import Sums
-from lstm_jax.tasks.real.series.estimates import Estimates, Forecasts
+from lstm_jax.tasks.real.series.encoded import Estimates, Forecasts
 from lstm_jax.tasks.real.series.splits import PARTS
 from lstm_jax.tasks.real.series.windowed import Windowed
 
 MOST_PANELS = 4
 # Digits below a target's deviation, of which float32 has no more.
 _DIGITS = 5
+_COVERAGE_TOLERANCE = 0.05
 
 
 class Tested(NamedTuple):
@@ -65,9 +66,27 @@ class Tested(NamedTuple):
         return details._replace(files=files | dict(details.files), evidence=self)
 
 
-def report(task: Windowed, estimates: Estimates, forecasts: Forecasts, shown: int) -> Report:
-    """Of the test split, with a chart of its last `shown` rows."""
-    return Tested(task, estimates, Sums.of(task, forecasts), shown).report()
+def report(task: Windowed, made: Forecasts, fitted: dict[str, Any], shown: int) -> Report:
+    """Of the final forecasts for the test split, with a chart of its last `shown` rows."""
+    scored = task.encoded.scored(made)
+    metrics = verdicts.scores(scored, task.quantiles)
+    if not task.windows.shows_targets:
+        variance = task.data["variances"][PARTS["test"], scored.owners, None]
+        missed = (scored.actual - scored.predicted[..., 0]) / scored.deviation
+        metrics["nse"] = 1 - np.nanmean(missed**2 / variance)
+    cautions = verdicts.cautions(scored, task.quantiles, "in the test", _COVERAGE_TOLERANCE)
+    estimates = made.by_row(task.source, task.encoded.rows("test"))
+    report = Tested(task, estimates, Sums.of(task, scored), shown).report()
+    return report._replace(
+        metrics={**report.metrics, **metrics},
+        fitted=fitted | {"cautions": cautions},
+        notes=list(cautions.values()),
+    )
+
+
+def answer(task: Windowed, series: Series, estimates: Estimates, shown: int) -> Answer:
+    """What `predict` gives for one file, with a chart of its last `shown` rows."""
+    return Answer(table(task, estimates), chart(task, series, estimates, shown), series.notes)
 
 
 def _in_order(folds: Sequence[Tested]) -> tuple[Estimates, np.ndarray]:
@@ -136,7 +155,7 @@ def _panels(task: Windowed, series: Series, estimates: Estimates, shown: int) ->
         for index, name in enumerate(task.roles.targets):
             predicted = estimates.predicted[own, index].T
             lines = {"actual": series.values[name].to_numpy()[rows], "model": padded(predicted[0])}
-            rival = "reference" if task.reference else task.trivial
+            rival = "reference" if task.reference else task.windows.trivial
             if series is estimates.series:
                 lines[rival.replace("_", " ")] = estimates.guesses[rival][own, index]
             bands = {}

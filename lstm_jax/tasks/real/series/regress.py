@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from lstm_jax.core.types import Count, Free
-from lstm_jax.data.table.table import as_tuple
 from lstm_jax.tasks.application import Answer, Net, Report, Request
 from lstm_jax.tasks.real.series import presentation
 from lstm_jax.tasks.real.series.calibration import bounded
-from lstm_jax.tasks.real.series.estimates import Forecasts
-from lstm_jax.tasks.real.series.tabular import Names, Roles
-from lstm_jax.tasks.real.series.windowed import Windowed
+from lstm_jax.tasks.real.series.encoded import Forecasts
+from lstm_jax.tasks.real.series.reader import Names
+from lstm_jax.tasks.real.series.windowed import View, Windowed
 from lstm_jax.tasks.task import TASKS
 
 _SHOWN = 730
@@ -29,7 +28,6 @@ class Regress(Windowed):
     inputs: Names = ()
     horizon: Free[Count] = 96
 
-    trivial = "mean"
     predicts_inputs = True
 
     def validate(self) -> None:
@@ -40,40 +38,34 @@ class Regress(Windowed):
             raise ValueError("patch must be 1, or a prediction would read later inputs")
 
     @property
-    def roles(self) -> Roles:
-        return super().roles._replace(known=as_tuple(self.inputs))
+    def view(self) -> View:
+        return View((), self.inputs, False, normalize="none", season=1, shows_targets=False)
 
     def report(self, net: Net) -> Report:
-        estimates, scored, judged = self._judged(net)
-        return judged.beside(presentation.report(self, estimates, scored, _SHOWN))
+        return presentation.report(self, *self.tested(net), shown=_SHOWN)
 
     def predict(self, net: Net, request: Request) -> Answer:
         """For every row. The file needs no targets."""
-        answers = []
-        for path in self._paths(request.file):
-            series = self._read(path, optional=(*self.roles.targets, *self.roles.reference))
-            step = self._step(series)
-            series = self._filled(series, step, path)
-            rows, data = np.arange(len(series.times)), self._new_arrays(series, step)
-            made = self._forecasts(net, series, data, self._horizons(series, rows))
-            estimates = self._calibrated(made, self.fitted).by_row(series, rows)
+        answers, optional = [], (*self.roles.targets, *self.roles.reference)
+        for series, step in self.reader.files(request.file, optional):
+            encoded = self.encode(series, step)
+            made = encoded.forecasts(net, encoded.horizons(encoded.rows()))
+            estimates = self._calibrated(made, self.fitted).by_row(series, encoded.rows())
             series.notes.extend(self.fitted.get("cautions", {}).values())
-            chart = presentation.chart(self, series, estimates, _SHOWN)
-            answers.append(Answer(presentation.table(self, estimates), chart, series.notes))
+            answers.append(presentation.answer(self, series, estimates, _SHOWN))
         return presentation.combined(answers)
 
-    def _tested(self, net: Net) -> tuple[Forecasts, dict[str, Any]]:
+    def tested(self, net: Net) -> tuple[Forecasts, dict[str, Any]]:
         """No target is known in use, so each quantile moves once, by its errors in validation."""
-        fitted = {}
+        encoded, fitted = self.encoded, {}
         if self.quantiles:
-            made = self._forecasts(net, self.source, self.data, self.data["origins"]["validation"])
-            made = self._scored(made, "validation")
+            made = encoded.forecasts(net, self.data["origins"]["validation"])
+            made = encoded.scored(made, "validation")
             errors = (made.actual[..., None] - made.predicted[..., 1:]) / made.deviation[..., None]
             errors[0, 0] = np.where(np.isnan(errors).all(axis=(0, 1)), 0, errors[0, 0])
             offsets = np.nanquantile(errors, self.quantiles, axis=(0, 1)).diagonal(0, 0, 2)
             fitted["calibration"] = {"offsets": offsets.tolist()}
-        origins = self._horizons(self.source, self._rows("test"))
-        made = self._forecasts(net, self.source, self.data, origins)
+        made = encoded.forecasts(net, encoded.horizons(encoded.rows("test")))
         return self._calibrated(made, fitted), fitted
 
     def _calibrated(self, made: Forecasts, fitted: dict[str, Any]) -> Forecasts:

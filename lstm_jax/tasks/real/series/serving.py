@@ -1,6 +1,6 @@
 """One window of a table, from and to the file's units, for an exported model.
 
-It does what `features` and `Windows` do in training, with only those operations that ONNX has.
+It does what `Scalers` and `Windows` do in training, with only those operations that ONNX has.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,10 +10,10 @@ import numpy as np
 
 from lstm_jax.core.service import Input, Net, Service, Values
 from lstm_jax.data.step import DAY
-from lstm_jax.data.table.labels import indices
-from lstm_jax.tasks.real.series import carried, features
+from lstm_jax.tasks.real.series import carried
 from lstm_jax.tasks.real.series.calibration import is_interval
-from lstm_jax.tasks.real.series.tabular import Roles
+from lstm_jax.tasks.real.series.reader import Roles
+from lstm_jax.tasks.real.series.scalers import HARMONICS, Scalers
 from lstm_jax.tasks.real.series.windows import FORMAT_1_VARIANCE_FLOOR, Windows
 
 # So many cycles take so many days. With whole numbers, a phase needs no float64.
@@ -26,8 +26,6 @@ class Served(NamedTuple):
     windows: Windows
     roles: Roles
     fitted: dict[str, Any]
-    uneven: bool
-    quantiles: tuple[float, ...]
 
     def service(self) -> Service:
         """Only the batch is free, since the model has learnt to read windows of one length."""
@@ -37,7 +35,7 @@ class Served(NamedTuple):
             "past": (context, len(roles.past)),
             "known": (self._rows, len(roles.known)),
             "static": (len(roles.static),),
-            "gaps": (self._rows * self.uneven,),
+            "gaps": (self._rows * self.windows.uneven,),
         }
         inputs = {name: Input(("batch", *s), "float32") for name, s in shapes.items() if all(s)}
         for name in ("days", "seconds") if self.fitted["cycles"] else ():
@@ -48,8 +46,10 @@ class Served(NamedTuple):
         return Service(inputs, self._run, {name: own for name, own in legend.items() if own})
 
     def _run(self, xp: Any, net: Net, given: Values) -> Values:
-        context, horizon, patch, group, _, shows_targets = self.windows
-        groups, (mean, deviation) = len(self.roles.targets) // group, self._scalers(xp, given)
+        context, horizon, patch, group, groups, _, shows_targets, *_, levels = self.windows
+        scalers = Scalers(self.roles, self.fitted)
+        moments = scalers.moments(self._names)[:, :, None]
+        mean, deviation = (self._of_series(xp, given, table) for table in moments)
         past = list(self._encoded(xp, given.get("past"), self.roles.past))
         past, known = (
             [_repeated(xp, a, groups) for a in own] for own in (past, self._known(xp, given))
@@ -68,33 +68,33 @@ class Served(NamedTuple):
         steps = xp.reshape(xp.concat(parts, axis=-1), (-1, self._rows // patch, width))
 
         outputs = net(steps, None, None)[1][:, context // patch :, :]
-        outputs = xp.reshape(outputs, (-1, horizon, group, 1 + len(self.quantiles)))
+        outputs = xp.reshape(outputs, (-1, horizon, group, 1 + len(levels)))
         if shows_targets:
             outputs = centre[..., None] + spread[..., None] * outputs
-        outputs = xp.reshape(outputs, (-1, groups, horizon, group * (1 + len(self.quantiles))))
-        shape = (-1, horizon, groups * group, 1 + len(self.quantiles))
+        outputs = xp.reshape(outputs, (-1, groups, horizon, group * (1 + len(levels))))
+        shape = (-1, horizon, groups * group, 1 + len(levels))
         outputs = xp.reshape(xp.permute_dims(outputs, (0, 2, 1, 3)), shape)
         outputs = mean[..., None] + deviation[..., None] * outputs
-        point, floors = outputs[..., :1], self._floors(xp, given)[..., None]
+        point, floors = outputs[..., :1], self._floors(xp, given, scalers)[..., None]
         if "signed" in self.fitted:
             point = xp.maximum(point, floors)
-        if not self.quantiles:
+        if not levels:
             return {"predictions": point[..., 0]}
         quantiles = xp.sort(outputs[..., 1:], axis=-1)
         if "calibration" in self.fitted:
             unit = _moments(xp, given["targets"])[1] if shows_targets else deviation
-            tables = carried.corrections(self.fitted["calibration"], self._names, self.quantiles)
+            tables = carried.corrections(self.fitted["calibration"], self._names, levels)
             kept, added = (self._of_series(xp, given, table) for table in tables)
             quantiles = xp.sort(
                 point + kept * (quantiles - point) + unit[..., None] * added, axis=-1
             )
         quantiles = xp.maximum(quantiles, floors)
-        if is_interval(self.quantiles):
+        if is_interval(levels):
             low, high = (
                 xp.minimum(quantiles[..., :1], point),
                 xp.maximum(quantiles[..., -1:], point),
             )
-            inner = [quantiles[..., 1:-1]] if len(self.quantiles) > 2 else []
+            inner = [quantiles[..., 1:-1]] if len(levels) > 2 else []
             quantiles = xp.concat([low, *inner, high], axis=-1)
         return {"predictions": point[..., 0], "quantiles": quantiles}
 
@@ -123,20 +123,11 @@ class Served(NamedTuple):
         which = xp.concat([which, 1 - xp.sum(which, axis=1, keepdims=True)], axis=1)
         return xp.reshape(which @ xp.reshape(rows, (len(table), -1)), (-1, *table.shape[1:]))
 
-    def _scalers(self, xp: Any, given: Values) -> Iterator[Any]:
-        """Each `(batch, 1, targets)`. A series that is not in the legend is scaled as all are."""
-        columns = (self.fitted["columns"][name] for name in self.roles.targets)
-        pairs = [features.scalers(self._names, column) for column in columns]
-        for table in np.stack(pairs, axis=-1):
-            yield self._of_series(xp, given, table[:, None])
-
-    def _floors(self, xp: Any, given: Values) -> Any:
+    def _floors(self, xp: Any, given: Values, scalers: Scalers) -> Any:
         """Zero for a target that was negative neither in training nor in this context."""
-        known = [self.fitted.get("signed", {}).get(name) for name in self.roles.targets]
+        trained = scalers.signed(self._names, self.windows.shows_targets)
         if not self.windows.shows_targets:
-            floors = [0 if own == [] else -np.inf for own in known]
-            return xp.asarray(np.array([[floors]], np.float32))
-        trained = np.stack([indices(self._names, own or []) >= 0 for own in known], axis=-1)
+            return xp.asarray(np.where(trained[:1, None], -np.inf, 0).astype(np.float32))
         negatives = xp.sum(xp.astype(given["targets"] < 0, xp.float32), axis=1, keepdims=True)
         signed = negatives + self._of_series(xp, given, trained[:, None])
         return xp.where(signed > 0, -np.inf, signed)
@@ -150,10 +141,10 @@ class Served(NamedTuple):
             cycles, days = _CYCLES_IN_DAYS[name]
             whole = xp.astype((given["days"] * cycles) % days, xp.float32)
             phase = (whole + xp.astype(given["seconds"], xp.float32) * (cycles / DAY)) / days
-            for harmonic in range(features.HARMONICS[name]):
+            for harmonic in range(HARMONICS[name]):
                 angle = 2 * np.pi * (harmonic + 1) * phase
                 yield xp.stack([xp.sin(angle), xp.cos(angle)], axis=-1)
-        if self.uneven:
+        if self.windows.uneven:
             yield xp.log(1 + given["gaps"])[..., None]
 
     def _encoded(self, xp: Any, values: Any, names: Sequence[str]) -> Iterator[Any]:

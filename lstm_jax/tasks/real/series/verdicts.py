@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from lstm_jax.tasks.real.series.estimates import Forecasts
+from lstm_jax.tasks.real.series.encoded import Forecasts
+from lstm_jax.tasks.real.series.windows import score_terms
 
 _RIVALS = {
     "naive": "the naive forecast, which repeats the last value,",
@@ -17,14 +18,9 @@ _RIVALS = {
 def scores(made: Forecasts, levels: tuple[float, ...]) -> dict[str, float]:
     """As `Windows.scores` gives of a model's own outputs, in units of the training deviation."""
     errors = (made.actual[..., None] - made.predicted) / made.deviation[..., None]
-    errors = errors[~np.isnan(made.actual)]
-    point, missed, nominal = errors[:, 0], errors[:, 1:], np.array(levels)
-    own = {"mse": np.mean(point**2), "mae": np.mean(abs(point))}
-    if levels:
-        own["pinball"] = np.maximum(nominal * missed, (nominal - 1) * missed).mean()
-        own["coverage"] = np.mean((missed[:, -1] <= 0) & ((missed[:, 0] >= 0) | (len(levels) == 1)))
-        own["loss"] = own["mse"] + own["pinball"]
-    return {name: float(score) for name, score in own.items()}
+    terms = score_terms(np, errors[~np.isnan(made.actual)], levels)
+    own = {name: float(each.mean()) for name, each in terms.items()}
+    return own | ({"loss": own["mse"] + own["pinball"]} if levels else {})
 
 
 def cautions(

@@ -2,16 +2,19 @@
 
 from typing import Any, Literal, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
+from lstm_jax.tasks.batching import in_batches
 from lstm_jax.tasks.real.series.splits import PARTS
 from lstm_jax.tasks.scores import mean_over
-from lstm_jax.tasks.task import Batch, Scores
+from lstm_jax.tasks.task import Batch, HeldOut, Scores
 
 Normalize = Literal["mean", "last", "none"]
 
+MAX_WINDOW = 100_000
 # In standardised units, which ties a forecast to the scale of the training data.
 FORMAT_1_VARIANCE_FLOOR = 1e-3
 _ROWS_PER_BATCH = 50_000
@@ -34,6 +37,8 @@ class Windows(NamedTuple):
 
     Attributes:
         group: How many targets one window has: all, or one.
+        groups: How many windows it takes to have all the targets.
+        season: The seasonal baseline's period in rows, unless it is that of the calendar.
         shows_targets: Whether the context has the targets.
     """
 
@@ -41,8 +46,28 @@ class Windows(NamedTuple):
     horizon: int
     patch: int
     group: int
+    groups: int
     normalize: Normalize
     shows_targets: bool
+    season: int | None
+    uneven: bool
+    quantiles: tuple[float, ...]
+
+    def validate(self) -> None:
+        """Raises `ValueError` unless the settings fit together."""
+        if self.context % self.patch or self.horizon % self.patch:
+            raise ValueError(f"patch must divide both context and horizon; got {self.patch}")
+        if self.context + self.horizon > MAX_WINDOW:
+            raise ValueError(f"context and horizon together may have at most {MAX_WINDOW:,} rows")
+        if self.uneven and self.patch > 1:
+            raise ValueError("uneven needs a patch of 1")
+        if list(self.quantiles) != sorted(set(self.quantiles)):
+            raise ValueError(f"quantiles must increase; got {list(self.quantiles)}")
+
+    @property
+    def trivial(self) -> str:
+        """The baseline whose scores have the model's own names."""
+        return "seasonal_naive" if self.shows_targets else "mean"
 
     @property
     def batch_rows(self) -> int:
@@ -70,6 +95,21 @@ class Windows(NamedTuple):
                 "train_until and validate_until"
             )
         return rows[usable].astype(np.int32)
+
+    def sample(self, data: dict[str, Any], key: PRNGKeyArray, count: int) -> Batch:
+        """Of the training split."""
+        origin_key, group_key = jax.random.split(key)
+        origins = jax.random.choice(origin_key, jnp.asarray(data["origins"]["training"]), (count,))
+        return self.gather(data, origins, jax.random.randint(group_key, (count,), 0, self.groups))
+
+    def held_out(self, data: dict[str, Any], split: str) -> HeldOut:
+        """Each of the split's origins, once for each group."""
+        origins = jnp.asarray(data["origins"][split])
+
+        def batch(items: Array) -> Batch:
+            return self.gather(data, origins[items // self.groups], items % self.groups)
+
+        return in_batches(len(origins) * self.groups, self.batch_rows, batch)
 
     def gather(self, data: dict[str, Any], origins: Array, groups: Array) -> Batch:
         """The windows whose horizons start at the rows `origins`, for those groups of targets."""
@@ -129,24 +169,15 @@ class Windows(NamedTuple):
         outputs = jnp.concatenate([outputs[..., :1], jnp.sort(outputs[..., 1:])], axis=-1)
         return targets.centre[..., None] + targets.spread[..., None] * outputs
 
-    def scores(self, predicted: Array, batch: Batch, quantiles: tuple[float, ...]) -> Scores:
+    def scores(self, predicted: Array, batch: Batch) -> Scores:
         """Of what `decode` gives, in standardised units."""
         targets: Targets = batch.targets
         errors = jnp.nan_to_num(targets.values)[..., None] - predicted
-        point, levels = errors[..., 0], jnp.array(quantiles)
-        scores = {
-            "mse": mean_over(point**2, batch.scored),
-            "mae": mean_over(abs(point), batch.scored),
-        }
+        terms = score_terms(jnp, errors, self.quantiles)
+        scores = {name: mean_over(own, batch.scored) for name, own in terms.items()}
         if not self.shows_targets:
-            scores["nse"] = 1 - mean_over(point**2 / targets.variance, batch.scored)
-        if quantiles:
-            pinball = jnp.maximum(levels * errors[..., 1:], (levels - 1) * errors[..., 1:])
-            covered = (errors[..., -1] <= 0) & ((errors[..., 1] >= 0) | (len(levels) == 1))
-            scores["pinball"] = mean_over(pinball, batch.scored)
-            scores["coverage"] = mean_over(covered.astype(point.dtype), batch.scored)
-            scores["loss"] = scores["mse"] + scores["pinball"]
-        return scores
+            scores["nse"] = 1 - mean_over(terms["mse"] / targets.variance, batch.scored)
+        return scores | ({"loss": scores["mse"] + scores["pinball"]} if self.quantiles else {})
 
     def _normalizers(self, history: Array, scale_free: bool) -> tuple[Array, Array]:
         ones = jnp.ones_like(history[:, :1])
@@ -160,6 +191,17 @@ class Windows(NamedTuple):
         variance = _or_else(jnp.nanvar(history, axis=1, keepdims=True), ones)
         spread = jnp.sqrt(variance + FORMAT_1_VARIANCE_FLOOR)
         return (mean, spread) if self.normalize == "mean" else (last, ones)
+
+
+def score_terms(xp: Any, errors: Any, levels: tuple[float, ...]) -> dict[str, Any]:
+    """What each score is the mean of. The last axis has the point's error, then the quantiles'."""
+    point, missed, nominal = errors[..., 0], errors[..., 1:], xp.array(levels)
+    terms = {"mse": point**2, "mae": abs(point)}
+    if levels:
+        covered = (missed[..., -1] <= 0) & ((missed[..., 0] >= 0) | (len(levels) == 1))
+        terms["pinball"] = xp.maximum(nominal * missed, (nominal - 1) * missed)
+        terms["coverage"] = covered.astype(point.dtype)
+    return terms
 
 
 def spaced(items: np.ndarray, most: int) -> np.ndarray:
