@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 __all__ = [
+    "Arrays",
     "Batch",
     "Cell",
     "DivergedError",
@@ -49,11 +50,13 @@ if TYPE_CHECKING:
     from lstm_jax.core.types import Free
     from lstm_jax.run import DivergedError, RunError, extract, fit, load_run, predict, sweep, train
     from lstm_jax.tasks import Batch, Goal, HeldOut, Task, batchwise
+    from lstm_jax.tasks.arrays import Arrays
     from lstm_jax.tasks.control.environment import Environment
     from lstm_jax.unroll import unroll
 
 # Where each name is defined. The others in `__all__` are modules.
 _HOMES = {
+    "Arrays": "tasks.arrays",
     "Batch": "tasks",
     "Cell": "core.cell",
     "DivergedError": "run",

@@ -3,8 +3,8 @@
 import abc
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -71,6 +71,27 @@ class HeldOut(NamedTuple):
     """From an index, which is traced, to that batch."""
     rows: int | None = None
     """How many there are in all, if the last batch is filled up with some that are not `scored`."""
+
+
+class Host(Protocol):
+    """The part of a task that runs outside compiled code, on NumPy arrays."""
+
+    @property
+    def feeds(self) -> bool:
+        """Whether training batches come from `batches`, by way of `Task.fed`."""
+
+    def batches(self, batch_size: int, start: int) -> Iterator[Batch]:
+        """Those of every step from `start` on."""
+
+    def held_out(self, split: Split) -> Iterator[Batch]:
+        """All of a split."""
+
+    @property
+    def measures(self) -> bool:
+        """Whether `measure` has any scores to give."""
+
+    def measure(self, split: Split, outputs: Sequence[np.ndarray]) -> dict[str, float]:
+        """Scores beside the task's `batchwise` ones, from a model's outputs for `held_out`."""
 
 
 def batchwise(score: _Score) -> _Score:
@@ -192,6 +213,10 @@ class Task(Settings, abc.ABC):
         """By default, the lowest objective, and no value counts as solved."""
         return Goal(self.objective)
 
+    def as_predictions(self, outputs: Any) -> Any:
+        """A model's outputs for a batch, in the shape that `run.predict` gives them."""
+        return outputs
+
     def unsquashed(self, targets: Array) -> Array:
         """The outputs that `score` would turn into these vectors, for fitting them directly."""
         return targets
@@ -238,6 +263,19 @@ class Task(Settings, abc.ABC):
     def samplers(self) -> list[tuple[int, Sampler]]:
         """For each shape of training batch, the number of its examples and how to draw one."""
         return [(1, self.sample)]
+
+    def sampler_at(self, step: Array, batch_size: int) -> Array | None:
+        """Which of the `samplers` a step needs. By default, each comes up by its examples."""
+        return None
+
+    @property
+    def host(self) -> Host | None:
+        """What feeds and scores it, if compiled code alone cannot."""
+        return None
+
+    def fed(self, block: Batch, first: Array) -> Self:
+        """Sampling from these stacked batches of its `host`, which begin at step `first`."""
+        return self
 
     def held_outs(self, split: Split) -> list[HeldOut]:
         """A split, as one part for each shape of batch."""

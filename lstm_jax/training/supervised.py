@@ -15,7 +15,7 @@ from lstm_jax.models.heads import apply_at
 from lstm_jax.models.precision import widened
 from lstm_jax.tasks.scoring import Predictor, split_scores
 from lstm_jax.tasks.task import Batch, HeldOut, Sampler, Scores, Split
-from lstm_jax.training.buckets import bucket_at
+from lstm_jax.training.buckets import bucket_at, furthest
 from lstm_jax.training.judge import Judge
 
 
@@ -54,9 +54,9 @@ class Supervised(Judge):
             return function(sample(key, self.batch_size, step))
 
         sizes, samples = zip(*self.task.samplers(), strict=True)
-        return jax.lax.switch(
-            bucket_at(step, sizes), [functools.partial(drawn, s) for s in samples]
-        )
+        chosen = self.task.sampler_at(furthest(step), self.batch_size)
+        chosen = bucket_at(step, sizes) if chosen is None else chosen
+        return jax.lax.switch(chosen, [functools.partial(drawn, s) for s in samples])
 
     def loss(self, params: Params, key: PRNGKeyArray, step: Array) -> Array:
         first = jnp.bool(True)

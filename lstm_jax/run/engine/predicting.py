@@ -31,7 +31,8 @@ class Predictor:
         self._by_step = task.outputs == "all"
 
         def forward(params: Params, xs: Any, lengths: Any) -> Any:
-            return model.apply(params, xs, None, lengths, outputs=task.outputs, backend=backend)[1]
+            ys = model.apply(params, xs, None, lengths, outputs=task.outputs, backend=backend)[1]
+            return task.as_predictions(ys)
 
         self._forward = jax.jit(forward)
 
