@@ -1,5 +1,6 @@
 """A layer that reads its sequence in both directions."""
 
+import dataclasses
 from typing import Any, Literal
 
 import jax
@@ -76,6 +77,9 @@ class Bidirectional(Model):
     @property
     def num_feature_axes(self) -> int:
         return self.layer.num_feature_axes
+
+    def plain(self) -> Model:
+        return dataclasses.replace(self, backward=self.backward or self.layer)
 
     def _directions(self) -> tuple[Model, Model]:
         return as_model(self.layer), as_model(self.backward or self.layer)

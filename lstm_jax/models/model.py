@@ -64,6 +64,18 @@ class Model(Settings, abc.ABC):
         """Whether a cell inside does; see `Cell`."""
         return any(part.needs_raw_inputs for part in self._nested())
 
+    def sections(self) -> dict[str, Any]:
+        """The parts that fine-tuning compares one by one, by the names of their parameters."""
+        return {}
+
+    def plain(self) -> "Cell | Model":
+        """The same function outside training, with wrappers dropped and defaults spelt out."""
+        return self
+
+    def reader(self, params: Params, xs: Any) -> tuple["Model", Params, Any]:
+        """The part that reads one sequence, its parameters, and the steps in its order."""
+        return self, params, xs
+
     def apply(
         self,
         params: Params,

@@ -40,6 +40,9 @@ class Recurrent(Model):
             initial_state=call.initial_state,
         )
 
+    def plain(self) -> Cell:
+        return self.cell
+
     @property
     def num_feature_axes(self) -> int:
         return self.cell.num_feature_axes

@@ -66,6 +66,9 @@ class Regularized(Model):
     def output_shape(self, feature_shape: Shape) -> Shape:
         return as_model(self.layer).output_shape(feature_shape)
 
+    def plain(self) -> Cell | Model:
+        return as_model(self.layer).plain()
+
     def forward(self, params: Params, xs: Any, call: Call) -> tuple[State, Any]:
         self._check_matrices(params)
         inputs, weights, steps, call = (call.replace(key=key) for key in call.keys(4))

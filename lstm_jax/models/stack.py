@@ -133,8 +133,11 @@ class Stack(Model):
     def _rounds_inputs(self) -> bool:
         return self.mask_value is None and super()._rounds_inputs
 
+    def sections(self) -> dict[str, Any]:
+        return {f"layer_{index}": layer for index, layer in enumerate(self.layers)}
+
     def _parts(self) -> dict[str, Model]:
-        layers = {f"layer_{index}": as_model(layer) for index, layer in enumerate(self.layers)}
+        layers = {name: as_model(layer) for name, layer in self.sections().items()}
         parts = {"embedding": self.embedding, **layers, "head": self.head}
         return {name: part for name, part in parts.items() if part is not None}
 

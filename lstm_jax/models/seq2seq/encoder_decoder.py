@@ -127,6 +127,15 @@ class EncoderDecoder(Settings):
         previous = jnp.roll(targets, 1, 1).at[:, 0].set(decoding.END)
         return self._decode(params, memory, previous, decoding_)[1:]
 
+    def sections(self) -> dict[str, Any]:
+        """See `Model.sections`."""
+        names = "encoder", "decoder", "attention", "upper", "reverse_source"
+        return {name: getattr(self, name) for name in names}
+
+    def reader(self, params: Params, xs: Any) -> tuple[Model, Params, Any]:
+        """See `Model.reader`."""
+        return as_model(self.encoder), params["encoder"], xs[::-1] if self.reverse_source else xs
+
     def beam_search(
         self,
         params: Params,
