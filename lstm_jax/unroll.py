@@ -14,7 +14,7 @@ from lstm_jax.core.params import check_params
 from lstm_jax.core.record import Recorded, held_through_padding
 from lstm_jax.core.scan import Loop, Operands
 from lstm_jax.core.sequences import check_options, move_axis, read_sequences
-from lstm_jax.core.step import Step
+from lstm_jax.core.step import CellStep
 from lstm_jax.core.types import Backend, Outputs, Params, Shape, State
 from lstm_jax.core.watch import Unrolled, note
 
@@ -78,7 +78,7 @@ def unroll(
     initial = jax.tree.map(jnp.asarray, cell.initial_state(batch_shape, feature_shape))
     if initial_state is not None:
         initial = conform_state("initial_state", initial_state, initial, batch_shape)
-    step, weights = Step.of(Recorded(cell) if record else cell, params)
+    step, weights = CellStep.of(Recorded(cell) if record else cell, params)
     operands = Operands(
         weights=weights,
         state=initial if state is None else conform_state("state", state, initial, batch_shape),

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike
 
 from lstm_jax.core.scan import Operands
 from lstm_jax.core.sharding import varying_alike
-from lstm_jax.core.step import Step
+from lstm_jax.core.step import CellStep
 from lstm_jax.core.traced import TracedStep
 from lstm_jax.core.types import Shape, State
 
@@ -37,7 +37,9 @@ def conform_state(name: str, given: State, template: State, batch_shape: Shape) 
     return jax.tree.unflatten(structure, map(conform, given_leaves, leaves))
 
 
-def trace_step(step: Step, operands: Operands, batch_shape: Shape) -> tuple[TracedStep, Operands]:
+def trace_step(
+    step: CellStep, operands: Operands, batch_shape: Shape
+) -> tuple[TracedStep, Operands]:
     """Traces the step, checks that it preserves the state, and gives that its lasting dtypes."""
     weights, state, initial, xs, mask, reset = operands = varying_alike(operands)
     axes = len(batch_shape)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from lstm_jax.core.naming import by_name
-from lstm_jax.core.step import Step
+from lstm_jax.core.step import CellStep
 from lstm_jax.core.types import Params, Shape
 
 
@@ -38,13 +38,13 @@ def check_params(owner: Any, params: Params, feature_shape: Shape) -> None:
 
 
 def _declared(owner: Any, feature_shape: Shape) -> dict[str, Shape]:
-    step, settings = Step.of(owner, {})
+    step, settings = CellStep.of(owner, {})
     return _shapes_by_name(_init.eval_shape(step, type(owner).init, feature_shape, settings))
 
 
 # Only ever traced. It is jitted for the cache, which spares eager calls from tracing it again.
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _init(step: Step, init: Any, feature_shape: Shape, settings: Any) -> Params:
+def _init(step: CellStep, init: Any, feature_shape: Shape, settings: Any) -> Params:
     owner, _ = step.join(settings)
     return init(owner, jax.random.key(0), feature_shape)
 

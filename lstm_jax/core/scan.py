@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from lstm_jax.core.cell import Cell
 from lstm_jax.core.padding import leaks, sealed
-from lstm_jax.core.step import Step
+from lstm_jax.core.step import CellStep
 from lstm_jax.core.traced import TracedStep
 from lstm_jax.core.types import Outputs, Params, State
 
@@ -28,7 +28,7 @@ class Loop:
 
     def cell_and_params(self, weights: Sequence[Array]) -> tuple[Cell, Params]:
         """For a backend that does not run the step."""
-        assert isinstance(self.step.function, Step)
+        assert isinstance(self.step.function, CellStep)
         return self.step.function.join(weights)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 Values = dict[str, Any]
-Net = Callable[[Any, list[Any] | None, Any], tuple[list[Any], Any]]
+FlatNet = Callable[[Any, list[Any] | None, Any], tuple[list[Any], Any]]
 """From inputs, the leaves of a state or None, and lengths or None, to such leaves and outputs."""
 
 
@@ -24,5 +24,5 @@ class Service(NamedTuple):
     """
 
     inputs: dict[str, Input]
-    run: Callable[[Any, Net, Values], Values]
+    run: Callable[[Any, FlatNet, Values], Values]
     legend: Mapping[str, Any] = {}

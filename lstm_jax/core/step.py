@@ -13,7 +13,7 @@ from lstm_jax.core.types import Params, State
 
 
 @dataclasses.dataclass(frozen=True)
-class Step:
+class CellStep:
     """A pure function of `(weights, state, x)`. Compiled code is keyed on its trace, not on it.
 
     The weights are the parameters and any setting that is an array or a tracer. A setting that
@@ -25,7 +25,7 @@ class Step:
     """The leaves of `(cell, params)`, with None in the place of each weight."""
 
     @classmethod
-    def of(cls, cell: Cell, params: Params) -> tuple["Step", list[Array]]:
+    def of(cls, cell: Cell, params: Params) -> tuple["CellStep", list[Array]]:
         """Splits `cell` and `params` into a step and the weights to call it with."""
         leaves, structure = jax.tree.flatten((cell, params))
         constants = tuple(None if is_array(leaf) else leaf for leaf in leaves)

@@ -12,7 +12,7 @@ from lstm_jax.core.types import Params
 from lstm_jax.interop.agreement import TOLERANCE, require_agreement
 from lstm_jax.interop.layers import Layer, Part, stacked
 from lstm_jax.interop.recognition import recognised
-from lstm_jax.interop.recording import Recording, Refusal, Step
+from lstm_jax.interop.recording import LayerCall, Recording, Refusal
 from lstm_jax.interop.weights import Prefix, prefixes
 from lstm_jax.models import Stack
 
@@ -40,7 +40,7 @@ class _Chain:
         self._below, self._value = "the inputs", inputs
         self._ends: np.ndarray | None = None
 
-    def add(self, step: Step) -> None:
+    def add(self, step: LayerCall) -> None:
         layers = sum(isinstance(part, Layer) for part in step.parts)
         layout = self.reach(repr(step.name), [step.seen], bool(step.parts), bool(layers))[1]
         if layers:
@@ -176,7 +176,9 @@ def compared(
     return imported
 
 
-def picked(recording: Recording | Exception, prefix: Prefix, names: Sequence[str]) -> list[Step]:
+def picked(
+    recording: Recording | Exception, prefix: Prefix, names: Sequence[str]
+) -> list[LayerCall]:
     """The steps from the first that `prefix` picks to the last, if they own all those `names`."""
     steps, starts = getattr(recording, "steps", []), prefixes(prefix)
     if isinstance(recording, Refusal) and any(own.startswith(starts) for own in recording.owners):
@@ -196,7 +198,7 @@ def picked(recording: Recording | Exception, prefix: Prefix, names: Sequence[str
     return steps[own[0] : own[-1] + 1]
 
 
-def part(steps: Sequence[Step], library: str, activation: str | None) -> tuple[Stack, Params]:
+def part(steps: Sequence[LayerCall], library: str, activation: str | None) -> tuple[Stack, Params]:
     """Of those `picked`, with the functions between them."""
     chain = _Chain(steps[0].seen)
     for step in steps:
@@ -209,7 +211,7 @@ def part(steps: Sequence[Step], library: str, activation: str | None) -> tuple[S
     return imported
 
 
-def _require_no_state(step: Step) -> None:
+def _require_no_state(step: LayerCall) -> None:
     if step.started:
         raise ValueError(
             f"{step.name!r} starts from a state other than zeros; import it alone with prefix=, "

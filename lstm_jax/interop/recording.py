@@ -17,7 +17,7 @@ from lstm_jax.interop.recognition import probe
 _LEADING = 13, 17
 
 
-class Step(NamedTuple):
+class LayerCall(NamedTuple):
     """A layer's call. A recurrent layer's arrays are batch-major; any layer's end in features.
 
     Attributes:
@@ -49,7 +49,7 @@ class Recording:
     def __init__(self, shape: tuple[int, ...], tokens: int | None) -> None:
         self._rng = np.random.default_rng(0)
         self.inputs = self.probe(shape) if tokens is None else self._tokens(shape, tokens)
-        self.steps: list[Step] = []
+        self.steps: list[LayerCall] = []
         self.outputs: list[np.ndarray] = []
 
     def probe(self, shape: tuple[int, ...]) -> np.ndarray:
@@ -66,7 +66,7 @@ class Recording:
     ) -> np.ndarray:
         """Returns the output to go on with. Tokens have a last axis of one."""
         given = self.probe((*seen.shape[:-1], width))
-        self.steps.append(Step(name, parts, seen, given, **more))
+        self.steps.append(LayerCall(name, parts, seen, given, **more))
         return given
 
     def amend(self, **changes: Any) -> None:

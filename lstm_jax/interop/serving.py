@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from lstm_jax.core.cell import Cell
-from lstm_jax.core.service import Input, Net, Service, Values
+from lstm_jax.core.service import FlatNet, Input, Service, Values
 from lstm_jax.core.types import Params, Shape
 from lstm_jax.interop.layers import as_stack, feature_shape_of
 from lstm_jax.models import Model, Stack
@@ -47,7 +47,7 @@ def bare_service(model: Stack, params: Params, feature_shape: Shape) -> Service:
     flagged = any(leaf.any() for leaf in start.values())
     inputs |= {"state_started": Input(("batch",), "bool")} if flagged else {}
 
-    def run(xp: Any, net: Net, given: Values) -> Values:
+    def run(xp: Any, net: FlatNet, given: Values) -> Values:
         state, flags = [given[name] for name in start], {}
         if flagged:
             started = given["state_started"]

@@ -15,7 +15,7 @@ from lstm_jax.core.cell import Cell
 from lstm_jax.core.operands import trace_step
 from lstm_jax.core.scan import Loop, Operands, scan
 from lstm_jax.core.sharding import with_inferred_shardings
-from lstm_jax.core.step import Step
+from lstm_jax.core.step import CellStep
 from lstm_jax.core.types import Backend, State
 from lstm_jax.kernels import cudnn, hoisted, native, parallel
 from lstm_jax.kernels.choice import Candidate, Choice, Native
@@ -161,7 +161,7 @@ def kernel_of(cell: Cell) -> Kernel | str:
     found: list[Kernel | str] = []
 
     def probe() -> None:
-        step, weights = Step.of(cell, cell.init(jax.random.key(0), feature_shape))
+        step, weights = CellStep.of(cell, cell.init(jax.random.key(0), feature_shape))
         state = jax.tree.map(jnp.asarray, cell.initial_state((1,), feature_shape))
         xs = jnp.ones((1, 1, *feature_shape), "float32")
         try:

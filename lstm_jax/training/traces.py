@@ -13,7 +13,7 @@ from lstm_jax.core.types import Params, State
 
 MAX_TRACES = 2**24
 
-Step = Callable[[Params, State], tuple[State, tuple[Array, Any]]]
+LossStep = Callable[[Params, State], tuple[State, tuple[Array, Any]]]
 """To the next state, the loss, and anything else."""
 
 
@@ -35,7 +35,9 @@ def begin(params: Params, state: State) -> Traced:
     return Traced(state, jnp.zeros(shape))
 
 
-def advance(step: Step, params: Params, before: Traced) -> tuple[Traced, Params, tuple[Array, Any]]:
+def advance(
+    step: LossStep, params: Params, before: Traced
+) -> tuple[Traced, Params, tuple[Array, Any]]:
     """Takes a step, and returns with it the gradient of its loss through all the steps so far.
 
     It is exact (Williams and Zipser 1989). Where a cell truncates its gradient, it is therefore

@@ -11,7 +11,7 @@ from lstm_jax.core.types import Hypotheses, Shape, State
 
 END = 0
 
-Step = Callable[[State | None, Array], tuple[State, Array]]
+NextLogits = Callable[[State | None, Array], tuple[State, Array]]
 """From a state, None at first, and the latest tokens, to the next state and the next logits."""
 
 
@@ -30,7 +30,9 @@ _Choice = Callable[[_Draft, Array, Array], tuple[Array, Array]]
 """From the log-probability of each draft with each token added: the drafts and tokens to keep."""
 
 
-def beam_search(step: Step, shape: Shape, max_length: int, length_penalty: float) -> Hypotheses:
+def beam_search(
+    step: NextLogits, shape: Shape, max_length: int, length_penalty: float
+) -> Hypotheses:
     """Keeps the best `shape[1]` by log-probability over length, end included, to that power."""
 
     def normalized(log_p: Array, length: Array) -> Array:
@@ -47,7 +49,7 @@ def beam_search(step: Step, shape: Shape, max_length: int, length_penalty: float
 
 
 def sample(
-    step: Step, batch_size: int, max_length: int, key: PRNGKeyArray, temperature: float
+    step: NextLogits, batch_size: int, max_length: int, key: PRNGKeyArray, temperature: float
 ) -> Hypotheses:
     """Each token is drawn at `temperature`. The scores are the model's own, at temperature 1."""
 
@@ -60,7 +62,7 @@ def sample(
     return Hypotheses(draft.tokens[:, 0], draft.lengths[:, 0], draft.log_p[:, 0])
 
 
-def _write(step: Step, choose: _Choice, shape: Shape, max_length: int) -> _Draft:
+def _write(step: NextLogits, choose: _Choice, shape: Shape, max_length: int) -> _Draft:
     rows = jnp.arange(shape[0])[:, None]
 
     def unfinished(carry: tuple[Array, _Draft]) -> Array:

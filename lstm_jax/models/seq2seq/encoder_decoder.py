@@ -228,7 +228,7 @@ class EncoderDecoder(Settings):
 
     def _stepper(
         self, params: Params, sources: Any, lengths: Any, max_length: int, backend: Backend
-    ) -> tuple[decoding.Step, int]:
+    ) -> tuple[decoding.NextLogits, int]:
         check_count("max_length", max_length)
         sources, call = self._read(sources, lengths, None, backend)
         memory = self._encode(params, sources, call)

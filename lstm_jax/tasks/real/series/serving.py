@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lstm_jax.core.service import Input, Net, Service, Values
+from lstm_jax.core.service import FlatNet, Input, Service, Values
 from lstm_jax.data.step import DAY
 from lstm_jax.tasks.real.series import carried
 from lstm_jax.tasks.real.series.calibration import is_interval
@@ -45,7 +45,7 @@ class Served(NamedTuple):
         legend = roles._asdict() | {"series": self._series, "labels": labels}
         return Service(inputs, self._run, {name: own for name, own in legend.items() if own})
 
-    def _run(self, xp: Any, net: Net, given: Values) -> Values:
+    def _run(self, xp: Any, net: FlatNet, given: Values) -> Values:
         context, horizon, patch, group, groups, _, shows_targets, *_, levels = self.windows
         scalers = Scalers(self.roles, self.fitted)
         moments = scalers.moments(self._names)[:, :, None]
