@@ -41,7 +41,7 @@ ifeq ($(ACCELERATOR),cuda)
 		do $(BIN)/python -m lstm_jax.run $$job backend=native --out "$$runs/$$job"; done
 endif
 	$(BEFORE_TIMING)
-	$(BIN)/python experiments/speed.py accelerator --record
+	$(BIN)/python experiments speed accelerator --record
 
 test-peers: install
 	$(INSTALL) torch==2.13.0 keras dm-haiku librosa gymnax

@@ -31,6 +31,7 @@ __all__ = [
     "linear_scan",
     "linen",
     "list_cells",
+    "load_config",
     "load_run",
     "make_cell",
     "models",
@@ -48,7 +49,17 @@ if TYPE_CHECKING:
     from lstm_jax.core.gates import expose
     from lstm_jax.core.parallel import linear_scan
     from lstm_jax.core.types import Free
-    from lstm_jax.run import DivergedError, RunError, extract, fit, load_run, predict, sweep, train
+    from lstm_jax.run import (
+        DivergedError,
+        RunError,
+        extract,
+        fit,
+        load_config,
+        load_run,
+        predict,
+        sweep,
+        train,
+    )
     from lstm_jax.tasks import Batch, Goal, HeldOut, Task, batchwise
     from lstm_jax.tasks.arrays import Arrays
     from lstm_jax.tasks.control.environment import Environment
@@ -72,6 +83,7 @@ _HOMES = {
     "fit": "run",
     "linear_scan": "core.parallel",
     "list_cells": "core.cell",
+    "load_config": "run",
     "load_run": "run",
     "make_cell": "core.cell",
     "predict": "run",

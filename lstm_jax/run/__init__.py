@@ -9,16 +9,28 @@ if TYPE_CHECKING:
     from lstm_jax.run.commands.predict import predict
     from lstm_jax.run.commands.train import train
     from lstm_jax.run.config.saved import load_run
+    from lstm_jax.run.config.sections import load_config
     from lstm_jax.run.engine.fit import fit
     from lstm_jax.run.sweeps.extraction import extract
     from lstm_jax.run.sweeps.runner import sweep
 
-__all__ = ["DivergedError", "RunError", "extract", "fit", "load_run", "predict", "sweep", "train"]
+__all__ = [
+    "DivergedError",
+    "RunError",
+    "extract",
+    "fit",
+    "load_config",
+    "load_run",
+    "predict",
+    "sweep",
+    "train",
+]
 
 # Imported on first use, so that `lstm-jax --help` does not wait for JAX.
 _HOMES = {
     "extract": "sweeps.extraction",
     "fit": "engine.fit",
+    "load_config": "config.sections",
     "load_run": "config.saved",
     "predict": "commands.predict",
     "sweep": "sweeps.runner",

@@ -95,7 +95,7 @@ def test_a_good_kernel_passes_although_the_scans_products_are_rounded(use_gpu):
 
 
 def test_auto_follows_what_was_measured_on_this_kind_of_device(use_gpu, monkeypatch, tmp_path):
-    kind = use_gpu(checked=True, wins=False).device.device_kind
+    use_gpu(checked=True, wins=False)
     monkeypatch.setattr(measured, "FILE", tmp_path / "measured.json")
     measured.FILE.write_text("{}")
 
@@ -106,6 +106,7 @@ def test_auto_follows_what_was_measured_on_this_kind_of_device(use_gpu, monkeypa
 
     measured.record("another kind", [(Shape(100, 8, 256), 5.0)])
     assert taken(100, 8) == "hoisted"
-    measured.record(kind, [(Shape(100, 8, 256), 5.0), (Shape(100, 24, 256), 0.9)])
+    cell = lj.cells.LSTM(8)
+    lj.diagnostics.record_speedups([(cell, 100, 8, 5.0), (cell, 100, 24, 0.9)])
     assert [taken(100, 8), taken(200, 4), taken(50, 11, 10)] == ["native"] * 3
     assert [taken(201, 8), taken(100, 3), taken(100, 12), taken(100, 8, 12)] == ["hoisted"] * 4

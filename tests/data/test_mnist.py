@@ -47,7 +47,7 @@ def test_the_published_test_set():
 def test_the_depth_experiment_runs(mnist, monkeypatch, capsys):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments")
     monkeypatch.setattr(sys, "argv", ["depth.py", "--quick", "--figure", str(mnist / "a.png")])
-    importlib.import_module("depth").main()
+    importlib.import_module("papers.depth").main()
     rows = [line.split("|") for line in capsys.readouterr().out.splitlines()[-3:]]
     assert [row[1].strip() for row in rows] == ["plain", "highway", "residual"]
     assert all(float(row[4]) < np.log(10) for row in rows)

@@ -75,7 +75,10 @@ class Config(Settings):
 
 
 def load_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
-    """The checked config from a path, a shipped name or a mapping, with values by dotted key."""
+    """The checked config from a path, a shipped name or a mapping, with values by dotted key.
+
+    Its attributes are the config's keys. `task` is a `Task`, whose `load()` reads any files.
+    """
     tree = read_config(source, overrides)
     return from_tree(Config, {key: tree[key] for key in tree if key not in SWEEP_SECTIONS})
 

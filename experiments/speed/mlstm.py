@@ -10,12 +10,13 @@ import functools
 import timeit
 from collections.abc import Callable
 
-import rivals
 import torch
-from rivals import Size
-from timing import Work, interleaved, print_row
 
 import lstm_jax as lj
+from common.output import print_row
+from speed import rivals
+from speed.rivals import Size
+from speed.timing import Work, interleaved
 
 HEADS = 4
 SIZES = [Size(2048, 1, 256, 256), Size(2048, 4, 256, 256)]

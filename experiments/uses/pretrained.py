@@ -1,11 +1,13 @@
 """Two trained models from other libraries, imported. Their files are under $LSTM_JAX_DATA/models.
 
-python experiments/pretrained.py
+python experiments pretrained
 
 DTLN is by Westhausen and Meyer (2020), and textgenrnn by Max Woolf. Both have the MIT licence.
 """
 
 import json
+import os
+from pathlib import Path
 
 import h5py
 import jax
@@ -13,14 +15,14 @@ import numpy as np
 import onnxruntime
 
 import lstm_jax as lj
-from lstm_jax.data.location import find_data
 
+MODELS = Path(os.environ.get("LSTM_JAX_DATA", "."), "models").expanduser()
 SENTENCE = "What is the best way to learn something new about the world?"
 
 
 def denoiser(frames: int = 1000) -> float:
     """The largest difference from onnxruntime in the mask of any frame, streamed one at a time."""
-    path = find_data("models/dtln_model_1.onnx")
+    path = MODELS / "dtln_model_1.onnx"
     stream = lj.models.Stream(*lj.interop.from_onnx(path))
     session, state = onnxruntime.InferenceSession(path), np.zeros((1, 2, 128, 2), np.float32)
     noise = np.random.default_rng(0).normal(0, 0.05, (frames, 512))
@@ -34,8 +36,8 @@ def denoiser(frames: int = 1000) -> float:
 
 def text_generator() -> float:
     """Nats per character. Its attention reads the embedding and both layers, so they come apart."""
-    path = find_data("models/textgenrnn_weights.hdf5")
-    codes = json.loads(find_data("models/textgenrnn_vocab.json").read_text("utf-8"))
+    path = MODELS / "textgenrnn_weights.hdf5"
+    codes = json.loads((MODELS / "textgenrnn_vocab.json").read_text("utf-8"))
     with h5py.File(path) as file:
         names = "embedding/embeddings", "attention/attention_W", "output/kernel", "output/bias"
         table, query, kernel, bias = (file[f"{name.split('/')[0]}/{name}:0"][()] for name in names)

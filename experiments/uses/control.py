@@ -1,20 +1,18 @@
 """Policy gradients, evolution, meta-learning, and an evolved cell beside the LSTM and the GRU.
 
-python experiments/control.py [rewards] [meta] [search] [--only PATTERN] [--quick]
+python experiments control [rewards] [meta] [search] [--only PATTERN] [--quick]
 """
 
 import shutil
 import statistics
 import sys
 
-import tables
-from tables import Bench, Row
-from timing import print_row
-
 import lstm_jax as lj
-from lstm_jax.run.config.sections import load_config
+from common import tables
+from common.output import print_header, print_row
+from common.tables import Bench, Row
 
-NO_MEMORY = {"model.cell": {"type": "memoryless:Memoryless", "features": 32}}
+NO_MEMORY = {"model.cell": {"type": "uses.memoryless:Memoryless", "features": 32}}
 
 
 def corridor(length: int) -> dict[str, object]:
@@ -47,9 +45,9 @@ LANGUAGES = "bucket-sort", "cycle-navigation"
 
 
 def rewards(bench: Bench) -> None:
-    tables.print_header("Run", "`success_rate` by seed", "Random", "Solved after", "Seconds")
+    print_header("Run", "`success_rate` by seed", "Random", "Solved after", "Seconds")
     for row, outcome in bench.sweeps(REWARDS):
-        config = load_config(outcome.folder / "config.yaml")
+        config = lj.load_config(outcome.folder / "config.yaml")
         evolves = hasattr(config.method, "population")
         unit = (
             config.method.population if evolves else config.train.batch_size * config.method.window
@@ -63,7 +61,7 @@ def rewards(bench: Bench) -> None:
 
 
 def meta(bench: Bench) -> None:
-    tables.print_header("Run", "`late_mse`", "Predicting the mean", "Seconds")
+    print_header("Run", "`late_mse`", "Predicting the mean", "Seconds")
     for row, out, result in bench.runs([Row("meta-quadratic", "meta-quadratic")]):
         errors = (f"{result[whose]['late_mse']:.2g}" for whose in ("metrics", "baseline"))
         print_row([row.label, *errors, round(result["seconds"])])
@@ -84,7 +82,7 @@ def search(bench: Bench) -> None:
         for language in LANGUAGES
         for cell in ("cell:Evolved", "lstm", "gru")
     ]
-    tables.print_header("Task and cell", "Mean accuracy", "By seed", "Chance")
+    print_header("Task and cell", "Mean accuracy", "By seed", "Chance")
     for row, outcome in bench.sweeps(rows):
         scores = sorted(outcome.scores("accuracy"))
         each = ", ".join(f"{score:.2f}" for score in scores)

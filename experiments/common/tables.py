@@ -8,13 +8,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from timing import print_row
-
 import lstm_jax as lj
-from lstm_jax.run import DivergedError, RunError
-from lstm_jax.run.config.sections import load_config
+from common.output import FIGURES
 
-FIGURES = Path(__file__).parent.parent / "docs/figures"
 _QUICK = {"train.steps": 2, "train.eval_every": 2}
 # These would otherwise take far longer than those two steps.
 _QUICK_TASK = {"length": 40, "delay": 40, "test_length": 44, "test_count": 12, "buckets": 1}
@@ -59,7 +55,7 @@ class Outcome(NamedTuple):
 
     def budget(self) -> int:
         """The most steps that a member may take."""
-        return load_config(self.folder / "config.yaml").train.steps
+        return lj.load_config(self.folder / "config.yaml").train.steps
 
     def baseline(self, name: str) -> float:
         return json.loads((self.folder / "result.json").read_text())["baseline"][name]
@@ -79,7 +75,7 @@ class Bench(NamedTuple):
     def chosen(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Path]]:
         """The rows to run, each with its folder. Quick mode checks all, and runs the first."""
         for row in rows:
-            load_config(row.config, _plain(row.overrides))
+            lj.load_config(row.config, _plain(row.overrides))
         matching = [row for row in rows if re.search(self.only, row.label)]
         for row in map(_shrunk, matching[:1]) if self.quick else matching:
             yield row, self.out / "-".join(re.findall(r"[\w.]+", row.label))
@@ -100,11 +96,6 @@ class Bench(NamedTuple):
             yield row, Outcome(out, sweep.results, seconds)
 
 
-def print_header(*titles: str) -> None:
-    print()
-    print_row(titles, header=True)
-
-
 def main(description: str | None, tables: Mapping[str, Callable[[Bench], None]]) -> None:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("tables", nargs="*", help=f"of {', '.join(tables)}; by default all")
@@ -122,7 +113,7 @@ def main(description: str | None, tables: Mapping[str, Callable[[Bench], None]])
     try:
         for name in arguments.tables or tables:
             tables[name](Bench(out / name, figures, arguments.only, arguments.quick))
-    except (RunError, DivergedError, re.error) as error:
+    except (lj.RunError, lj.DivergedError, re.error) as error:
         parser.error(str(error))
 
 
@@ -136,6 +127,6 @@ def _plain(overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _shrunk(row: Row) -> Row:
-    task = load_config(row.config, _plain(row.overrides)).task
+    task = lj.load_config(row.config, _plain(row.overrides)).task
     sizes = {f"task.{k}": most for k, most in _QUICK_TASK.items() if getattr(task, k, 0) > most}
     return row._replace(overrides={**row.overrides, **sizes, **_QUICK}, seeds=min(row.seeds, 2))

@@ -1,6 +1,6 @@
 """Adding over 100,000 and 1,000,000 steps, copying over 1,000, and MNIST by the pixel.
 
-python experiments/long_range.py [--only PATTERN] [--quick]
+python experiments long_range [--only PATTERN] [--quick]
 
 Each run is its own `lstm-jax train`, so that its time and memory are a user's.
 """
@@ -12,12 +12,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import tables
-from tables import Bench, Row
-from timing import print_row
-
-from lstm_jax.run import RunError
-from lstm_jax.run.config.sections import load_config
+import lstm_jax as lj
+from common import tables
+from common.output import print_header, print_row
+from common.tables import Bench, Row
 
 MILLION = {
     "task.length": 1_000_000,
@@ -40,8 +38,8 @@ def train(row: Row, seed: int, out: Path) -> dict[str, Any]:
     memory = out.with_suffix(".mebibytes")
     overrides = {**row.overrides, "seed": seed}
     if memory.exists():
-        if load_config(out / "config.yaml") != load_config(row.config, overrides):
-            raise RunError(f"{out} holds a run with other settings; choose another --out")
+        if lj.load_config(out / "config.yaml") != lj.load_config(row.config, overrides):
+            raise lj.RunError(f"{out} holds a run with other settings; choose another --out")
     else:
         settings = [f"{key}={value}" for key, value in overrides.items()]
         command = [sys.executable, "-m", "lstm_jax.run", "train", row.config, *settings]
@@ -56,9 +54,9 @@ def train(row: Row, seed: int, out: Path) -> dict[str, Any]:
 
 def table(bench: Bench) -> None:
     titles = "Seed", "Test score", "Trivial", "Solved at step", "Steps", "Seconds", "MiB"
-    tables.print_header("Run", *titles)
+    print_header("Run", *titles)
     for row, out in bench.chosen(ROWS):
-        metric = load_config(row.config).task.goal.metric
+        metric = lj.load_config(row.config).task.goal.metric
         for seed in range(row.seeds):
             result = train(row, seed, out / f"seed-{seed}")
             test = (

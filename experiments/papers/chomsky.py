@@ -1,20 +1,18 @@
 """The Chomsky hierarchy (Delétang et al. 2023): trained on lengths to 40, and tested to 500.
 
-python experiments/chomsky.py [--only PATTERN] [--quick]
+python experiments chomsky [--only PATTERN] [--quick]
 """
 
 import functools
 import math
 from pathlib import Path
 
-import tables
 from matplotlib.figure import Figure
-from tables import Bench, Row
-from timing import print_row
 
 import lstm_jax as lj
-from lstm_jax.run.config.sections import load_config
-from lstm_jax.run.show.plots import new_figure, png
+from common import tables
+from common.output import new_figure, print_header, print_row, save
+from common.tables import Bench, Row
 
 REGULAR = ["even-pairs", "parity", "cycle-navigation", "modular-arithmetic"]
 PUBLISHED_LSTM = dict.fromkeys(REGULAR, "100") | {
@@ -46,7 +44,7 @@ def by_length(folders: dict[str, dict[str, Path]]) -> Figure:
     for index, (name, cells) in enumerate(folders.items(), 1):
         curves = {}
         for cell, folder in cells.items():
-            task = load_config(folder / "config.yaml").task
+            task = lj.load_config(folder / "config.yaml").task
             model, params = lj.load_run(folder)
             curves[cell] = task.accuracy_by_length(functools.partial(model.apply, params))
         panel = figure.add_subplot(rows, columns, index, title=name)
@@ -61,7 +59,7 @@ def by_length(folders: dict[str, dict[str, Path]]) -> Figure:
 
 
 def table(bench: Bench) -> None:
-    tables.print_header("Task", "Accuracy", "Other seeds", "Paper", "Chance", "Steps", "Seconds")
+    print_header("Task", "Accuracy", "Other seeds", "Paper", "Chance", "Steps", "Seconds")
     folders: dict[str, dict[str, Path]] = {}
     for row, outcome in bench.sweeps(ROWS):
         best, *others = (f"{100 * score:.1f}" for score in outcome.scores("accuracy"))
@@ -69,7 +67,7 @@ def table(bench: Bench) -> None:
         print_row([row.label, *scores, f"{outcome.members[0]['steps']:,}", round(outcome.seconds)])
         folders.setdefault(row.config, {})[row.label.split()[-1]] = outcome.folder
     if folders:
-        (bench.figures / "chomsky.png").write_bytes(png(by_length, folders))
+        save(by_length(folders), bench.figures / "chomsky.png")
 
 
 if __name__ == "__main__":

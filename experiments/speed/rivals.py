@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
-from timing import Work
 
 import lstm_jax as lj
+from speed.timing import Work
 
 
 class Size(NamedTuple):
@@ -100,3 +100,16 @@ def torch_pass(module: torch.nn.Module, apply: Callable[..., torch.Tensor], xs: 
             torch.cuda.synchronize()
 
     return work
+
+
+def obstacle(cell: lj.Cell, backend: str, size: Size | None = None) -> str | None:
+    """Why the backend refuses the cell at this size, or else at a tiny one."""
+    steps, batch, inputs, _ = size or Size(1, 1, 8, 8)
+    features = (inputs,) * cell.num_feature_axes
+    xs = jax.ShapeDtypeStruct((batch, steps, *features), "float32")
+    params = jax.eval_shape(lambda: cell.init(jax.random.key(0), features))
+    try:
+        jax.eval_shape(lambda *arrays: lj.unroll(cell, *arrays, backend=backend), params, xs)
+    except ValueError as error:
+        return str(error)
+    return None

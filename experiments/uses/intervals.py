@@ -1,20 +1,18 @@
 """How often a forecast's 80% interval holds, on real and generated series.
 
-python experiments/intervals.py [--only PATTERN] [--quick]
+python experiments intervals [--only PATTERN] [--quick]
 """
 
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
-import tables
-from tables import Bench, Row
-from timing import print_row
 
 import lstm_jax as lj
-from lstm_jax.run.config.saved import with_data
-from lstm_jax.run.config.sections import load_config
-from lstm_jax.tasks.real.series import verdicts
+from common import tables
+from common.output import print_header, print_row
+from common.tables import Bench, Row
 
 SEED = 0
 SMALL = {
@@ -70,13 +68,23 @@ def rows(folder: Path) -> list[Row]:
     ]
 
 
+def uncalibrated(task: lj.Task, folder: Path) -> dict[str, float]:
+    """The test scores of the model's own quantiles, as training scores them."""
+    (model, params), test = lj.load_run(folder), task.held_out("test")
+
+    def scores(index: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
+        batch = test.batch(index)
+        return task.score(model.apply(params, batch.inputs)[1], batch), batch.scored.sum()
+
+    each, counts = jax.lax.map(scores, np.arange(test.batches))
+    return {name: np.average(own, weights=counts) for name, own in each.items()}
+
+
 def coverage(bench: Bench) -> None:
-    tables.print_header("Series", "Coverage", "Uncalibrated", "Pinball", "Uncalibrated")
-    for row, out, _ in bench.runs(rows(bench.out / "data")):
-        config = with_data(load_config(row.config, row.overrides))
-        task, net = config.task, config.net(lj.load_run(out)[1])
-        ours = verdicts.scores(task.test_forecasts(net), task.quantiles)
-        both = ours, task.uncalibrated_scores(net)
+    print_header("Series", "Coverage", "Uncalibrated", "Pinball", "Uncalibrated")
+    for row, out, result in bench.runs(rows(bench.out / "data")):
+        task = lj.load_config(row.config, row.overrides).task.load()
+        both = result["metrics"], uncalibrated(task, out)
         covered, lost = ([own[name] for own in both] for name in ("coverage", "pinball"))
         print_row([row.label, *(f"{c:.3f}" for c in covered), *(f"{p:.4f}" for p in lost)])
 

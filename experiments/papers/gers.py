@@ -1,15 +1,14 @@
 """The tables of Gers et al.: forgetting (2000), counting (2001) and timing (2002).
 
-python experiments/gers.py [forgetting] [counting] [timing] [--only PATTERN] [--quick]
+python experiments gers [forgetting] [counting] [timing] [--only PATTERN] [--quick]
 """
 
 import statistics
 
-import tables
-from tables import Bench, Row
-from timing import print_row
-
-from lstm_jax.run.config.sections import load_config
+import lstm_jax as lj
+from common import tables
+from common.output import print_header, print_row
+from common.tables import Bench, Row
 
 TRIALS = 16
 
@@ -57,9 +56,9 @@ TIMING = [
 
 def streams(rows: list[Row], bench: Bench) -> None:
     titles = "Solved", "After", "Paper", "Budget", "Survived", "Trivial", "Seconds"
-    tables.print_header("Net", *titles)
+    print_header("Net", *titles)
     for each, outcome in bench.sweeps(rows):
-        window = load_config(each.config).task.window
+        window = lj.load_config(each.config).task.window
         success = outcome.solved(), outcome.mean_solved_at(window), each.paper
         test = f"{outcome.median('survived'):.1%}", f"{outcome.baseline('survived'):.1%}"
         budget = f"{outcome.budget() * window:,}"
@@ -68,7 +67,7 @@ def streams(rows: list[Row], bench: Bench) -> None:
 
 def counting(bench: Bench) -> None:
     titles = "Solved", "After", "Reach: best (mean)", "Paper", "Trivial", "Seconds"
-    tables.print_header("Trained on", *titles)
+    print_header("Trained on", *titles)
     for each, outcome in bench.sweeps(COUNTING):
         reaches = outcome.scores("reach")
         reach = f"{max(reaches):.0f} ({statistics.mean(reaches):.0f})"

@@ -1,13 +1,13 @@
 """The tables of Hochreiter and Schmidhuber (1997), with the paper's nets and learning rule.
 
-python experiments/hochreiter.py [--only PATTERN] [--quick]
+python experiments hochreiter [--only PATTERN] [--quick]
 """
 
 from typing import Any
 
-import tables
-from tables import Bench, Outcome, Row
-from timing import print_row
+from common import tables
+from common.output import print_header, print_row
+from common.tables import Bench, Outcome, Row
 
 TRIALS = 16
 FOUR_BLOCKS = {
@@ -75,7 +75,7 @@ def nearly_solved(outcome: Outcome, score: str) -> str:
 
 def table(bench: Bench) -> None:
     titles = "Solved", "After", "Paper", "Budget", "Wrong", "Trivial", "Seconds"
-    tables.print_header("Experiment", *titles)
+    print_header("Experiment", *titles)
     notes = []
     for each, outcome in bench.sweeps(ROWS):
         if score := NEARLY_SOLVED.get(each.config):

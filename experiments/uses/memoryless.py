@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 
 import lstm_jax as lj
-from lstm_jax.core.types import Params, Shape
+
+Params, Shape = dict[str, Array], tuple[int, ...]
 
 
 class Memoryless(lj.Cell):

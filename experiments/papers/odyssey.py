@@ -1,19 +1,18 @@
 """The LSTM's ablations on the chorales (Greff et al. 2017), from the sweep `odyssey`.
 
-python experiments/odyssey.py [--quick]
+python experiments odyssey [--quick]
 """
 
 import json
 
 import numpy as np
 import pandas as pd
-import tables
 from matplotlib.figure import Figure
-from tables import Bench
-from timing import print_row
 
 import lstm_jax as lj
-from lstm_jax.run.show.plots import new_figure, png
+from common import tables
+from common.output import new_figure, print_header, print_row, save
+from common.tables import Bench
 
 VARIANT, RATE = "model.cell.variant", "optimizer.learning_rate"
 DRAWN = {RATE: "learning rate", "model.cell.features": "units", "model.input_noise": "input noise"}
@@ -35,7 +34,7 @@ def study(bench: Bench) -> None:
     # Every variant runs the same draws, so each is compared with the baseline draw by draw.
     good = vanilla["validation"].nsmallest(-(-len(vanilla) // 3)).index
     titles = "Best trial", "Best tenth", "Paired difference", "95% interval", "Failed"
-    tables.print_header("Variant", *titles)
+    print_header("Variant", *titles)
     for variant, own in members.groupby(VARIANT, sort=False):
         best = own.nsmallest(-(-len(own) // 10), "validation")["test_nll"]
         differences = (own.set_index(RATE)["test_nll"] - vanilla["test_nll"])[good].dropna()
@@ -43,7 +42,7 @@ def study(bench: Bench) -> None:
         scores = f"{best.iloc[0]:.3f}", f"{best.mean():.3f}"
         failed = len(own) - (own["test_nll"] < trivial).sum()
         print_row([variant, *scores, *(["", ""] if variant == "vanilla" else paired), failed])
-    (bench.figures / "odyssey.png").write_bytes(png(_figure, members, trivial))
+    save(_figure(members, trivial), bench.figures / "odyssey.png")
 
 
 def _interval(differences: np.ndarray) -> str:

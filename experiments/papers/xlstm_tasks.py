@@ -1,11 +1,11 @@
 """What each of xLSTM's cells can and cannot do (Beck et al. 2024): parity, and recall by key.
 
-python experiments/xlstm_tasks.py [parity] [recall] [--only PATTERN] [--quick]
+python experiments xlstm_tasks [parity] [recall] [--only PATTERN] [--quick]
 """
 
-import tables
-from tables import Bench, Row
-from timing import print_row
+from common import tables
+from common.output import print_header, print_row
+from common.tables import Bench, Row
 
 LSTM = {"type": "lstm", "features": 32}
 BLOCKS = {"type": "xlstm", "features": 32, "pattern": "mm", "heads": 1}
@@ -22,7 +22,7 @@ RECALL = [
 
 
 def table(rows: list[Row], bench: Bench) -> None:
-    tables.print_header("Model", "Accuracy by seed", "Paper", "Trivial", "Steps", "Seconds")
+    print_header("Model", "Accuracy by seed", "Paper", "Trivial", "Steps", "Seconds")
     for row, outcome in bench.sweeps(rows):
         scores = ", ".join(f"{100 * score:.2f}" for score in outcome.scores("accuracy"))
         steps = max(member["steps"] for member in outcome.members)

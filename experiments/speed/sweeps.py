@@ -10,13 +10,14 @@ import time
 from pathlib import Path
 
 import numpy as np
-import rivals
 import torch
 import yaml
-from rivals import Size
-from timing import interleaved, print_row
 
 import lstm_jax as lj
+from common.output import print_row
+from speed import rivals
+from speed.rivals import Size
+from speed.timing import interleaved
 
 _USUAL, _TINY = Size(100, 32, 2, 32), Size(100, 1, 2, 4)
 _RATES = [1e-3, 3e-3, 1e-2, 3e-2]

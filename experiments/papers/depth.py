@@ -1,6 +1,6 @@
 """Plain, highway and residual feed-forward nets on MNIST, by depth.
 
-python experiments/depth.py [--figure FILE] [--seed N] [--quick]
+python experiments depth [--figure FILE] [--seed N] [--quick]
 """
 
 import argparse
@@ -12,10 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from matplotlib.figure import Figure
 
 import lstm_jax as lj
-from lstm_jax.data.mnist import read_mnist
+from common.output import FIGURES, new_figure, save
 
 CONNECTIONS = {"plain": None, "highway": "highway", "residual": "residual"}
 LEARNING_RATES = (3e-4, 1e-3, 3e-3)
@@ -34,10 +33,15 @@ class Outcome(NamedTuple):
 
 def load_splits() -> dict[str, Any]:
     """Each image is a sequence of one step. The last sixth of the training set validates."""
-    train, test = (
-        (images.reshape(len(images), 1, -1) / np.float32(255), np.int32(labels))
-        for images, labels in map(read_mnist, ("train", "test"))
-    )
+    data = lj.load_config("sequential-mnist").task.load().data
+
+    def joined(*splits: str) -> tuple[np.ndarray, np.ndarray]:
+        images, labels = (
+            np.concatenate([data[s][k] for s in splits]) for k in ("pixels", "labels")
+        )
+        return images[:, None] / np.float32(255), np.int32(labels)
+
+    train, test = joined("training", "validation"), joined("test")
     cut = len(train[0]) * 5 // 6
     fit, validation = zip(*(np.split(part, [cut]) for part in train), strict=True)
     return jax.device_put({"train": fit, "validation": validation, "test": test})
@@ -80,7 +84,7 @@ def train(connection: str | None, depth: int, splits: Any, steps: int, seed: int
 
 
 def plot(outcomes: dict[str, dict[int, Outcome]], path: Path) -> None:
-    figure = Figure(figsize=(10, 3.2), dpi=90, layout="constrained")
+    figure = new_figure(10, 3.2, dpi=90)
     loss, first, deepest = figure.subplots(1, 3)
     for name, by_depth in outcomes.items():
         depths, results = list(by_depth), by_depth.values()
@@ -93,9 +97,7 @@ def plot(outcomes: dict[str, dict[int, Outcome]], path: Path) -> None:
     loss.legend(frameon=False)
     for axes in figure.axes:
         axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path)
+    save(figure, path)
 
 
 def main() -> None:
@@ -120,7 +122,7 @@ def main() -> None:
             rate, loss, accuracy, _ = outcomes[name][depth]
             print(f"| {name} | {depth} | {rate:g} | {loss:.3f} | {accuracy:.3f} |", flush=True)
     if arguments.figure or not arguments.quick:
-        plot(outcomes, arguments.figure or Path(__file__).parent.parent / "docs/figures/depth.png")
+        plot(outcomes, arguments.figure or FIGURES / "depth.png")
 
 
 if __name__ == "__main__":

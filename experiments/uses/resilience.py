@@ -1,6 +1,6 @@
 """Kills `train` and `sweep` at random moments, or damages one file, and resumes each time.
 
-    python experiments/resilience.py [--trials 100] [--seed 0]
+    python experiments resilience [--trials 100] [--seed 0]
 
 Every resumed folder must equal that of the run which nothing disturbed, but for its timings. A
 process that is stopped leaves on the disk what a kill would, so one run gives all the kills: it is

@@ -6,7 +6,7 @@ import multiprocessing
 import re
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 Work = Callable[[], object]
@@ -47,13 +47,6 @@ def peak_megabytes(work: Work, passes: int = 3) -> float:
 
 def geometric_mean(ratios: Iterable[float]) -> float:
     return math.exp(statistics.fmean(map(math.log, ratios)))
-
-
-def print_row(cells: Sequence[object], header: bool = False) -> None:
-    """Prints one row of a Markdown table."""
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-    if header:
-        print("|" + "---|" * len(cells))
 
 
 def _timed(work: Work) -> float:

@@ -4,9 +4,10 @@ import jax
 import numpy as np
 import onnxruntime
 import torch
-from timing import Work, interleaved, print_row
 
 import lstm_jax as lj
+from common.output import print_row
+from speed.timing import Work, interleaved
 
 
 def rivals(steps: int, inputs: int, features: int) -> dict[str, Work]:

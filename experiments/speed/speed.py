@@ -1,27 +1,23 @@
 """Speed and memory beside PyTorch and Flax, as Markdown tables. Run it on an idle machine.
 
-python experiments/speed.py [TABLE ...] [--chart FILE] [--record] [--quick]
+python experiments speed [TABLE ...] [--chart FILE] [--record] [--quick]
 """
 
 import argparse
+import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import jax
 import numpy as np
-import rivals
-import speed_accelerator
-import speed_inference
-import speed_mlstm
-import speed_native
-import speed_sweeps
 import torch
 from matplotlib.figure import Figure
-from rivals import Size
-from timing import Work, geometric_mean, in_a_fresh_process, interleaved, peak_megabytes, print_row
 
 import lstm_jax as lj
-from lstm_jax import kernels
+from common.output import print_row
+from speed import accelerator, inference, mlstm, native, rivals, sweeps
+from speed.rivals import Size
+from speed.timing import Work, geometric_mean, in_a_fresh_process, interleaved, peak_megabytes
 
 SIZES = [
     Size(100, 1, 2, 32),
@@ -112,22 +108,22 @@ def main() -> None:
         "gru": lambda: against_peers("gru", sizes, seconds),
         "random": lambda: against_peers("lstm", sizes if quick else random_sizes(), seconds / 2),
         "memory": lambda: memory(sizes),
-        "cells": lambda: speed_native.every_cell(quick, seconds),
-        "long": lambda: speed_native.long_sequences(quick, seconds),
-        "vmap": lambda: speed_sweeps.vmapped(quick, seconds),
-        "sweep": lambda: speed_sweeps.whole_command(quick),
-        "inference": lambda: speed_inference.table(quick, seconds),
-        "mlstm": lambda: speed_mlstm.table(quick, seconds),
-        "processes": lambda: speed_sweeps.in_two_processes(quick),
-        "accelerator": lambda: speed_accelerator.tables(sizes, quick, arguments.record),
+        "cells": lambda: native.every_cell(quick, seconds),
+        "long": lambda: native.long_sequences(quick, seconds),
+        "vmap": lambda: sweeps.vmapped(quick, seconds),
+        "sweep": lambda: sweeps.whole_command(quick),
+        "inference": lambda: inference.table(quick, seconds),
+        "mlstm": lambda: mlstm.table(quick, seconds),
+        "processes": lambda: sweeps.in_two_processes(quick),
+        "accelerator": lambda: accelerator.tables(sizes, quick, arguments.record),
     }
     chosen = arguments.tables or list(tables)
     if unknown := set(chosen) - set(tables):
         parser.error(f"unknown table {unknown.pop()!r}; choose from {', '.join(tables)}")
     if arguments.chart and not {"lstm", "gru"} & set(chosen):
         parser.error("--chart needs the table lstm or gru")
-    print(f"{jax.devices()[0].device_kind}; jax {jax.__version__}, torch {torch.__version__}")
-    print(f"kernel: {kernels.describe()}")
+    subprocess.run([sys.executable, "-P", "-m", "lstm_jax.run", "info"], check=True)
+    print(f"torch {torch.__version__}")
     results = {}
     for table in chosen:
         print(f"\n{table}\n")

@@ -1,18 +1,17 @@
 """Speech, handwriting, pronunciation and translation, and what attention does for long inputs.
 
-python experiments/seq2seq.py [scores] [reversal] [--only PATTERN] [--quick]
+python experiments seq2seq [scores] [reversal] [--only PATTERN] [--quick]
 """
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import tables
 from matplotlib.figure import Figure
-from tables import Bench, Row
-from timing import print_row
 
-from lstm_jax.run.show.plots import new_figure, png
+from common import tables
+from common.output import new_figure, print_header, print_row, save
+from common.tables import Bench, Row
 
 PLAIN = {"model.decoder.attention": "none"}
 SCORES = [
@@ -38,7 +37,7 @@ LETTERS, SHORTEST, LONGEST = list("abcdefghij"), 10, 100
 
 
 def scores(bench: Bench) -> None:
-    tables.print_header("Run", "Test scores", "Baseline", "Seconds")
+    print_header("Run", "Test scores", "Baseline", "Seconds")
     for row, _, result in bench.runs(SCORES):
         names = ("bleu", "chrf") if row.config == "translation" else ("error_rate", "exact")
         ours = ", ".join(f"`{name}` {result['metrics'][name]:.4g}" for name in names)
@@ -53,7 +52,7 @@ def reversal(bench: Bench) -> None:
         Row("With attention", "translation", settings),
         Row("Without", "translation", settings | PLAIN),
     ]
-    tables.print_header("Reversing", "Letters right", "Strings right", "Seconds")
+    print_header("Reversing", "Letters right", "Strings right", "Seconds")
     for row, out, result in bench.runs(rows):
         test = pd.read_csv(out / "predictions.csv", keep_default_na=False)
         right = list(map(_share_in_place, test["predicted"], test["actual"]))
@@ -65,7 +64,7 @@ def reversal(bench: Bench) -> None:
         print_row(
             [row.label, f"{np.mean(right):.1%}", f"{whole.mean():.1%}", round(result["seconds"])]
         )
-    (bench.figures / "reversal.png").write_bytes(png(_figure, curves))
+    save(_figure(curves), bench.figures / "reversal.png")
 
 
 def _write_pairs(path: Path, count: int) -> Path:

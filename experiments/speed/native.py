@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
-import published_cells
-import rivals
-from rivals import Size
-from timing import in_a_fresh_process, interleaved, peak_megabytes, print_row
 
 import lstm_jax as lj
-from lstm_jax import kernels
+from common.output import print_row
+from speed import published_cells, rivals
+from speed.rivals import Size
+from speed.timing import in_a_fresh_process, interleaved, peak_megabytes
 
 _INPUTS = 16
 _LONG_CELL = lj.cells.LSTM(32)
@@ -21,7 +20,7 @@ def every_cell(quick: bool, seconds: float) -> None:
     size = Size(5, 2, 2, 8) if quick else Size(300, 32, _INPUTS, 64)
     print_row(["Cell", "native, ms", "scan, ms", "vs scan", "deriving, s"], header=True)
     for name, cell in _cells(size.features, quick):
-        if reason := kernels.obstacle(cell):
+        if reason := rivals.obstacle(cell, "native"):
             print_row([name, f"not native: {reason}", "", "", ""])
             continue
         deriving = _deriving(cell, size)

@@ -1,18 +1,16 @@
 """Why the LSTM exists: how far a gradient reaches in each cell, and what clipping is for.
 
-python experiments/gradients.py [flow] [clipping] [--quick]
+python experiments gradients [flow] [clipping] [--quick]
 """
 
 import jax
 import numpy as np
-import tables
 from matplotlib.figure import Figure
-from tables import Bench, Outcome, Row
-from timing import print_row
 
 import lstm_jax as lj
-from lstm_jax.diagnostics import gradient_flow
-from lstm_jax.run.show.plots import new_figure, png
+from common import tables
+from common.output import new_figure, print_header, print_row, save
+from common.tables import Bench, Outcome, Row
 
 FEATURES, LENGTH = 32, 501
 # Each cell, with the factor on its orthogonal recurrent matrix.
@@ -55,14 +53,14 @@ def flow_figure(norms: dict[str, dict[str, np.ndarray]]) -> Figure:
 def flow(bench: Bench) -> None:
     noise = np.random.default_rng(0).standard_normal((LENGTH, 4))
     norms: dict[str, dict[str, np.ndarray]] = {title: {} for title in INPUTS}
-    tables.print_header("Gradient at lag 100", *INPUTS)
+    print_header("Gradient at lag 100", *INPUTS)
     for name, (cell, factor) in list(CELLS.items())[: 1 if bench.quick else None]:
         params = cell.init(jax.random.key(0), noise.shape[1:])
         params["recurrent_kernel"] *= factor
         for title, scale in INPUTS.items():
-            norms[title][name] = gradient_flow(cell, params, scale * noise).memory
+            norms[title][name] = lj.diagnostics.gradient_flow(cell, params, scale * noise).memory
         print_row([name, *(f"{curves[name][100]:.2g}" for curves in norms.values())])
-    (bench.figures / "gradients.png").write_bytes(png(flow_figure, norms))
+    save(flow_figure(norms), bench.figures / "gradients.png")
 
 
 def clipping_figure(outcomes: dict[str, Outcome]) -> Figure:
@@ -79,7 +77,7 @@ def clipping_figure(outcomes: dict[str, Outcome]) -> Figure:
 
 
 def clipping(bench: Bench) -> None:
-    tables.print_header("Gradient", "Solved", "Diverged", "Test `mse`", "Trivial")
+    print_header("Gradient", "Solved", "Diverged", "Test `mse`", "Trivial")
     outcomes = {}
     for row, outcome in bench.sweeps(CLIPPING):
         diverged = len(outcome.members) - len(outcome.scores("mse"))
@@ -87,7 +85,7 @@ def clipping(bench: Bench) -> None:
         print_row([row.label, outcome.solved(), diverged, *test])
         outcomes[row.label] = outcome
     if outcomes:
-        (bench.figures / "clipping.png").write_bytes(png(clipping_figure, outcomes))
+        save(clipping_figure(outcomes), bench.figures / "clipping.png")
 
 
 if __name__ == "__main__":

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import rivals
 import torch
-from rivals import Size
-from timing import Work, interleaved, print_row
 
 import lstm_jax as lj
-from lstm_jax.kernels.cuda import gpu, measured
-from lstm_jax.kernels.cuda.recurrence import recurrent_weights
+from common.output import print_row
+from speed import rivals
+from speed.rivals import Size
+from speed.timing import Work, interleaved
 
 # The shape at which FlashRNN's authors time cuDNN.
 _LARGE = Size(1024, 16, 768, 768)
@@ -29,21 +28,21 @@ Times = dict[str, float]
 def tables(sizes: Sequence[Size], quick: bool, record: bool) -> None:
     """With `record`, `auto` then takes the CUDA kernel near the shapes at which it won."""
     seconds, on_gpu = (0.01 if quick else 0.2), jax.default_backend() == "gpu"
-    speedups: list[tuple[measured.Shape, float]] = []
+    speedups: list[tuple[lj.Cell, int, int, float]] = []
 
     def race(
         cell: lj.Cell, size: Size, peers: dict[str, Work], members: int | None = None
     ) -> Times:
-        backends = ["native"] * _fits(cell, size) + ["hoisted"]
-        backends += ["parallel"] * lj.kernels.has_parallel_form(cell)
+        # A kernel that is taken, and then fails its check, ends the whole run.
+        backends = [
+            b for b in ("native", "hoisted", "parallel") if not rivals.obstacle(cell, b, size)
+        ]
         works = {name: rivals.ours(cell, size, members, backend=name) for name in backends}
         times = interleaved(works | peers, seconds)
-        if record and "native" in times and not members and gpu.kind():
-            weights = recurrent_weights(lj.kernels.kernel_of(cell).traced)
-            shape = measured.Shape(size.steps, size.batch, weights)
+        if record and on_gpu and "native" in times and not members:
             # `auto` puts the kernel before both of the others.
             best = min(times[name] for name in backends if name != "native")
-            speedups.append((shape, best / times["native"]))
+            speedups.append((cell, size.steps, size.batch, best / times["native"]))
         return times
 
     def lstm(size: Size) -> Times:
@@ -66,24 +65,15 @@ def tables(sizes: Sequence[Size], quick: bool, record: bool) -> None:
         flax = rivals.flax("lstm", size, members)
         return race(lj.cells.LSTM(size.features), size, {"Flax": flax}, members)
 
-    cells = (n for n in lj.list_cells() if not lj.kernels.obstacle(lj.make_cell(n, features=8)))
+    cells = (
+        n for n in lj.list_cells() if not rivals.obstacle(lj.make_cell(n, features=8), "native")
+    )
     _table("T, B, D, H", [*sizes, *[_LARGE] * (on_gpu and not quick)], lstm)
     _table("Cell", ["gru"] if quick else list(cells), against_its_scan, "parallel")
     _table("Members", [_MEMBERS], sweep)
     if speedups and not quick:
         _table("T, B, D, H", _GRID, lambda size: race(lj.cells.LSTM(size.features), size, {}))
-        measured.record(gpu.kind(), speedups)
-
-
-def _fits(cell: lj.Cell, size: Size) -> bool:
-    """Whether `native` takes it. A kernel that then fails its check ends the whole run."""
-    xs = jax.ShapeDtypeStruct((size.batch, size.steps, size.inputs), "float32")
-    params = jax.eval_shape(lambda: cell.init(jax.random.key(0), (size.inputs,)))
-    try:
-        jax.eval_shape(lambda *arrays: lj.unroll(cell, *arrays, backend="native"), params, xs)
-    except ValueError:
-        return False
-    return True
+        lj.diagnostics.record_speedups(speedups)
 
 
 def _table(title: str, rows: Sequence[Any], race: Callable[[Any], Times], *also: str) -> None:

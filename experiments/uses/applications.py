@@ -1,13 +1,13 @@
 """The shipped configs on real data, and whether the gaps between events help.
 
-python experiments/applications.py [scores] [gaps] [--only PATTERN] [--quick]
+python experiments applications [scores] [gaps] [--only PATTERN] [--quick]
 """
 
 import statistics
 
-import tables
-from tables import Bench, Row
-from timing import print_row
+from common import tables
+from common.output import print_header, print_row
+from common.tables import Bench, Row
 
 SCORES = {
     "nowcasting": ["mse"],
@@ -27,7 +27,7 @@ GAPS = [
 
 
 def scores(bench: Bench) -> None:
-    tables.print_header("Config", "Score", "Seed 0", "Baselines", "Seconds")
+    print_header("Config", "Score", "Seed 0", "Baselines", "Seconds")
     for row, _, result in bench.runs([Row(name, name) for name in SCORES]):
         for metric in SCORES[row.config]:
             baseline = result["baseline"]
@@ -39,7 +39,7 @@ def scores(bench: Bench) -> None:
 
 def gaps(bench: Bench) -> None:
     metrics, baseline = ("accuracy", "cross_entropy", "wait_error"), []
-    tables.print_header("Model", *metrics)
+    print_header("Model", *metrics)
     for row, outcome in bench.sweeps(GAPS):
         by_seed = map(outcome.scores, metrics)
         spreads = (f"{statistics.mean(s):.3f} ± {statistics.stdev(s):.3f}" for s in by_seed)
