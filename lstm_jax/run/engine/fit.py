@@ -1,7 +1,7 @@
 """Training from Python objects."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from lstm_jax.run.show.terminal import plain_console
 from lstm_jax.run.store.documents import read_document
 from lstm_jax.run.store.objects import ObjectsFolder
 from lstm_jax.tasks import Task
-from lstm_jax.training.method import MethodConfig
 
 
 def fit(
@@ -34,7 +33,7 @@ def fit(
     stop_at: float | None = None,
     seed: int = 0,
     dtype: DTypeLike = "float32",
-    method: str | MethodConfig = "bptt",
+    method: str | Mapping[str, Any] = "bptt",
     backend: Backend = "auto",
     chunk: int | None = None,
     callbacks: Sequence[Callback] = (),
@@ -57,8 +56,8 @@ def fit(
         patience: Stop after this many validations without a better score.
         stop_at: Stop once the validation score is this good.
         seed: Decides the first weights, the batches and every mask.
-        dtype: "float32", or "bfloat16" for the matrix products. The weights, states and loss stay in float32.
-        method: How the weights change: a name, as in a config's `method.type`, or its settings.
+        dtype: "float32", or "bfloat16" for the matrix products. The weights stay in float32.
+        method: How the weights change: a name such as "ppo", or a config's `method` section.
         backend: As for `unroll`.
         chunk: As for `unroll`.
         callbacks: Each is called at every validation with its own copy of that line of the

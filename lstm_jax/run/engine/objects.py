@@ -1,16 +1,18 @@
 """A job from a user's own objects, and the model of its folder from them again."""
 
 import contextlib
+import dataclasses
 import math
 import numbers
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import optax  # type: ignore[import-untyped]
 
 from lstm_jax.core.cell import Cell
+from lstm_jax.core.registry import suggestion
 from lstm_jax.core.types import Backend, Params
 from lstm_jax.models import Dense, Embedding, EncoderDecoder, Model, Stack
 from lstm_jax.models.precision import precision_named
@@ -34,6 +36,8 @@ _WORDING = {
         "a lower learning rate, or optax.clip_by_global_norm"
     ),
     r"\b(?:train|Plan)\.(?=(?:steps|batch_size|eval_every|patience|stop_at|chunk|dtype)\b)": "",
+    r"\bmethod\.type=(\w+)": r'method="\1"',
+    r"\bmethod\.type\b": "method",
     r"--resume\b": "resume=True",
     r"--out\b": "`out`",
 }
@@ -49,7 +53,7 @@ def job_of(
     batch_size: int = 32,
     eval_every: int | None = None,
     seed: int = 0,
-    method: str | MethodConfig = "bptt",
+    method: str | Mapping[str, Any] = "bptt",
     backend: Backend = "auto",
     dtype: Any = "float32",
     **plan: Any,
@@ -67,7 +71,7 @@ def job_of(
         whole,
         task,
         Optimizer() if optimizer is None else optimizer,
-        method if isinstance(method, MethodConfig) else METHODS.get(method)(),
+        _method(method),
         Plan(
             steps=steps,
             batch_size=batch_size,
@@ -155,6 +159,17 @@ def in_terms_of_arguments() -> Iterator[None]:
     except (RunError, DivergedError) as error:
         error.args = (worded(str(error)),)
         raise
+
+
+def _method(method: Any) -> MethodConfig:
+    if not isinstance(method, str | Mapping):
+        raise RunError(f"method must be a name, or a mapping with a 'type'; got {method!r}")
+    settings = {"type": method} if isinstance(method, str) else dict(method)
+    kind = METHODS.get(settings.pop("type", "bptt"))
+    known = [field.name for field in dataclasses.fields(cast(Any, kind))]
+    for name in settings.keys() - known:
+        raise RunError(f"method has no setting {name!r}; {suggestion(name, known)}")
+    return kind(**settings)
 
 
 def _length(

@@ -18,9 +18,9 @@ from lstm_jax.run.store.weights import read_arrays, read_scalers
 _NAMED = 3
 
 
-def repaired(folder: RunFolder, editable: Collection[str] = RunFolder.may_change) -> Iterator[str]:
+def repaired(folder: RunFolder, editable: Collection[str] = ()) -> Iterator[str]:
     """Repairs a locked folder, and yields a line on each thing that it does."""
-    yield from restored(folder, editable)
+    yield from restored(folder, editable or folder.may_change)
     yield from discarded(folder, folder.params, lambda: read_arrays(folder.params))
     yield from discarded(folder, folder.fitted, lambda: read_scalers(folder))
     yield from discarded(folder, folder.result, folder.read_result)
