@@ -10,6 +10,7 @@ from lstm_jax.core.cell import Cell
 from lstm_jax.core.operands import conform_state
 from lstm_jax.core.params import check_params
 from lstm_jax.core.types import Backend, Outputs, Params, Shape, State
+from lstm_jax.core.watch import Unrolled, note
 
 
 class Options(TypedDict, total=False):
@@ -41,6 +42,7 @@ def step_carry(cell: Cell, params: Params, carry: State, x: Array) -> tuple[Stat
     x = jnp.asarray(x)
     batch_shape, feature_shape = split_shape(cell, x.shape)
     check_params(cell, params, feature_shape)
+    note(Unrolled(cell, params, jnp.expand_dims(x, len(batch_shape)), False))
     template = cell.initial_state(batch_shape, feature_shape)
     state, y = cell.step(params, conform_state("carry", carry, template, batch_shape), x)
     return jax.tree.unflatten(jax.tree.structure(carry), jax.tree.leaves(state)), y

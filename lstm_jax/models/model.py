@@ -48,10 +48,19 @@ class Model(Settings, abc.ABC):
         """How many trailing axes one input has: 0 for tokens, 1 for vectors."""
         return 1
 
+    def feature_axes_of(self, xs: Any) -> int:
+        """`num_feature_axes`, unless a model tells that from its inputs."""
+        return self.num_feature_axes
+
     @property
     def causal(self) -> bool:
         """Whether no output depends on a later input, so that the model can stream."""
         return all(part.causal for part in self._nested() if isinstance(part, Model))
+
+    @property
+    def ignores_padding(self) -> bool:
+        """Whether masked steps, however many, are sure to change no output."""
+        return all(part.ignores_padding for part in self._nested() if isinstance(part, Model))
 
     @property
     def carries_state(self) -> bool:
@@ -102,7 +111,7 @@ class Model(Settings, abc.ABC):
         """
         check_options(chunk, outputs, backend)
         xs, mask, reset, batch_shape = read_sequences(
-            xs, self.num_feature_axes, lengths, mask, reset, time_major
+            xs, self.feature_axes_of(xs), lengths, mask, reset, time_major
         )
         call = Call(
             batch_shape=batch_shape,

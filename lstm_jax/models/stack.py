@@ -126,8 +126,10 @@ class Stack(Model):
 
     @property
     def num_feature_axes(self) -> int:
-        deciding = (part for part in self._parts().values() if not part._maps_channels)
-        return next((part.num_feature_axes for part in deciding), 1)
+        return next((part.num_feature_axes for part in self._deciding()), 1)
+
+    def feature_axes_of(self, xs: Any) -> int:
+        return next((part.feature_axes_of(xs) for part in self._deciding()), 1)
 
     @property
     def _rounds_inputs(self) -> bool:
@@ -135,6 +137,10 @@ class Stack(Model):
 
     def sections(self) -> dict[str, Any]:
         return {f"layer_{index}": layer for index, layer in enumerate(self.layers)}
+
+    def _deciding(self) -> Iterator[Model]:
+        """The parts that have a say in the shape of the inputs."""
+        return (part for part in self._parts().values() if not part._maps_channels)
 
     def _parts(self) -> dict[str, Model]:
         layers = {name: as_model(layer) for name, layer in self.sections().items()}

@@ -9,6 +9,7 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Backend, Count, Params, Shape
 from lstm_jax.models import EncoderDecoder, Model
+from lstm_jax.models.flax import for_inputs
 from lstm_jax.models.precision import narrowed, precision_named
 from lstm_jax.tasks.task import Goal, Scores, Split, Task
 from lstm_jax.training.descent import AnyOptimizer
@@ -48,7 +49,8 @@ class Judge(Settings, abc.ABC):
 
     def first_params(self, key: PRNGKeyArray) -> Params:
         """Drawn, or those of `start`."""
-        return self.start.init(self.model, key, self.feature_shape)
+        inputs = self.task.batch_shapes(self.batch_size).inputs
+        return self.start.init(for_inputs(self.model, inputs), key, inputs.shape[2:])
 
     def narrowed(self, params: Params) -> Params:
         """The weights to call the model with."""

@@ -1,6 +1,7 @@
 """What the methods that learn from a task's targets share."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -45,6 +46,12 @@ class Supervised(Judge):
             )
             raise ValueError(
                 f"a bidirectional model cannot learn {type(task).__name__}: it {reason}"
+            )
+        if task.continues and not self.model.carries_state:
+            warnings.warn(
+                f"the batches of {type(task).__name__} continue each other, but this model carries "
+                "no state: it reads each one afresh, in training and in evaluation",
+                stacklevel=1,
             )
 
     def on_batch(self, function: Callable[[Batch], Any], key: PRNGKeyArray, step: Array) -> Any:

@@ -175,7 +175,7 @@ class EncoderDecoder(Settings):
         self, sources: Any, lengths: ArrayLike | None, chunk: int | None, backend: Backend
     ) -> tuple[Any, Call]:
         check_options(chunk, "all", backend)
-        axes = self.encoder.num_feature_axes
+        axes = as_model(self.encoder).feature_axes_of(sources)
         sources, mask, _, batch_shape = read_sequences(sources, axes, lengths, None, None, False)
         if len(batch_shape) != 1:
             raise ValueError(f"expected sources with one batch axis; got {batch_shape}")

@@ -9,12 +9,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
 
+import jax
 import optax  # type: ignore[import-untyped]
 
 from lstm_jax.core.cell import Cell
 from lstm_jax.core.registry import suggestion
 from lstm_jax.core.types import Backend, Params
 from lstm_jax.models import Dense, Embedding, EncoderDecoder, Model, Stack
+from lstm_jax.models.flax import for_inputs
 from lstm_jax.models.precision import precision_named
 from lstm_jax.run.engine.job import Job, Plan
 from lstm_jax.run.errors import DivergedError, RunError, blame
@@ -115,6 +117,7 @@ def with_ends(model: Any, vocabulary: int | None, output_size: int) -> Any:
 def signature(job: Job, optimizer: Any) -> Tree:
     """What a folder keeps, to tell whether it is given the same objects again."""
     plan = {name: getattr(job.plan, name) for name in _RECORDED}
+    inputs = job.task.batch_shapes(job.plan.batch_size).inputs
     return {
         "format": job.format,
         "model": described(job.model, weights=True),
@@ -122,6 +125,8 @@ def signature(job: Job, optimizer: Any) -> Tree:
         "optimizer": described(optimizer),
         "method": described(job.method),
         "vocabulary": job.task.vocabulary and int(job.task.vocabulary),
+        "input_shape": list(inputs.shape),
+        "input_dtype": inputs.dtype.name,
         "output_size": int(job.task.output_size),
         "seed": job.seed,
         "backend": job.backend,
@@ -141,7 +146,11 @@ def load_objects(path: str | Path, model: Any) -> tuple[Any, Params]:
         whole = with_ends(model, saved.get("vocabulary"), saved.get("output_size", 0))
     if (before := saved.get("model")) != (now := described(whole, weights=True)):
         raise RunError(f"the model of {folder.path} {difference(before, now)}; give the same one")
-    return whole, read_params(folder, whole)[1]
+    try:
+        inputs = jax.ShapeDtypeStruct(saved["input_shape"], saved["input_dtype"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise RunError(f"{folder.marker} is damaged: it has no valid shape of inputs") from error
+    return whole, read_params(folder, for_inputs(whole, inputs))[1]
 
 
 def worded(message: str) -> str:

@@ -29,6 +29,7 @@ class Predictor:
             raise RunError("an encoder-decoder writes by run.model.beam_search, or by lj.predict")
         self._shape, self._vocabulary = tuple(feature_shape), task.vocabulary
         self._by_step = task.outputs == "all"
+        self._pads_freely = model.ignores_padding
 
         def forward(params: Params, xs: Any, lengths: Any) -> Any:
             ys = model.apply(params, xs, None, lengths, outputs=task.outputs, backend=backend)[1]
@@ -80,8 +81,9 @@ class Predictor:
     def _batches(self, lengths: np.ndarray, time: int | None) -> Iterator[tuple[Any, int, int]]:
         """The indices of each, and the rows and steps that it is filled up to."""
         groups = collections.defaultdict(list)
+        longest = math.inf if self._pads_freely else int(lengths.max())
         for index, length in enumerate(lengths.tolist()):
-            groups[time or max(_rounded_up(length), _SHORTEST)].append(index)
+            groups[time or int(min(max(_rounded_up(length), _SHORTEST), longest))].append(index)
         for steps, indices in groups.items():
             most = min(_MAX_STEPS, _MAX_VALUES // math.prod(self._shape)) // steps
             rows = max(min(most, _MAX_ROWS, max(_rounded_up(len(indices)), _MIN_ROWS)), 1)
