@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 __all__ = [
+    "Answer",
     "Arrays",
     "Batch",
     "Cell",
@@ -18,6 +19,8 @@ __all__ = [
     "Free",
     "Goal",
     "HeldOut",
+    "Report",
+    "Request",
     "RunError",
     "Task",
     "batchwise",
@@ -60,7 +63,7 @@ if TYPE_CHECKING:
         sweep,
         train,
     )
-    from lstm_jax.tasks import Batch, Goal, HeldOut, Task, batchwise
+    from lstm_jax.tasks import Answer, Batch, Goal, HeldOut, Report, Request, Task, batchwise
     from lstm_jax.tasks.arrays import Arrays
     from lstm_jax.tasks.control.environment import Environment
     from lstm_jax.unroll import unroll
@@ -68,6 +71,7 @@ if TYPE_CHECKING:
 # Where each name is defined. The others in `__all__` are modules.
 _HOMES = {
     "Arrays": "tasks.arrays",
+    "Answer": "tasks",
     "Batch": "tasks",
     "Cell": "core.cell",
     "DivergedError": "run",
@@ -75,6 +79,8 @@ _HOMES = {
     "Free": "core.types",
     "Goal": "tasks",
     "HeldOut": "tasks",
+    "Report": "tasks",
+    "Request": "tasks",
     "RunError": "run",
     "Task": "tasks",
     "batchwise": "tasks",

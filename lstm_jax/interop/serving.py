@@ -35,7 +35,7 @@ def to_onnx(model: Cell | Model, params: Params) -> Any:
 def bare_service(model: Stack, params: Params, feature_shape: Shape) -> Service:
     """The model alone, with its state in and out if it can stream."""
     xs = Input(("batch", "time", *feature_shape), "float32" if feature_shape else "int32")
-    if not model.causal:
+    if not model.carries_state:
         inputs = {"xs": xs, "lengths": Input(("batch",), "int32")}
         return Service(inputs, lambda xp, net, own: {"ys": net(own["xs"], None, own["lengths"])[1]})
     start = {

@@ -13,10 +13,11 @@ from lstm_jax.tasks.exhibits import Picture
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 Net = Callable[..., tuple[State, Array]]
 """A model's `apply`, with its weights given. A decoder has `beam_search` and `sample` too."""
-Content = Union["pd.DataFrame", Picture, bytes, str]
+Content = Union["pd.DataFrame", "Figure", Picture, bytes, str]
 Share = Annotated[float, Gt(0), Lt(1)]
 Beam = Annotated[int, Gt(0), Le(64)]
 
@@ -37,7 +38,12 @@ class Evidence(Protocol):
 
 
 class Report(NamedTuple):
-    """What a trained model adds to its run folder, to `result.json` and to `fitted`."""
+    """What a trained model adds to its run folder, to `result.json` and to `fitted`.
+
+    Attributes:
+        files: By name with no suffix: a DataFrame, a matplotlib figure, text or bytes.
+        metrics, baseline: Further test scores of the model, and of the trivial predictor.
+    """
 
     files: Mapping[str, Content]
     metrics: Mapping[str, float] = {}
@@ -69,7 +75,7 @@ class Answer(NamedTuple):
     """What `lstm-jax predict` writes. If it is `kept`, the run gets a copy of what is printed."""
 
     content: "pd.DataFrame | bytes | str"
-    picture: Picture | None = None
+    picture: "Picture | Figure | None" = None
     notes: Sequence[str] = ()
     kept: bool = False
 

@@ -44,9 +44,8 @@ def drawn_share(task: "Task", batch_size: int, steps: int) -> float:
 def trained_share(task: "Task", earlier: "Task") -> float:
     """Of the test's rows, those in the training split of `earlier`. Both have `held_outs` of it."""
     # Rows are compared as the model reads them, so both need the same scalers and tokens.
-    fitted = task.fitted | {key: own for key, own in earlier.fitted.items() if key == "classes"}
-    if fitted != earlier.fitted:
-        earlier = dataclasses.replace(earlier, fitted=fitted).load()
+    if task.fitted != earlier.fitted:
+        earlier = dataclasses.replace(earlier, fitted={}).continued_from(task, new_head=True).load()
     test = _inputs(task, "test")
     if (seen := np.isin(test, _inputs(earlier, "training"))).any():
         # Those that its own training has too are new rows which look alike, as idle weeks do.

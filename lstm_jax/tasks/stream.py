@@ -37,6 +37,7 @@ class StreamTask(Task):
 
     objective = "squared_error"
     goal = Goal("survived", maximize=True, solved=1)
+    streams = True
     keeps_apart = True  # A stream has no rows, and what is tested is how long it lasts.
     tolerance: ClassVar[float] = 0.49
 

@@ -135,6 +135,8 @@ class Task(Settings, abc.ABC):
         predicts_inputs: Whether later inputs hold the answers, so that a model must be causal.
         reads_tables: Whether its files may be Parquet tables, and so DataFrames.
         decodes: Whether the targets are tokens that a decoder writes, at a length of their own.
+        played: Whether it has the members of an `Environment`, and rewards in place of targets.
+        streams: Whether it has those of a `StreamTask`, which online learning needs.
         fits: Whether a run is of no use without its `fitted`.
         keeps_apart: Whether no held-out row can be one of training, so that none is looked for.
         suffix: That of the file which `predict` makes.
@@ -156,6 +158,8 @@ class Task(Settings, abc.ABC):
     predicts_inputs: ClassVar[bool] = False
     reads_tables: ClassVar[bool] = False
     decodes: ClassVar[bool] = False
+    played: ClassVar[bool] = False
+    streams: ClassVar[bool] = False
     fits: ClassVar[bool] = False
     keeps_apart: ClassVar[bool] = False
     suffix: ClassVar[str] = ".csv"

@@ -14,7 +14,6 @@ from lstm_jax.core.naming import by_name
 from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Params
 from lstm_jax.models.buffers import require_none
-from lstm_jax.tasks.control.environment import Environment
 from lstm_jax.training.descent import Descent, evaluated
 from lstm_jax.training.evolino import with_fitted_head
 from lstm_jax.training.gradients import stayed_finite
@@ -130,7 +129,7 @@ class EvolutionConfig(MethodConfig):
     remedy = "Try a lower method.deviation, and check that the task's inputs and rewards are finite"
 
     def build(self, **shared: Any) -> Method:
-        judge = Player if isinstance(shared["task"], Environment) else Supervised
+        judge = Player if shared["task"].played else Supervised
         if shared["backend"] == "cudnn":
             raise ValueError("backend cudnn cannot run many candidates at once")
         return Evolution(judge(**shared), **self.own_settings())

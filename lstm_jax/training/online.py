@@ -1,6 +1,6 @@
 """Learning while a sequence runs, with no history kept."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -45,7 +45,7 @@ class Online(Judged):
     rate_decay: Decay = 1.0
 
     def validate(self) -> None:
-        if not isinstance(self.judge.task, StreamTask):
+        if not self.judge.task.streams:
             raise ValueError(
                 f"online learning needs a stream, which {type(self.judge.task).__name__} is not. "
                 "For one update after each sequence, use method.type=bptt with "
@@ -128,8 +128,7 @@ class Online(Judged):
 
     @property
     def _stream(self) -> StreamTask:
-        assert isinstance(self.judge.task, StreamTask)
-        return self.judge.task
+        return cast(StreamTask, self.judge.task)
 
 
 @METHODS.register("online")

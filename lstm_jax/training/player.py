@@ -21,7 +21,7 @@ class Player(Judge):
     model: Stack
 
     def validate(self) -> None:
-        if not isinstance(self.task, Environment):
+        if not self.task.played:
             raise ValueError(
                 f"{type(self.task).__name__} gives no rewards; set method.type to bptt or evolution"
             )

@@ -6,11 +6,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import papers
 import pytest
 from support import assert_close, normal, random_params, random_state, value_and_gradients
 
 import lstm_jax as lj
+import papers
 from lstm_jax import kernels
 
 KEY = jax.random.key(0)

@@ -81,7 +81,7 @@ def test_a_task_keeps_the_contract_and_its_test_rows_apart(files, monkeypatch, n
     assert bool(task.fitted) <= task.fits and json.dumps([task.fitted, task.legend])
     assert set(task.options) <= set(Request._fields)
     task.batch_shapes(3)
-    if isinstance(task, lj.Environment):
+    if task.played:
         return
 
     def batches():

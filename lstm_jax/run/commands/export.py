@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from lstm_jax.interop.serving import as_artefact, as_onnx, bare_service
-from lstm_jax.models import Stack
 from lstm_jax.run.config.saved import read_run
 from lstm_jax.run.config.schema import to_tree
 from lstm_jax.run.errors import RunError, blame
@@ -31,10 +30,13 @@ def export(run: Path, file: Path) -> list[str]:
 
         arrays = {name: np.ascontiguousarray(array) for name, array in to_arrays(params).items()}
         return _written({file: safetensors.numpy.save(arrays, notes)})
-    if not isinstance(model, Stack):
+    if model.decodes:
         raise RunError("an encoder-decoder can be exported only as .safetensors")
-    if task.outputs == "last" and not model.causal:
-        raise RunError("a bidirectional model's last output can be exported only as .safetensors")
+    if task.outputs == "last" and not model.carries_state:
+        raise RunError(
+            "the last output of a bidirectional model or a Flax module can be exported only as "
+            ".safetensors"
+        )
 
     shape, _ = read_arrays(folder.params)
     own = task.service()

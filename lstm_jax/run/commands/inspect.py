@@ -9,12 +9,11 @@ import numpy as np
 from lstm_jax import diagnostics
 from lstm_jax.core.types import Params
 from lstm_jax.core.watch import Unrolled, watching
-from lstm_jax.models import EncoderDecoder, Model, Stack
+from lstm_jax.models import Model
 from lstm_jax.models.masked_cell import MaskedCell
-from lstm_jax.models.recurrent import as_model
 from lstm_jax.models.xlstm.convolution import CausalConvolution
 from lstm_jax.run.config.saved import read_run, with_same_data
-from lstm_jax.run.errors import blame
+from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.show import inspection as plots
 from lstm_jax.run.show.inspection import Findings
 from lstm_jax.run.show.plots import png
@@ -37,7 +36,11 @@ def inspect(run: str | Path, steps: int, out: Path | None = None) -> Iterator[st
         require_unused([out / "cell-0-gradient.png"])  # Before the work; the rest after it.
     with blame("task"):
         xs = task.example(config.net(params))[:steps]
-    for index, (name, call) in enumerate(cells_at_work(*_reader(model, params, xs))):
+    with blame("model"):
+        cells = cells_at_work(*model.reader(params, xs))
+    if not cells:
+        raise RunError(f"the model of {run} has no recurrent cell of lstm_jax's to inspect")
+    for index, (name, call) in enumerate(cells):
         title = f"cell {index}: {name}"
         with blame(title):
             findings = _examine(call)
@@ -55,16 +58,9 @@ def cells_at_work(model: Model, params: Params, xs: jax.Array) -> list[tuple[str
     """Each recurrent cell of a model by name, with its weights and its inputs for one sequence."""
     with watching() as calls:
         model.apply(params, xs, outputs="last")
-    return [(_name(call), call) for call in calls if _remembers(call)]
-
-
-def _reader(
-    model: Stack | EncoderDecoder, params: Params, xs: jax.Array
-) -> tuple[Model, Params, jax.Array]:
-    """The part that reads the inputs, and those in the order that it reads them."""
-    if isinstance(model, EncoderDecoder):
-        return as_model(model.encoder), params["encoder"], xs[::-1] if model.reverse_source else xs
-    return model, params, xs
+    # What a module runs under a transformation of its own is gone when that returns.
+    kept = (c for c in calls if not any(isinstance(a, jax.core.Tracer) for a in jax.tree.leaves(c)))
+    return [(_name(call), call) for call in kept if _remembers(call)]
 
 
 def _name(call: Unrolled) -> str:

@@ -56,7 +56,9 @@ def predict(
     Raises:
         RunError: For a mistake in the data or the folder, or a run that answers with no table.
     """
-    folder = Path(getattr(run, "folder", run))  # type: ignore[arg-type]
+    if (kept := getattr(run, "folder", run)) is None:
+        raise RunError("this run has no folder; its own predict method takes arrays")
+    folder = Path(kept)  # type: ignore[arg-type]
     config, _, params = read_run(folder)
     task = config.task
     request = Request(seed=seed, episodes=episodes)
@@ -71,9 +73,8 @@ def predict(
                 request = request._replace(file=find_data(os.fspath(data)))
         elif data is not None:
             raise RunError(f"expected a DataFrame or the path of a file; got {type(data).__name__}")
-        answer = (
-            _answer(folder, config, params, request, read or {}) if task.suffix == ".csv" else None
-        )
+        tabular = task.suffix == ".csv"
+        answer = _answer(folder, config, params, request, read or {}) if tabular else None
     if answer is None or not isinstance(answer.content, pd.DataFrame):
         raise RunError(f"{folder} answers with no table; use lstm-jax predict, or load_run")
     for note in dict.fromkeys(answer.notes):
@@ -114,7 +115,10 @@ def _answer(
     with blame("cannot predict"), frames.kept_in(run):
         checked = from_tree(Reading, dict(reading), "read")
         task = task.with_reading(**{key: getattr(checked, key) for key in reading})
-        return task.predict(config.net(params), request)
+        answer = task.predict(config.net(params), request)
+    if not isinstance(answer, Answer):
+        raise RunError(f"a task's predict must return an Answer; got {type(answer).__name__}")
+    return answer
 
 
 def _unused(run: Path, suffix: str) -> Path:

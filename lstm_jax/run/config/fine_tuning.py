@@ -10,7 +10,6 @@ from lstm_jax import interop
 from lstm_jax.cells import RNN
 from lstm_jax.core.naming import by_name
 from lstm_jax.core.registry import imported_only
-from lstm_jax.data.table.table import as_tuple
 from lstm_jax.interop.layers import with_logits
 from lstm_jax.interop.weights import Weights
 from lstm_jax.models import Activation, EncoderDecoder, Stack
@@ -52,10 +51,12 @@ def prepared(config: Config) -> Config:
             config = dataclasses.replace(config, task=_after(earlier, path, config.task))
         with blame("model"):
             model = config.model.build(config.task)
-    require_same_layers(theirs, model, as_tuple(start.fresh))
-    if isinstance(theirs, Stack) and "head" not in (*as_tuple(start.fresh), *start.drawn):
-        for top in (*theirs.layers[len(model.layers) :], *model.layers[len(theirs.layers) :]):
-            if isinstance(top, Activation):  # It has no weights to be missed by.
+    require_same_layers(theirs, model, start.fresh_names)
+    if "head" not in (*start.fresh_names, *start.drawn):
+        before, now = theirs.sections(), model.sections()
+        for name, top in (before | now).items():
+            # It has no weights to be missed by.
+            if (name in before) != (name in now) and isinstance(top, Activation):
                 raise RunError(f"only one of start.path and the model has {top} below its head")
     return dataclasses.replace(config, start=dataclasses.replace(start, weights=weights))
 
@@ -102,11 +103,13 @@ def _ours(path: Path, start: StartConfig) -> tuple[Config, dict[str, Any]]:
 
 def _with_data_as(earlier: Task, config: Config, start: StartConfig) -> Config:
     """Weights mean nothing without the scalers and the vocabularies that they were trained on."""
-    task, fresh = config.task, as_tuple(start.fresh)
+    task, fresh = config.task, start.fresh_names
     if type(task) is not type(earlier) or start.refit:
         config = with_data(config)
-        changed = _vocabularies(config.task) != _vocabularies(earlier)
-        if changed and not any(name.endswith("embedding") for name in fresh):
+        before, now = (
+            own.vocabulary and (own.vocabulary, own.legend) for own in (earlier, config.task)
+        )
+        if before != now and not any(name.endswith("embedding") for name in fresh):
             raise RunError("the tokens are not the earlier run's, so add embedding to start.fresh")
         if not start.refit:
             require_same_encoding(earlier, config.task, "Set start.refit to true if that is meant")
@@ -122,13 +125,9 @@ def _with_data_as(earlier: Task, config: Config, start: StartConfig) -> Config:
     return config
 
 
-def _vocabularies(task: Task) -> Any:
-    return task.vocabulary and task.legend
-
-
 def _imported(path: Path, library: str, start: StartConfig, model: Any) -> tuple[Stack, Any]:
     """What the file does not show of its cells is taken from the model."""
-    if not isinstance(model, Stack):
+    if model.decodes:
         raise ValueError("an encoder-decoder can start only from a run, or from an export of one")
     reader, parts = getattr(interop, f"from_{library}"), list(parts_of(model))
     if library == "torch":  # Only its plain RNN has a setting.

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lstm_jax.core.settings import Settings
-from lstm_jax.models import Bidirectional, EncoderDecoder, Regularized, Stack
-from lstm_jax.models.recurrent import Recurrent
+from lstm_jax.models import Model
 from lstm_jax.run.config.schema import bound_settings
 from lstm_jax.run.errors import RunError
 from lstm_jax.tasks import Task
@@ -13,8 +12,8 @@ from lstm_jax.tasks import Task
 
 def require_same_layers(theirs: Any, ours: Any, fresh: tuple[str, ...]) -> None:
     """Raises `RunError` for a part that computes something else, and is not `fresh`."""
-    before = dict(_parts(theirs))
-    for name, now in _parts(ours):
+    before = dict(_parts(theirs.sections()))
+    for name, now in _parts(ours.sections()):
         drawn = any(f"{name}.".startswith(f"{start}.") for start in fresh)
         if before.get(name, now) != now and not drawn:
             raise RunError(f"for {name}, start.path has {before[name]}, where the model has {now}")
@@ -33,17 +32,13 @@ def _listed(value: Any) -> tuple[Any, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
-def _parts(model: Any, name: str = "") -> Iterator[tuple[str, str]]:
+def _parts(sections: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     """The form of each part, by the name under which `start.fresh` knows its weights."""
-    prefix = f"{name}." if name else ""
-    if isinstance(model, Stack):
-        for index, layer in enumerate(model.layers):
-            yield from _parts(layer, f"{prefix}layer_{index}")
-    elif isinstance(model, EncoderDecoder):
-        for field, part in bound_settings(model).items():
-            yield from _parts(part, prefix + field)
-    else:
-        yield name, _form(model)
+    for name, part in sections.items():
+        if isinstance(part, Model) and (inner := part.sections()):
+            yield from _parts(inner, f"{prefix}{name}.")
+        else:
+            yield prefix + name, _form(part)
 
 
 def _form(part: Any) -> str:
@@ -52,11 +47,8 @@ def _form(part: Any) -> str:
         return f"[{', '.join(map(_form, part))}]"
     if not isinstance(part, Settings):
         return str(part)
-    if isinstance(part, Regularized | Recurrent):
-        return _form(part.layer if isinstance(part, Regularized) else part.cell)
+    part = part.plain() if isinstance(part, Model) else part
     settings = bound_settings(part)
     settings.pop("features", None)  # The weights' shapes show it, and their check names the weight.
-    if isinstance(part, Bidirectional):
-        settings["backward"] = part.backward or part.layer
     spelt = (f"{name}={_form(settings[name])}" for name in sorted(settings))
     return f"{type(part).__name__}({', '.join(spelt)})"

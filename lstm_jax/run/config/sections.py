@@ -69,7 +69,7 @@ class Config(Settings):
     def job(self) -> Job:
         """The objects that it describes. The task must be loaded."""
         own = self.start or StartConfig("")
-        start = Start(own.weights, (*_names(own.fresh), *own.drawn), _names(self.train.frozen))
+        start = Start(own.weights, (*own.fresh_names, *own.drawn), _names(self.train.frozen))
         parts = self.model.build(self.task), self.task, self.optimizer, self.method, self.train
         return Job.of(*parts, self.seed, self.backend, start, format=self.format, title=self.title)
 

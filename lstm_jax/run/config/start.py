@@ -30,3 +30,8 @@ class StartConfig(Settings):
         default_factory=dict, kw_only=True, repr=False, compare=False, metadata={"config": False}
     )
     drawn: tuple[str, ...] = dataclasses.field(default=(), kw_only=True, metadata={"config": False})
+
+    @property
+    def fresh_names(self) -> tuple[str, ...]:
+        """`fresh`, even if it is one name."""
+        return (self.fresh,) if isinstance(self.fresh, str) else self.fresh

@@ -1,19 +1,21 @@
-"""The files that a task on a user's data adds to its run folder."""
+"""The files that a task adds to its run folder."""
 
 import functools
 from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
+from matplotlib.figure import Figure
 
 from lstm_jax.core.types import Backend, Params
-from lstm_jax.run.errors import blame
+from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.show.pictures import drawn
+from lstm_jax.run.show.plots import png
 from lstm_jax.run.show.spreadsheet import table_as_csv
 from lstm_jax.run.store.folder import Result, RunFolder
 from lstm_jax.run.store.weights import save_fitted
 from lstm_jax.tasks import Task
 from lstm_jax.tasks.application import Content, Net, Report
+from lstm_jax.tasks.exhibits import Picture
 
 
 def notes(task: Task) -> list[str]:
@@ -33,7 +35,10 @@ def net_of(model: Any, params: Params, backend: Backend = "auto") -> Net:
 def report_of(task: Task, net: Net) -> Report | None:
     """That of a loaded task."""
     with blame("task"):
-        return task.report(net)
+        report = task.report(net)
+    if not isinstance(report, Report | None):
+        raise RunError(f"a task's report must return a Report; got {type(report).__name__}")
+    return report
 
 
 def reported(folder: RunFolder | None, task: Task, net: Net, result: Result) -> Result:
@@ -68,10 +73,21 @@ def as_files(contents: Mapping[str, Content], task: Task) -> dict[str, bytes]:
     return {name + suffix: content for name, (suffix, content) in files.items()}
 
 
-def as_file(content: Content, task: Any) -> tuple[str, bytes]:
+def as_file(content: Content, task: Task) -> tuple[str, bytes]:
     """Its suffix and its bytes."""
-    if isinstance(content, pd.DataFrame):
-        return ".csv", table_as_csv(content).encode()
     if isinstance(content, str):
         return ".txt", content.encode()
-    return (task.suffix, content) if isinstance(content, bytes) else drawn(content)
+    if isinstance(content, bytes):
+        return task.suffix, content
+    if isinstance(content, Figure):
+        return ".png", png(lambda: content)
+    if isinstance(content, Picture):
+        return drawn(content)
+    import pandas as pd
+
+    if not isinstance(content, pd.DataFrame):
+        raise RunError(
+            f"{type(task).__name__} gave a {type(content).__name__} to write; expected a "
+            "DataFrame, a matplotlib Figure, text or bytes"
+        )
+    return ".csv", table_as_csv(content).encode()

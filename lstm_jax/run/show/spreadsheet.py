@@ -4,9 +4,10 @@ import csv
 import io
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _SIGNED_NUMBER = re.compile(r"[-+][0-9.]+")
@@ -21,13 +22,13 @@ def rows_as_csv(rows: Iterable[Iterable[str | float]]) -> str:
     return content.getvalue()
 
 
-def table_as_csv(table: pd.DataFrame) -> str:
+def table_as_csv(table: "pd.DataFrame") -> str:
     """With a header, ISO dates, and an empty cell for a missing value."""
     columns = (_values(column) for _, column in table.items())
     return rows_as_csv([table.columns]) + rows_as_csv(zip(*columns, strict=True))
 
 
-def _values(column: pd.Series) -> list[Any]:
+def _values(column: "pd.Series") -> list[Any]:
     spelt = column.astype(str) if column.dtype.kind == "M" else column
     return spelt.astype(object).where(column.notna(), "").tolist()
 

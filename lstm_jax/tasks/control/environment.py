@@ -31,7 +31,7 @@ class Environment(Task):
 
     time_limit: Free[Count] = dataclasses.field(default=1000, kw_only=True)
 
-    predicts_inputs = True
+    played = predicts_inputs = True
     keeps_apart = True  # An episode is played anew, however it starts.
     options = ("episodes",)
     rereads = False
