@@ -4,6 +4,7 @@ import abc
 import dataclasses
 from typing import Any
 
+import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.settings import Settings
@@ -11,7 +12,7 @@ from lstm_jax.core.types import Backend, Count, Params, Shape
 from lstm_jax.models import EncoderDecoder, Model
 from lstm_jax.models.flax import for_inputs
 from lstm_jax.models.precision import narrowed, precision_named
-from lstm_jax.tasks.task import Goal, Scores, Split, Task
+from lstm_jax.tasks.task import Batch, Goal, Scores, Split, Task
 from lstm_jax.training.descent import AnyOptimizer
 from lstm_jax.training.method import Method
 from lstm_jax.training.start import Start
@@ -46,6 +47,10 @@ class Judge(Settings, abc.ABC):
     @abc.abstractmethod
     def evaluate(self, params: Params, split: Split) -> Scores:
         """See `Method.evaluate`."""
+
+    def outputs(self, params: Params, batch: Batch) -> Any:
+        """The model's, from its initial state and with no noise."""
+        raise ValueError(f"{type(self.task).__name__} is played, and has no batches")
 
     def first_params(self, key: PRNGKeyArray) -> Params:
         """Drawn, or those of `start`."""
@@ -84,3 +89,12 @@ class Judged(Method):
 
     def evaluate(self, params: Params, split: Split) -> Scores:
         return self.judge.evaluate(params, split)
+
+    def score(self, params: Params, batch: Batch) -> tuple[Any, Scores, Scores]:
+        task, outputs = self.judge.task, self.judge.outputs(params, batch)
+        scores = task.score(outputs, batch)
+        return (
+            outputs,
+            scores,
+            {name: jnp.float32(task.score_weight(batch, name)) for name in scores},
+        )

@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.registry import Registry
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Params
-from lstm_jax.tasks.task import Goal, Scores, Split
+from lstm_jax.tasks.task import Batch, Goal, Scores, Split
 from lstm_jax.training.tallies import Tally
 
 
@@ -53,6 +53,10 @@ class Method(Settings, abc.ABC):
     @abc.abstractmethod
     def evaluate(self, params: Params, split: Split) -> Scores:
         """Scores `params` on data that `update` never sees."""
+
+    def score(self, params: Params, batch: Batch) -> tuple[Any, Scores, Scores]:
+        """For a batch from a task's `host`: the outputs, their scores, and each one's weight."""
+        raise ValueError(f"{type(self).__name__} cannot score a task that the host feeds")
 
     def tallies(self) -> dict[str, Tally]:
         """An empty one for each of an update's `scalars`."""

@@ -73,6 +73,9 @@ class Supervised(Judge):
         scores = split_scores(self.task, self.task.held_outs(split), self.predictor(params))
         return _with_scalar(scores, self.goal.metric)
 
+    def outputs(self, params: Params, batch: Batch) -> Any:
+        return self._run(params, None, spread(batch), jnp.bool(True))[1]
+
     def predictor(self, params: Params) -> Predictor:
         """The model with these weights, going through held-out batches in their order."""
 

@@ -14,7 +14,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Count, Params
-from lstm_jax.tasks.task import Scores
+from lstm_jax.tasks.task import Batch, Scores, Task
 from lstm_jax.training.gradients import all_finite
 from lstm_jax.training.method import Learner, Method
 from lstm_jax.training.tallies import Tally
@@ -108,14 +108,35 @@ class Trainer(Settings):
             tallies=self.method.tallies(),
         )
 
-    def advance(self, state: TrainState, steps: Array) -> TrainState:
-        """Takes `steps` steps, or none once the run has stopped. Any split gives the same bits."""
-        return jax.lax.fori_loop(0, steps, lambda _, state: self._step(state), state)
+    def advance(self, state: TrainState, steps: Array, *block: Any) -> TrainState:
+        """Takes `steps` steps, or none once the run has stopped. Any split gives the same bits.
+
+        `block` is for `Task.fed`, if the host feeds the task.
+        """
+
+        def is_task(node: Any) -> bool:
+            return isinstance(node, Task)
+
+        def fed(node: Any) -> Any:
+            return node.fed(*block) if is_task(node) else node
+
+        trainer = jax.tree.map(fed, self, is_leaf=is_task) if block else self
+        return jax.lax.fori_loop(0, steps, lambda _, state: trainer._step(state), state)
 
     def review(self, state: TrainState) -> tuple[TrainState, Scores]:
         """Scores the weights on the validation split, and keeps them if they are the best."""
+        scores = self.method.evaluate(self.method.weights(state.learner), "validation")
+        return self.reviewed((state, scores)), scores
+
+    def scored(self, state: TrainState, batch: Batch, best: Array) -> tuple[Any, Scores, Scores]:
+        """See `Method.score`: of the `best` weights, or else of those to be validated."""
+        params = optax.tree.where(best, state.best.params, self.method.weights(state.learner))
+        return self.method.score(params, batch)
+
+    def reviewed(self, validated: tuple[TrainState, Scores]) -> TrainState:
+        """The second half of `review`, given the scores."""
+        state, scores = validated
         goal, params = self.method.goal, self.method.weights(state.learner)
-        scores = self.method.evaluate(params, "validation")
         score, sound = jnp.float32(scores[goal.metric]), all_finite(scores)
         improved = sound & ~self._reaches(state.best.score, score)
         solved = sound & (state.solved_at == 0) & self._reaches(score, goal.solved)
@@ -128,7 +149,7 @@ class Trainer(Settings):
             loss_count=jnp.zeros_like(state.loss_count),
             tallies=self.method.tallies(),
         )
-        return optax.tree.where(self.running(state), reviewed, state), scores
+        return optax.tree.where(self.running(state), reviewed, state)
 
     def test(self, state: TrainState) -> Scores:
         """Scores the selected weights on the test split, which nothing else reads."""

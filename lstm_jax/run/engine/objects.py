@@ -201,7 +201,7 @@ def _length(
         or not 0 < epochs < math.inf
     ):
         raise RunError(f"epochs must be a number above 0; got {epochs!r}")
-    every = math.ceil(examples / batch_size)
+    every = math.ceil(examples / task.batch_shapes(batch_size).inputs.shape[0])
     return math.ceil(epochs * every), every if eval_every is None else eval_every
 
 

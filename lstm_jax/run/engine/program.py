@@ -10,6 +10,7 @@ import numpy as np
 from lstm_jax import kernels
 from lstm_jax.core.settings import is_array
 from lstm_jax.run.engine import devices
+from lstm_jax.run.engine.feed import Hosted, rehearsals, shapes_of
 from lstm_jax.run.engine.job import Job
 from lstm_jax.run.engine.memory import require_memory, size_in_bytes
 from lstm_jax.run.errors import blame
@@ -34,6 +35,7 @@ class Checked:
         template: The shapes and dtypes of the state.
         feature_shape: The shape of one input step.
         backend: Those that a training step uses, such as "native" or "native+scan".
+        rehearsals: The name and further arguments of a call that trains, and of one that validates.
     """
 
     def __init__(self, job: Job, traced: Collection[int] = ()) -> None:
@@ -49,9 +51,13 @@ class Checked:
             self.template = jax.eval_shape(self.function("init"), self.arguments, np.uint32(0))
         require_memory(_STATE_COPIES * size_in_bytes(self.template), "the model", _SMALLER_MODEL)
         with blame(f"cannot train this model on this task with backend {job.backend}"):
-            step = self.function("advance"), self.arguments, self.template, np.int32(0)
+            self.rehearsals = rehearsals(job)
+            step, review = (
+                (self.function(name), self.arguments, self.template, *shared)
+                for name, *shared in self.rehearsals
+            )
             self.backend = "+".join(sorted(kernels.backends_used(*step)))
-            jax.eval_shape(self.function("review"), self.arguments, self.template)
+            jax.eval_shape(*review)
 
     def function(self, name: str) -> Any:
         """The method `name` of `Trainer`, with `arguments` in the place of `self`."""
@@ -70,10 +76,11 @@ class Program:
     def __init__(self, job: Job) -> None:
         self.checked, self._seed = Checked(job), np.uint32(job.seed)
         self._trainer = job.trainer
-        self._advance = compiled(self.checked.lower("advance", self.checked.template, np.int32(0)))
-        self._review = compiled(
-            self.checked.lower("review", self.checked.template), _SCORE_IN_BATCHES
-        )
+        self._compiled: dict[Any, Any] = {}
+        self._hosted = (host := job.task.host) and Hosted(host, job, self._call)
+        if not self._hosted:
+            for name, *shared in self.checked.rehearsals:
+                self._function(name, self.checked.template, *shared)
 
     def init(self) -> TrainState:
         """See `Trainer.init`."""
@@ -82,20 +89,30 @@ class Program:
 
     def advance(self, state: TrainState, steps: int) -> TrainState:
         """See `Trainer.advance`."""
-        return _fetch_scalars(self._advance(self.checked.arguments, state, np.int32(steps)))
+        if self._hosted:
+            return self._hosted.advance(state, steps)
+        return self._call("advance", state, np.int32(steps))
 
     def review(self, state: TrainState) -> tuple[TrainState, Scores]:
         """See `Trainer.review`."""
-        return _fetch_scalars(self._review(self.checked.arguments, state))
+        return self._hosted.review(state) if self._hosted else self._call("review", state)
 
     def test(self, state: TrainState) -> Scores:
         """See `Trainer.test`."""
-        test = compiled(self.checked.lower("test", self.checked.template), _SCORE_IN_BATCHES)
-        return _fetch_scalars(test(self.checked.arguments, state))
+        return self._hosted.test(state) if self._hosted else self._call("test", state)
 
     def running(self, state: TrainState) -> np.ndarray:
         """See `Trainer.running`, which only compares, and so needs no compiling."""
         return np.asarray(self._trainer.running(state))
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        return _fetch_scalars(self._function(name, *arguments)(self.checked.arguments, *arguments))
+
+    def _function(self, name: str, each: Any, *shared: Any) -> Any:
+        if (key := (name, shapes_of(shared))) not in self._compiled:
+            remedy = "set train.chunk" if name == "advance" else _SCORE_IN_BATCHES
+            self._compiled[key] = compiled(self.checked.lower(name, each, *shared), remedy)
+        return self._compiled[key]
 
 
 def _fetch_scalars(tree: Any) -> Any:

@@ -118,5 +118,5 @@ def _shared_out(keys: np.ndarray, labels: Any, shares: dict[str, float]) -> dict
         return rows
     return {
         "training": np.union1d(rows["training"], rows["test"]),
-        [*shares][0]: rows["validation"],
+        next(iter(shares)): rows["validation"],
     }
