@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -60,13 +61,16 @@ def results_and_gradients(cell, arrays, backend, **options):
 
 
 def assert_close(actual, expected, tolerance=2e-5):
-    assert jax.tree.structure(actual) == jax.tree.structure(expected)
-    for (path, got), wanted in zip(
-        jax.tree.leaves_with_path(actual), jax.tree.leaves(expected), strict=True
-    ):
-        scale = max(1.0, np.abs(np.nan_to_num(wanted, posinf=0, neginf=0)).max(initial=0))
-        where = jax.tree_util.keystr(path)
-        np.testing.assert_allclose(got, wanted, 0, tolerance * scale, err_msg=where, strict=True)
+    """Each leaf relative to its largest finite element. NaN must be in the same places."""
+
+    def scaled(leaf, wanted):
+        return np.asarray(leaf, float) / np.abs(np.nan_to_num(wanted, posinf=0, neginf=0)).max(
+            initial=1
+        )
+
+    chex.assert_trees_all_equal_shapes_and_dtypes(actual, expected)
+    trees = (jax.tree.map(scaled, tree, expected) for tree in (actual, expected))
+    chex.assert_trees_all_close(*trees, rtol=0, atol=tolerance)
 
 
 def assert_matches_scan(cell, arrays=None, tolerance=2e-5, **options):

@@ -4,6 +4,7 @@ import functools
 import re
 import struct
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -75,12 +76,13 @@ def random_state(owner, batch_shape, feature_shape, seed=2, dtype=np.float32):
 
 
 def assert_close(actual, expected, tolerance=1e-5):
-    """Compares two pytrees leaf by leaf: shapes exactly, and values, among which NaN fails."""
-    for got, wanted in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
-        assert np.shape(got) == np.shape(wanted)
-        np.testing.assert_allclose(
-            np.asarray(got, np.float64), wanted, tolerance, tolerance, equal_nan=False
-        )
+    """chex's comparison, but of any containers with the same leaves, among which NaN fails."""
+    got, wanted = (
+        [np.asarray(leaf, np.float64) for leaf in jax.tree.leaves(tree)]
+        for tree in (actual, expected)
+    )
+    assert not any(np.isnan(leaf).any() for leaf in got)
+    chex.assert_trees_all_close(got, wanted, rtol=tolerance, atol=tolerance, strict=True)
 
 
 def value_and_gradients(function, *arguments):

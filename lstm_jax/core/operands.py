@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -55,8 +56,11 @@ def trace_step(
     while True:
         traced = TracedStep(step, weights, state, x)
         new = traced.results[0]
-        if _shapes(new) != _shapes(state):
-            raise ValueError(f"step must return a state like {_shapes(state)}; got {_shapes(new)}")
+        try:
+            chex.assert_trees_all_equal_shapes(new, state)
+        except AssertionError:
+            like = f"{_shapes(state)}; got {_shapes(new)}"
+            raise ValueError(f"step must return a state like {like}") from None
         widened = jax.tree.map(_widen, state, new)
         if _dtypes(widened) == _dtypes(state):
             break

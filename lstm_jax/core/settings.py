@@ -3,32 +3,18 @@
 import copy
 import dataclasses
 import functools
-import math
-import numbers
-import operator
-import os
-import types
 import typing
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, Literal, Self, Union, dataclass_transform
+from collections.abc import Iterable
+from typing import Any, Self, dataclass_transform
 
-import annotated_types
 import jax
-import numpy as np
 
 from lstm_jax.core import derived
+from lstm_jax.core.validation import checked, is_array
 
 _Static = tuple[tuple[str, ...], tuple[tuple[str, Any], ...], derived.Static | None]
 # Marks a copy that exists only to derive its attributes, from fields that need no checking.
 _ON_TRIAL = "_on_trial"
-
-_LISTS = (tuple, list, Sequence)
-_BOUNDS = {
-    annotated_types.Gt: ("gt", "greater than"),
-    annotated_types.Ge: ("ge", "at least"),
-    annotated_types.Lt: ("lt", "less than"),
-    annotated_types.Le: ("le", "at most"),
-}
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
@@ -54,7 +40,13 @@ class Settings:
             self.validate()
             return
         for name, annotation in _annotations(self).items():
-            value = _checked(f"{type(self).__name__}.{name}", getattr(self, name), annotation)
+            value = getattr(self, name)
+            try:
+                value = checked(f"{type(self).__name__}.{name}", value, annotation)
+            except ValueError:
+                # A class's own default stands, even one that no config can hold, such as infinity.
+                if value is not getattr(type(self), name, dataclasses.MISSING):
+                    raise
             object.__setattr__(self, name, value)
         self.validate()
         # It may have filled in a field that was None, after the children were decided.
@@ -116,11 +108,6 @@ class Settings:
         return trial._attributes()
 
 
-def is_array(value: object) -> bool:
-    """Whether `value` is an array or a tracer, as opposed to a plain Python value."""
-    return isinstance(value, jax.Array | np.ndarray)
-
-
 def _adopt_defaults(cls: Any) -> None:
     """A dataclass would ignore `size = 3` for an inherited field, since it has no annotation."""
     for name, field in getattr(cls, "__dataclass_fields__", {}).items():
@@ -166,84 +153,3 @@ def _not_attributes(cls: Any) -> frozenset[str]:
     members = (member for base in cls.__mro__ for member in vars(base).items())
     cached = (name for name, value in members if isinstance(value, functools.cached_property))
     return frozenset({*_given_fields(cls), *cached, "_children", "_plan", _ON_TRIAL})
-
-
-def _checked(name: str, value: Any, annotation: Any) -> Any:
-    """Returns `value` in its canonical type, or raises `ValueError` naming the setting."""
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin in (Union, types.UnionType):
-        return _checked_alternatives(name, value, arguments)
-    if origin is Annotated:
-        value = _checked(name, value, arguments[0])
-        for bound in arguments[1:]:
-            _check_bound(name, value, bound)
-        return value
-    if origin in _LISTS and arguments:
-        return _checked_items(name, value, origin, arguments)
-    if origin is Literal and not any(value == own and _alike(value, own) for own in arguments):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, arguments))}; got {value!r}")
-    if annotation is bool and not _is_bool(value):
-        raise ValueError(f"{name} must be true or false; got {value!r}")
-    if annotation is str and not isinstance(value, str | os.PathLike):
-        raise ValueError(f"{name} must be a string; got {value!r}")
-    if annotation is int:
-        if not isinstance(value, numbers.Integral) or _is_bool(value):
-            raise ValueError(f"{name} must be a whole number; got {value!r}")
-        return int(value)
-    if annotation is float and not is_array(value):
-        if not isinstance(value, numbers.Real) or _is_bool(value) or math.isnan(value):
-            raise ValueError(f"{name} must be a number; got {value!r}")
-        return float(value)
-    return tuple(value) if isinstance(value, list) else value
-
-
-def _checked_alternatives(name: str, value: Any, kinds: tuple[Any, ...]) -> Any:
-    """By the first that fits. If none does, the error is that of the one most like the value."""
-    if value is None and types.NoneType in kinds:
-        return None
-    errors = []
-    for kind in sorted(kinds, key=lambda kind: not _resembles(value, kind)):
-        if kind is not types.NoneType:
-            try:
-                return _checked(name, value, kind)
-            except ValueError as error:
-                errors.append(error)
-    raise errors[0]
-
-
-def _checked_items(name: str, value: Any, origin: Any, kinds: tuple[Any, ...]) -> Any:
-    if is_array(value):
-        return value
-    if not isinstance(value, Sequence) or isinstance(value, str):
-        raise ValueError(f"{name} must be a list; got {value!r}")
-    if origin is not tuple or kinds[-1] is ...:
-        kinds = kinds[:1] * len(value)
-    if len(value) != len(kinds):
-        raise ValueError(f"{name} must be a list of {len(kinds)}; got {value!r}")
-    items = enumerate(zip(value, kinds, strict=True))
-    return tuple(_checked(f"{name}[{index}]", *item) for index, item in items)
-
-
-def _resembles(value: Any, kind: Any) -> bool:
-    origin = typing.get_origin(kind)
-    if origin is Annotated:
-        return _resembles(value, typing.get_args(kind)[0])
-    return isinstance(value, list | tuple) if origin in _LISTS else type(value) is kind
-
-
-def _is_bool(value: Any) -> bool:
-    return isinstance(value, bool | np.bool_)
-
-
-def _alike(first: Any, second: Any) -> bool:
-    """Python takes True for 1."""
-    return _is_bool(first) == _is_bool(second)
-
-
-def _check_bound(name: str, value: Any, bound: Any) -> None:
-    if type(bound) not in _BOUNDS or isinstance(value, jax.core.Tracer):
-        return
-    relation, words = _BOUNDS[type(bound)]
-    limit = getattr(bound, relation)
-    if not np.all(getattr(operator, relation)(np.asarray(value), limit)):
-        raise ValueError(f"{name} must be {words} {limit}; got {value}")

@@ -1,6 +1,7 @@
 """Arrays from `.npz` files. Nothing is unpickled."""
 
 import warnings
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,22 +15,27 @@ MAX_BYTES = 2**32
 def read_npz(path: Path) -> dict[str, np.ndarray]:
     """Every array, by its name in lower case."""
     check_zip(path, ".npz file", MAX_BYTES)
-    try:
-        with (
-            parsing(path, ".npz file"),
-            warnings.catch_warnings(action="ignore"),  # Of a header's old spelling.
-            path.open("rb") as stream,
-            np.lib.npyio.NpzFile(stream, allow_pickle=False) as file,
-        ):
-            # NumPy may stop short of an array's end, which is where a checksum is compared.
-            if file.zip is not None and (damaged := file.zip.testzip()):
-                raise ValueError(f"{damaged} does not match its checksum")
+    with (
+        parsing(path, ".npz file"),
+        warnings.catch_warnings(action="ignore"),  # Of a header's old spelling.
+        path.open("rb") as stream,
+        np.lib.npyio.NpzFile(stream, allow_pickle=False) as file,
+    ):
+        assert file.zip is not None
+        # NumPy may stop short of an array's end, which is where a checksum is compared.
+        if damaged := file.zip.testzip():
+            raise ValueError(f"{damaged} does not match its checksum")
+        if not any(_holds_objects(file.zip, name) for name in file.zip.namelist()):
             return {name.lower(): np.asarray(file[name]) for name in file.files}
-    except ValueError as error:
-        if "Object arrays" in str(error):
-            problem = "holds Python objects; save plain arrays, padded to one length"
-            raise ValueError(f"{path} {problem}") from error
-        raise
+    raise ValueError(f"{path} holds Python objects; save plain arrays, padded to one length")
+
+
+def _holds_objects(archive: zipfile.ZipFile, name: str) -> bool:
+    npy = np.lib.format
+    with archive.open(name) as entry:
+        # NumPy writes a later version only for records with long or foreign names.
+        usual = entry.read(npy.MAGIC_LEN) == npy.magic(1, 0)
+        return usual and npy.read_array_header_1_0(entry)[2].hasobject
 
 
 def numbers_in(arrays: dict[str, np.ndarray], names: Sequence[str], path: Path) -> np.ndarray:

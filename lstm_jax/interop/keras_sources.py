@@ -2,9 +2,7 @@
 
 import io
 import json
-import mmap
 import re
-import struct
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,7 +17,6 @@ from lstm_jax.interop.weights import Prefix, Weights, prefixes
 _CELL_WEIGHTS = {"0": "kernel", "1": "recurrent_kernel", "2": "bias"}
 _LAYER = re.compile("(layers/[^/]+/)+")
 _TRAINING_STATE = ("optimizer/", "metrics/", "compile_metrics/", "_compile_metrics/")
-_HEAP, _ENTRY = b"GCOL\1", struct.Struct("<H6xQ")
 
 
 class Source(NamedTuple):
@@ -99,10 +96,6 @@ def _read_file(path: Path, starts: tuple[str, ...], told: Config | None) -> tupl
             config = json.loads(archive.read("config.json"))
             version = json.loads(archive.read("metadata.json"))["keras_version"]
             content = io.BytesIO(archive.read("model.weights.h5"))
-        _check_heaps(content.getvalue())
-    else:
-        with path.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as view:
-            _check_heaps(view)
     with h5py.File(content, "r") as file:
         root = file.get("model_weights", file)
         items: dict[str, Any] = {}
@@ -125,19 +118,6 @@ def _read_file(path: Path, starts: tuple[str, ...], told: Config | None) -> tupl
         version = _text(root.attrs.get("keras_version", version))
     weightless = tuple(own for own in layers if not any(name.startswith(own) for name in arrays))
     return arrays, config, version, weightless
-
-
-def _check_heaps(content: bytes | mmap.mmap) -> None:
-    """HDF5 keeps texts in heaps, and loops for ever in one where an entry takes no room."""
-    start = -1
-    while (start := content.find(_HEAP, start + 1)) >= 0:
-        place, end = start + _ENTRY.size, start + _ENTRY.unpack_from(content, start)[1]
-        while place + _ENTRY.size <= end:
-            index, size = _ENTRY.unpack_from(content, place)
-            room = _ENTRY.size + size + -size % 8 if index else size  # Entry 0 is the free space.
-            if not 0 < room <= end - place:
-                raise ValueError("a heap of texts in it is damaged")
-            place += room
 
 
 def _legacy_names(root: Any) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 
+import chex
 import jax
 import numpy as np
 
@@ -9,7 +10,7 @@ from lstm_jax.core.cell import Cell
 from lstm_jax.core.registry import suggestion
 from lstm_jax.core.types import Shape
 from lstm_jax.testing.checks import CHECKS
-from lstm_jax.testing.trial import Trial
+from lstm_jax.testing.specimen import Specimen
 
 __all__ = ["check_cell"]
 
@@ -37,19 +38,28 @@ def check_cell(
     for name in skip:
         if name not in CHECKS:
             raise ValueError(f"unknown check {name!r}; {suggestion(name, CHECKS)}")
+    _require_assertions()
     failures: dict[str, Exception] = {}
     # Accelerators otherwise multiply float32 with a shorter mantissa.
     with jax.default_matmul_precision("highest"):
-        trial = Trial(cell, feature_shape or (3,) * cell.num_feature_axes, prepare, seed)
+        specimen = Specimen(cell, feature_shape or (3,) * cell.num_feature_axes, prepare, seed)
         for name in (name for name in CHECKS if name not in skip):
             try:
-                CHECKS[name](trial)
+                CHECKS[name](specimen)
             except Exception as error:  # A cell that raises has failed, and may fail more.
                 failures[name] = error
     if failures:
         lines = [f"  {name}: {_summary(error)}" for name, error in failures.items()]
         message = "\n".join([f"{type(cell).__name__} fails these checks:", *lines])
         raise AssertionError(message) from next(iter(failures.values()))
+
+
+def _require_assertions() -> None:
+    try:
+        chex.assert_equal(0, 1)
+    except AssertionError:
+        return
+    raise ValueError("every check would pass; call chex.enable_asserts() first")
 
 
 def _summary(error: Exception) -> str:

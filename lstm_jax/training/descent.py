@@ -108,7 +108,9 @@ class Descent:
         """Updates the weights. `loss_of` gives the loss of others, as a line search needs."""
         extra: dict[str, Any] = {"value": loss, "grad": gradients}
         if loss_of is not None:
-            extra["value_fn"] = extra["obj_fn"] = lambda params: loss_of(params)
+            # A line search refuses any extra argument that `value_fn` does not take.
+            extra["value_fn"] = lambda params, obj_fn=None, grad_fn=None: loss_of(params)
+            extra["obj_fn"] = loss_of
             extra["grad_fn"] = lambda params, _: jax.grad(loss_of)(params)
         changes, moments = self.update(gradients, moments, params, **extra)
         scalars = {"learning_rate": self.rate(moments), "gradient_norm": global_norm(gradients)}

@@ -1,37 +1,44 @@
 """The optimiser of a config, built from optax so that every float may be a tracer."""
 
-from typing import Annotated, Any, Literal
+import dataclasses
+from typing import Annotated, Any, Literal, get_args
 
 import jax.numpy as jnp
 import optax  # type: ignore[import-untyped]
 from annotated_types import Ge, Gt, Le
 
+from lstm_jax.core.registry import suggestion
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Rate
+from lstm_jax.training import rules
 from lstm_jax.training.gradients import clip_by_global_norm
 
 MAX_STEPS = 2**31 - 1
 Steps = Annotated[int, Gt(0), Le(MAX_STEPS)]
 Positive = Annotated[float, Gt(0)]
+Basic = Literal["adam", "adamw", "adagrad", "rmsprop", "sgd", "nesterov"]
 
 
 class Optimizer(Settings):
     """Clipping, an update rule, weight decay and a schedule, applied in that order.
 
     Attributes:
-        type: The update rule. Weight decay is always decoupled, so "adam" and "adamw" are one.
+        type: The update rule: any optimiser of `optax` or `optax.contrib`, or "nesterov". Its own
+            arguments, such as `b2`, are further keys.
         learning_rate: The peak of the schedule.
-        momentum: Adam's β1, by default 0.9; for the other rules, by default none.
-        weight_decay: Each step shrinks the weights by this much times the learning rate.
+        momentum: The rule's `momentum`, or else its `b1`. By default, the rule's own.
+        weight_decay: The rule's `weight_decay`. If it has none, each step shrinks the weights by
+            this much times the learning rate, so "adam" and "adamw" are one.
         clip_value: The limit on each entry of the gradient.
         clip_norm: The limit on its global norm.
         schedule: How the rate falls after the warm-up.
         warmup_steps: The length of a linear rise to the peak.
         decay_steps: The step at which the fall ends. By default, the run's last.
         final_fraction: The rate from then on, as a fraction of the peak.
+        arguments: Those further keys.
     """
 
-    type: Literal["adam", "adamw", "adagrad", "rmsprop", "sgd", "nesterov"] = "adam"
+    type: Basic | str = "adam"
     learning_rate: Annotated[float, Ge(0)] = 1e-3
     momentum: Rate | None = None
     weight_decay: Annotated[float, Ge(0)] = 0.0
@@ -41,10 +48,25 @@ class Optimizer(Settings):
     warmup_steps: Annotated[int, Ge(0), Le(MAX_STEPS)] = 0
     decay_steps: Steps | None = None
     final_fraction: Annotated[float, Gt(0), Le(1)] = 0.01
+    arguments: dict[str, Any] = dataclasses.field(
+        default_factory=dict, metadata={"config": False, "rest": True}
+    )
 
     def validate(self) -> None:
+        if self._name not in rules.factories():
+            advice = suggestion(self.type, [*rules.factories(), "nesterov"])
+            raise ValueError(f"type {self.type[:80]!r} is no optimiser of optax; {advice}")
         if self.type == "nesterov" and self.momentum is None:
             raise ValueError("type 'nesterov' needs a momentum")
+        if self.type == "rprop" and (self.schedule != "constant" or self.warmup_steps):
+            raise ValueError("rprop adapts its own rates, so it takes no schedule or warm-up")
+        for name in self.arguments.keys() & self._implied().keys():
+            raise ValueError(f"{name} is already decided by the other keys; give it once")
+        own = {
+            name: rules.checked_argument(self._name, name, value, _KEYS)
+            for name, value in self.arguments.items()
+        }
+        object.__setattr__(self, "arguments", rules.Arguments(own))
 
     def build(self, steps: int) -> optax.GradientTransformation:
         """The transformation for a run of `steps`, which counts its updates for the schedule."""
@@ -66,20 +88,41 @@ class Optimizer(Settings):
         clips = [] if self.clip_value is None else [optax.clip(self.clip_value)]
         if self.clip_norm is not None:
             clips.append(clip_by_global_norm(self.clip_norm))
-        direction = optax.chain(*clips, *self._rule(), optax.add_decayed_weights(self.weight_decay))
-
-        def update(gradients: Any, state: Any, params: Any = None, **extra: Any) -> Any:
-            changes, state = direction.update(gradients, state, params, **extra)
-            return optax.tree.scale(-rate, changes), state
-
-        return optax.GradientTransformationExtraArgs(direction.init, update)
+        if self._is_basic:
+            decay = optax.add_decayed_weights(self.weight_decay)
+            return _scaled(optax.chain(*clips, *self._basic_rule(), decay), -rate)
+        rule = rules.factories()[self._name](rate, **self._implied(), **self.arguments)
+        if "weight_decay" in self._implied():
+            return optax.chain(*clips, rule)
+        return optax.chain(*clips, rule, optax.add_decayed_weights(-rate * self.weight_decay))
 
     def rate(self, steps: int) -> optax.Schedule:
         """The learning rate at each step of a run of `steps`."""
         shape = self._unit_schedule(steps)
         return lambda step: self.learning_rate * shape(step)
 
-    def _rule(self) -> list[optax.GradientTransformation]:
+    @property
+    def _name(self) -> str:
+        return "sgd" if self.type == "nesterov" else self.type
+
+    @property
+    def _is_basic(self) -> bool:
+        """These are put together from optax's stages, whose states checkpoints hold by name."""
+        return self.type in get_args(Basic) and not self.arguments
+
+    def _implied(self) -> dict[str, Any]:
+        """The rule's arguments that the fields give."""
+        own = rules.parameters(self._name)
+        implied: dict[str, Any] = {"nesterov": True} if self.type == "nesterov" else {}
+        if "weight_decay" in own:
+            implied["weight_decay"] = self.weight_decay
+        if self.momentum is not None and not self._is_basic:
+            if not (names := [name for name in ("momentum", "b1") if name in own]):
+                raise ValueError(f"{self.type} has no momentum; its arguments are {', '.join(own)}")
+            implied[names[0]] = self.momentum
+        return implied
+
+    def _basic_rule(self) -> list[optax.GradientTransformation]:
         if self.type in ("adam", "adamw"):
             return [optax.scale_by_adam(b1=0.9 if self.momentum is None else self.momentum)]
         scalings = {"adagrad": [optax.scale_by_rss()], "rmsprop": [optax.scale_by_rms()]}
@@ -103,3 +146,28 @@ class Optimizer(Settings):
             return falls[self.schedule]
         rise = optax.linear_schedule(1 / (warmup + 1), 1.0, warmup)
         return optax.join_schedules([rise, falls[self.schedule]], [warmup])
+
+
+_KEYS = [field.name for field in dataclasses.fields(Optimizer) if field.name != "arguments"]
+
+
+def keys_of_type(name: Any) -> set[str]:
+    """The keys of a config's optimiser of this `type`. There are none if it is no optimiser."""
+    if (
+        not isinstance(name, str)
+        or (rule := name.replace("nesterov", "sgd")) not in rules.factories()
+    ):
+        return set()
+    own = rules.parameters(rule)
+    has_momentum = name in get_args(Basic) or "momentum" in own or "b1" in own
+    return {*own, *_KEYS} - (set() if has_momentum else {"momentum"})
+
+
+def _scaled(rule: optax.GradientTransformation, factor: Any) -> optax.GradientTransformation:
+    """Unlike a chain with `optax.scale`, it has the state of `rule`."""
+
+    def update(gradients: Any, state: Any, params: Any = None, **extra: Any) -> Any:
+        changes, state = rule.update(gradients, state, params, **extra)
+        return optax.tree.scale(factor, changes), state
+
+    return optax.GradientTransformationExtraArgs(rule.init, update)

@@ -1,12 +1,13 @@
 """What the methods that learn from rewards share."""
 
-import functools
+from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Params
-from lstm_jax.models import Stack
+from lstm_jax.models import Model
+from lstm_jax.models.precision import widened
 from lstm_jax.tasks.control import episodes
 from lstm_jax.tasks.control.environment import Environment
 from lstm_jax.tasks.control.policy import likeliest
@@ -18,13 +19,15 @@ class Player(Judge):
     """Scores a model by the episodes that it plays."""
 
     task: Environment
-    model: Stack
+    model: Model
 
     def validate(self) -> None:
         if not self.task.played:
             raise ValueError(
                 f"{type(self.task).__name__} gives no rewards; set method.type to bptt or evolution"
             )
+        super().validate()
+        self.require_state("an environment")
 
     def evaluate(self, params: Params, split: Split) -> Scores:
         """With the likeliest actions."""
@@ -35,4 +38,8 @@ class Player(Judge):
         return -jnp.mean(episodes.play(self.task, self._policy(params), key, self.batch_size).total)
 
     def _policy(self, params: Params) -> episodes.Policy:
-        return likeliest(self.task, functools.partial(self.model.apply, params), self.backend)
+        def net(*arguments: Any, **options: Any) -> Any:
+            return widened(self.model.apply(weights, *arguments, **options))
+
+        weights = self.narrowed(params)
+        return likeliest(self.task, net, self.backend)

@@ -1,6 +1,5 @@
 """REINFORCE with a baseline (Williams 1992), and PPO (Schulman et al. 2017)."""
 
-import dataclasses
 import functools
 from typing import Annotated, Any, NamedTuple
 
@@ -12,12 +11,16 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Count, Params, State
-from lstm_jax.models import Dense, Stack
+from lstm_jax.models import Dense, Model
+from lstm_jax.models.buffers import require_none
+from lstm_jax.models.heads import with_head
+from lstm_jax.models.precision import widened
 from lstm_jax.tasks.control import episodes
 from lstm_jax.tasks.scores import mean_over
 from lstm_jax.training import actions, descent
 from lstm_jax.training.descent import Descent
 from lstm_jax.training.gradients import stayed_finite
+from lstm_jax.training.judge import Judged
 from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
 from lstm_jax.training.optimizer import Positive
 from lstm_jax.training.player import Player
@@ -55,7 +58,7 @@ class Lesson(NamedTuple):
     returns: Array
 
 
-class PolicyGradient(Player, Method):
+class PolicyGradient(Judged):
     """Plays a window in every row, then replays it in one call to learn from it.
 
     The critic is a second model like the actor. With one epoch, one minibatch and a trace of 1,
@@ -63,7 +66,7 @@ class PolicyGradient(Player, Method):
     value.
     """
 
-    _: dataclasses.KW_ONLY
+    judge: Player
     window: Count
     discount: Fraction
     entropy: float
@@ -74,21 +77,21 @@ class PolicyGradient(Player, Method):
     minibatches: Count = 1
 
     def validate(self) -> None:
-        super().validate()
-        if self.batch_size % self.minibatches:
+        if self.judge.batch_size % self.minibatches:
             raise ValueError("method.minibatches must divide train.batch_size")
 
     def init(self, key: PRNGKeyArray) -> Learner:
-        actor_key, critic_key, start_key = jax.random.split(key, 3)
-        shape, spread = self.feature_shape, jnp.full(self.task.actions, jnp.log(self.deviation))
+        judge, (actor_key, critic_key, start_key) = self.judge, jax.random.split(key, 3)
+        shape, spread = judge.feature_shape, jnp.full(judge.task.actions, jnp.log(self.deviation))
         weights = Weights(
-            self.first_params(actor_key),
+            judge.first_params(actor_key),
             draw(self._critic, critic_key, shape),
-            spread.astype("float32") if self.task.continuous else None,
+            spread.astype("float32") if judge.task.continuous else None,
         )
-        state = self.model.initial_state((self.batch_size,), shape)
-        place = Place(episodes.start(self.task, start_key, self.batch_size), state)
-        moments = [Descent(self.optimizer, self.steps, 0).init(part) for part in _halves(weights)]
+        require_none(weights.actor, "a policy gradient")
+        state = judge.model.initial_state((judge.batch_size,), shape)
+        place = Place(episodes.start(judge.task, start_key, judge.batch_size), state)
+        moments = list(map(Descent(judge.optimizer, judge.steps, 0).init, _halves(weights)))
         return Learner(weights.actor, Memory(weights._replace(actor={}), moments, place, state))
 
     def update(self, learner: Learner, key: PRNGKeyArray, step: Array) -> Update:
@@ -100,10 +103,10 @@ class PolicyGradient(Player, Method):
         centred = own - mean_over(own, acted)
         lesson = lesson._replace(advantages=centred / jnp.sqrt(mean_over(centred**2, acted) + 1e-8))
 
-        rows = jnp.tile(jnp.arange(self.batch_size), (self.epochs, 1))
+        rows = jnp.tile(jnp.arange(self.judge.batch_size), (self.epochs, 1))
         rows = jax.random.permutation(order_key, rows, 1, independent=True)
         improve = functools.partial(
-            self._improved, lesson, Descent(self.optimizer, self.steps, step)
+            self._improved, lesson, Descent(self.judge.optimizer, self.judge.steps, step)
         )
         before = weights, memory.moments
         after, each = jax.lax.scan(
@@ -111,7 +114,7 @@ class PolicyGradient(Player, Method):
         )
         scalars = {name: values.mean() for name, values in each.items()}
         scalars["learning_rate"] = each["learning_rate"][-1]
-        scalars["environment_steps"] = jnp.int32(self.batch_size * self.window)
+        scalars["environment_steps"] = jnp.int32(self.judge.batch_size * self.window)
         sound = stayed_finite(after, before)
         weights, moments = optax.tree.where(sound, after, before)
         memory = Memory(weights._replace(actor={}), moments, place, critic_state)
@@ -125,22 +128,24 @@ class PolicyGradient(Player, Method):
     def weights(self, learner: Learner) -> Params:
         half = learner.params, learner.memory.helpers.log_deviation
         actor, _ = descent.evaluated(half, learner.memory.moments[0])
-        return self.start.kept(actor, learner.params)
+        return self.judge.start.kept(actor, learner.params)
 
     def gather(
         self, weights: Weights, memory: Memory, key: PRNGKeyArray
     ) -> tuple[Place, State, Lesson]:
         """Plays a window. Returns where the actor and the critic stand after it, and its lesson."""
 
+        model, params = self.judge.model, self.judge.narrowed(weights.actor)
+
         def actor(state: State, seen: Array, reset: Array, key: PRNGKeyArray) -> Any:
-            state, outputs = self.model.apply(
-                weights.actor, seen[:, None], state, reset=reset[:, None], backend="scan"
+            state, outputs = widened(
+                model.apply(params, seen[:, None], state, reset=reset[:, None], backend="scan")
             )
             chosen = actions.draw(outputs[:, 0], weights.log_deviation, key)
             log_p = actions.log_probability(outputs[:, 0], weights.log_deviation, chosen)
             return state, chosen, log_p
 
-        place, played = roll_out(self.task, actor, spread(memory.place), key, self.window)
+        place, played = roll_out(self.judge.task, actor, spread(memory.place), key, self.window)
         state, values = self._values(weights, played, memory.critic_state, slice(-1))
         values = jnp.append(values, self._values(weights, played, state, slice(-1, None))[1], 1)
         gains = advantages(played, values, self.discount, self.trace)
@@ -150,8 +155,8 @@ class PolicyGradient(Player, Method):
     def replay(self, weights: Weights, lesson: Lesson) -> tuple[Array, Array]:
         """The log-probability of each action that was taken, and the entropy there."""
         played = lesson.experience
-        actor = self.start.held(weights.actor)
-        _, outputs = self._run(self.model, actor, played, lesson.actor_state, slice(-1))
+        actor = self.judge.start.held(weights.actor)
+        _, outputs = self._run(self.judge.model, actor, played, lesson.actor_state, slice(-1))
         log_p = actions.log_probability(outputs, weights.log_deviation, played.actions)
         return log_p, actions.entropy(outputs, weights.log_deviation)
 
@@ -185,27 +190,30 @@ class PolicyGradient(Player, Method):
         halves = _halves(gradients), moments, (acting, judging), (loss, loss), losses_of
         actor, critic = map(rule.move, *halves)
         changed = _whole(actor.params, critic.params)
-        changed = changed._replace(actor=self.start.kept(changed.actor, weights.actor))
+        changed = changed._replace(actor=self.judge.start.kept(changed.actor, weights.actor))
         return (changed, [actor.moments, critic.moments]), scalars | actor.scalars
 
     @property
-    def _critic(self) -> Stack:
-        return dataclasses.replace(self.model, head=Dense(1), tied=False)
+    def _critic(self) -> Model:
+        return with_head(self.judge.model, Dense(1))
 
     @property
     def _value_unit(self) -> Array:
         """Between one reward and a discounted sum of many, so that outputs are near 1."""
-        return jnp.maximum(1 - self.discount, 1 / self.task.time_limit) ** -0.5
+        return jnp.maximum(1 - self.discount, 1 / self.judge.task.time_limit) ** -0.5
 
     def _values(self, weights: Weights, played: Experience, state: State, steps: slice) -> Any:
         state, outputs = self._run(self._critic, weights.critic, played, state, steps)
         return state, self._value_unit * outputs[..., 0]
 
     def _run(
-        self, model: Stack, params: Params, played: Experience, state: State, steps: slice
+        self, model: Model, params: Params, played: Experience, state: State, steps: slice
     ) -> tuple[State, Array]:
         seen, reset = played.observations[:, steps], played.reset[:, steps]
-        return model.apply(params, seen, state, reset=reset, chunk=self.chunk, backend=self.backend)
+        options: dict[str, Any] = {"chunk": self.judge.chunk, "backend": self.judge.backend}
+        return widened(
+            model.apply(self.judge.narrowed(params), seen, state, reset=reset, **options)
+        )
 
 
 def _halves(weights: Weights) -> tuple[Any, Params]:
@@ -236,7 +244,7 @@ class ReinforceConfig(MethodConfig):
     remedy = f"{MethodConfig.remedy}, and check that every reward and observation is finite"
 
     def build(self, **shared: Any) -> Method:
-        return PolicyGradient(**shared, **self.own_settings())
+        return PolicyGradient(Player(**shared), **self.own_settings())
 
 
 @METHODS.register("ppo")

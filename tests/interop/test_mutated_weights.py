@@ -4,7 +4,6 @@ import functools
 import io
 import itertools
 import json
-import struct
 
 import h5py
 import numpy as np
@@ -91,9 +90,8 @@ def test_any_damage_is_read_or_named(tmp_path, name):
         ("torch.safetensors", B.tobytes(), np.full(4, 3e38, "f4").tobytes(), "beyond 1e+30"),
         ("model.keras", b'"class_name"', b'"x"', "malformed (KeyError('class_name'))"),
         ("model.onnx", b"Sigmoid", b"Sinmoid", "cannot import the activations"),
-        ("model.h5", struct.pack("<Q", 5) + b"2.4.0", struct.pack("<Q", 99) + b"2.4.0", "a heap"),
     ],
-    ids=["huge", "config", "activation", "heap"],
+    ids=["huge", "config", "activation"],
 )
 def test_what_parses_but_makes_no_sense_names_the_file(tmp_path, name, old, new, message):
     read, content = SAMPLES[name]

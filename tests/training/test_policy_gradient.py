@@ -52,7 +52,7 @@ def test_the_estimate_is_the_gradient_of_the_expected_return():
     method, weights, lesson = gathered(config, {"train.batch_size": 100_000})
 
     def expected_return(actor):
-        first, second = jax.nn.softmax(method.model.apply(actor, jnp.eye(2))[1])
+        first, second = jax.nn.softmax(method.judge.model.apply(actor, jnp.eye(2))[1])
         return first @ PAYS @ second
 
     exact = ravel_pytree(jax.jit(jax.grad(expected_return))(weights.actor))[0]
@@ -103,7 +103,7 @@ def test_the_clip_bounds_a_gain_but_not_a_loss_and_entropy_is_a_bonus():
     twice_as_likely = lesson.experience._replace(log_p=lesson.experience.log_p - np.log(2))
     lesson = lesson._replace(experience=twice_as_likely, returns=lesson.returns - lesson.advantages)
     objective = jax.jit(lambda a: method.objective(weights, lesson._replace(advantages=a)))
-    chances = jax.nn.softmax(method.model.apply(weights.actor, jnp.eye(2))[1])
+    chances = jax.nn.softmax(method.judge.model.apply(weights.actor, jnp.eye(2))[1])
     entropy = -float((chances * np.log(chances)).sum()) / 2
     for advantage, gain in ((1.0, 1.2), (-1.0, -2.0)):
         found, scalars = objective(jnp.full((2, 2), advantage))

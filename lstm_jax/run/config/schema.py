@@ -17,11 +17,13 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.registry import Registry, suggestion
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Free
+from lstm_jax.core.validation import checked
 from lstm_jax.models.model import MODELS, Model
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.store.documents import Tree
 from lstm_jax.tasks.task import TASKS, Task
 from lstm_jax.training.method import METHODS, MethodConfig
+from lstm_jax.training.optimizer import keys_of_type
 
 # A field of one of these classes is a mapping whose `type` chooses the subclass.
 REGISTRIES: dict[type, Registry[Any]] = {
@@ -30,10 +32,7 @@ REGISTRIES: dict[type, Registry[Any]] = {
     Task: TASKS,
     MethodConfig: METHODS,
 }
-_RULES = pydantic.ConfigDict(
-    allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True
-)
-_MAX_INTEGER = 2**31 - 1
+_JSON: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
 
 
 def from_tree(annotation: Any, tree: Any, key: str = "") -> Any:
@@ -48,7 +47,9 @@ def from_tree(annotation: Any, tree: Any, key: str = "") -> Any:
     if typed and ("type" in tree or inspect.isabstract(cls)):
         with blame(f"{prefix}type"):
             cls = _chosen_class(bases, tree.pop("type", None))
-    fields = _fields(cls)
+    fields, rest = _fields(cls), {}
+    if field_name := _rest_field(cls):
+        rest[field_name] = {name: tree.pop(name) for name in list(tree) if name not in fields}
     for name in tree:
         if name not in fields:
             advice = suggestion(str(name), fields) if fields else "there are no settings"
@@ -59,7 +60,8 @@ def from_tree(annotation: Any, tree: Any, key: str = "") -> Any:
     with blame(key or "config"):
         hints = _hints(cls)
         given = [name for name in fields if name in tree]
-        return cls(**{name: _value(hints[name], tree[name], prefix + name) for name in given})
+        values = {name: _value(hints[name], tree[name], prefix + name) for name in given}
+        return cls(**values, **rest)
 
 
 def to_tree(settings: Settings) -> Tree:
@@ -75,11 +77,15 @@ def to_tree(settings: Settings) -> Tree:
                 raise RunError(
                     f"{cls.__name__}.{name} cannot be saved in a config: {error}"
                 ) from error
+    if rest := _rest_field(cls):
+        tree |= {name: _plain(value) for name, value in sorted(getattr(settings, rest).items())}
     return tree
 
 
 def setting_names(type_name: Any) -> set[str]:
-    """The keys that a cell, model or task of this `type` takes. An unknown one takes none."""
+    """The keys that a cell, model, task or optimiser of this `type` takes, or none if unknown."""
+    if own := keys_of_type(type_name):
+        return own
     try:
         return set(_fields(_chosen_class(tuple(REGISTRIES), type_name)))
     except ValueError:
@@ -124,6 +130,11 @@ def keys_of(cls: type, prefix: str = "") -> Iterator[Key]:
 
 def _fields(cls: Any) -> dict[str, dataclasses.Field[Any]]:
     return {f.name: f for f in dataclasses.fields(cls) if f.init and f.metadata.get("config", True)}
+
+
+def _rest_field(cls: Any) -> str | None:
+    """The field that takes every other key as a mapping, if there is one."""
+    return next((f.name for f in dataclasses.fields(cls) if f.metadata.get("rest")), None)
 
 
 @functools.cache
@@ -178,25 +189,16 @@ def _value(annotation: Any, value: Any, key: str) -> Any:
         return from_tree(annotation, value, key)
     if item is not None:
         raise RunError(f"{key}: expected a list; got {reprlib.repr(value)}")
-    # pydantic would read `true` as 1.
-    if isinstance(value, bool) and bool not in kinds and {int, float} & {*kinds}:
-        raise RunError(f"{key}: expected a number; got {value}")
     try:
-        checked = _adapter(tuple[annotation]).validate_python([value])[0]
-    except pydantic.ValidationError as error:
-        problem = error.errors()[0]["msg"].removeprefix("Input ")
-        hint = f". To sweep it, write sweep.{key}" if isinstance(value, list) else ""
-        if isinstance(value, bool) and str in kinds:
-            hint = ". YAML reads yes, no, on and off as true or false, unless they are in quotes"
-        raise RunError(f"{key}: {problem}; got {reprlib.repr(value)}{hint}") from error
-    if isinstance(checked, int) and abs(checked) > _MAX_INTEGER:
-        raise RunError(f"{key}: too large; the limit is {_MAX_INTEGER:,}")
-    return checked
+        return checked(key, value, annotation, written=True)
+    except ValueError as error:
+        raise RunError(f"{error}{_hint(value, kinds, key)}") from error
 
 
-@functools.cache
-def _adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
-    return pydantic.TypeAdapter(annotation, config=_RULES)
+def _hint(value: Any, kinds: list[Any], key: str) -> str:
+    if isinstance(value, bool) and str in kinds:
+        return ". YAML reads yes, no, on and off as true or false, unless they are in quotes"
+    return f". To sweep it, write sweep.{key}" if isinstance(value, list) else ""
 
 
 def _kinds(annotation: Any) -> list[Any]:
@@ -224,4 +226,4 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"it is {value}")
-    return _adapter(Any).dump_python(value, mode="json")
+    return _JSON.dump_python(value, mode="json")

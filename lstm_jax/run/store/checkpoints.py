@@ -1,27 +1,28 @@
 """Orbax checkpoints, one folder per step."""
 
-import asyncio
 import contextlib
 import functools
 import hashlib
 import json
 import logging
-import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from lstm_jax.core.naming import by_name
-from lstm_jax.run.errors import RunError
+from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.store.arrays import from_arrays, to_arrays
 from lstm_jax.run.store.files import unused
 
 _KEPT = 2
+# The room on a disk for an array's folder and description.
+_OVERHEAD = 2**13
 # Orbax would read a flipped bit as another number.
 _CHECKSUMS = "checksums.json"
 _UNFINISHED = ".orbax-checkpoint-tmp"
@@ -35,7 +36,7 @@ _TALLIES = "state.tallies."
 class Checkpoints:
     """Saves before returning, so that a failed write fails the run.
 
-    Orbax renames a folder to its step once it is whole, so a kill leaves the one before.
+    A folder gets its step's name once it is whole and sealed, so a kill leaves the one before.
     """
 
     def __init__(self, path: Path) -> None:
@@ -54,14 +55,16 @@ class Checkpoints:
         """Adds `step` unless it is there, and then drops old and half-written checkpoints."""
         if step in self.steps():
             return
-        folder = self.folder(step)
-        try:
-            with _quietly():
-                _checkpointer().save(folder.resolve(), _aliased(to_arrays(tree)), force=True)
-        except (OSError, ValueError) as error:
-            code = re.search(r"os_error_code='(\d+)'", str(error))  # TensorStore's, amid much else.
-            cause = os.strerror(int(code[1])) if code else error
-            raise RunError(f"cannot write the checkpoint {folder}: {cause}") from error
+        folder, arrays = self.folder(step), _aliased(to_arrays(tree))
+        unsealed = unused(self._path / f"new-{step}{_UNFINISHED}").resolve() / str(step)
+        with blame(f"cannot write the checkpoint {folder}"):
+            unsealed.parent.mkdir(parents=True)
+            try:
+                _write(unsealed, arrays)
+                _seal(unsealed)
+                unsealed.rename(folder)
+            finally:
+                shutil.rmtree(unsealed.parent, ignore_errors=True)
         self.remove(self.steps()[:-_KEPT])
 
     def remove(self, steps: list[int]) -> None:
@@ -110,7 +113,7 @@ def _unaliased(stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """Orbax logs the traceback of an error that it goes on to raise."""
+    """Orbax logs the traceback of an error that it goes on to raise, and warns of no OCDBT."""
     logger = logging.getLogger("absl")
     disabled, logger.disabled = logger.disabled, True
     try:
@@ -130,8 +133,6 @@ def _checkpointer() -> Any:
     handler = ocp.PyTreeCheckpointHandler(
         use_ocdbt=False, multiprocessing_options=alone, type_handler_registry=_array_handlers()
     )
-    # Called before the rename. Its own would only warn that it has no parts to merge.
-    handler.finalize = lambda directory: _seal(Path(directory))
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
@@ -139,16 +140,38 @@ def _checkpointer() -> Any:
 def _array_handlers() -> Any:
     from orbax.checkpoint import type_handlers
 
-    class Patient(type_handlers.NumpyHandler):
-        """Lets every write end. Those that outlive a failed one would each print a traceback."""
+    class Apart(type_handlers.NumpyHandler):
+        """Writes that outlive a failed one of their batch would each print a traceback."""
 
-        async def _background_serialize(self, *lists: Any) -> None:
-            write = super()._background_serialize
-            writes = (write(*([item] for item in own)) for own in zip(*lists, strict=True))
-            for failure in filter(None, await asyncio.gather(*writes, return_exceptions=True)):
-                raise failure
+        async def serialize(self, values: Any, infos: Any, args: Any = None) -> list[Any]:
+            writes: list[Any] = []
+            for value, info, own in zip(values, infos, args, strict=True):
+                writes += await super().serialize([value], [info], [own])
+            return [_Together(writes)]
 
-    return type_handlers.create_type_handler_registry((np.ndarray, Patient()))
+    return type_handlers.create_type_handler_registry((np.ndarray, Apart()))
+
+
+class _Together(NamedTuple):
+    """A future that lets every write end before it reports a failure."""
+
+    writes: list[Any]
+
+    def result(self, timeout: float | None = None) -> None:
+        with contextlib.ExitStack() as waiting:
+            for write in self.writes:
+                waiting.callback(write.result, timeout)
+
+
+def _write(folder: Path, arrays: dict[str, np.ndarray]) -> None:
+    try:
+        with _quietly():
+            _checkpointer().save(folder, arrays)
+    except ValueError:
+        # TensorStore gives no error number. A plain write as large will, if the disk is at fault.
+        with tempfile.TemporaryFile(dir=folder.parent) as file:
+            file.writelines(array.tobytes() + bytes(_OVERHEAD) for array in arrays.values())
+        raise
 
 
 def _seal(folder: Path) -> None:

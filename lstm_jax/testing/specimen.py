@@ -1,9 +1,11 @@
 """A cell with random parameters, inputs and state, and the plainest possible way to run it."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import chex
 import jax
 import numpy as np
 
@@ -16,7 +18,7 @@ LONG = 67
 """The steps for a parallel form: more than a chunk of 64, and prime, so that none divides it."""
 
 
-class Trial:
+class Specimen:
     """What the checks share, compiled programs above all.
 
     Attributes:
@@ -127,9 +129,21 @@ def require_close(actual: Any, expected: Any, problem: str, tolerance: float = 2
     """Compares pytrees, each leaf relative to its largest element. NaN fails."""
     for got, wanted in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
         got, wanted = np.asarray(got, float), np.asarray(wanted, float)
-        require(got.shape == wanted.shape, f"{problem} (shape {got.shape}, not {wanted.shape})")
-        error = np.abs(got - wanted).max(initial=0)
-        require(error <= tolerance * np.abs(wanted).max(initial=1), f"{problem} (by {error:.2g})")
+        with stating(f"{problem} (shape {got.shape}, not {wanted.shape})"):
+            chex.assert_equal_shape([got, wanted])
+        with stating(f"{problem} (by {np.abs(got - wanted).max(initial=0):.2g})"):
+            chex.assert_tree_all_finite(got)  # Or NaN would equal NaN.
+            allowed = tolerance * np.abs(wanted).max(initial=1)
+            chex.assert_trees_all_close(got, wanted, rtol=0, atol=allowed)
+
+
+@contextlib.contextmanager
+def stating(problem: str) -> Iterator[None]:
+    """Words the failure of one of chex's assertions for the cell's author."""
+    try:
+        yield
+    except AssertionError as error:
+        raise AssertionError(problem) from error
 
 
 def require(condition: Any, problem: str) -> None:
