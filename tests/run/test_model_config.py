@@ -45,7 +45,7 @@ def test_keys_build_the_layers_and_round_trip(overrides, layers, tmp_path):
     [
         ("model.bidirectional=true", "a bidirectional model cannot learn Text"),
         (f"model.cell=[{{type: bidirectional, layer: {A_GRU}}}]", "a bidirectional model cannot"),
-        ("model.bidirectional=mean", "model.bidirectional: should be"),
+        ("model.bidirectional=mean", "model.bidirectional must be one of"),
         ("model.cell=[]", "must make 1 to 128 layers; got 0"),
         (f"model.cell=[{A_GRU}, {{type: gru}}]", "model.cell[1].features is required"),
         ("model.cell={type: stack, layers: 2}", "model.cell.layers: expected a list"),
