@@ -17,7 +17,7 @@ from lstm_jax.run.config.schema import REGISTRIES, keys_of
 from lstm_jax.run.config.sections import Config
 from lstm_jax.run.config.shipped import shipped_configs
 from lstm_jax.run.engine.run import Run
-from lstm_jax.run.sweeps.runner import Sweep
+from lstm_jax.run.sweeps.results import Sweep
 from lstm_jax.run.sweeps.space import Search
 
 RECORD = Path(__file__).with_suffix(".yaml")
@@ -78,9 +78,10 @@ def _arguments(function):
 
 
 def _results():
-    yield "a Run", [field.name for field in dataclasses.fields(Run)]
-    for kind in (Sweep, Hypotheses):
-        yield f"a {kind.__name__}", list(kind._fields)
+    for kind in (Run, Sweep):
+        names = (field.name for field in dataclasses.fields(kind))
+        yield f"a {kind.__name__}", [name for name in names if not name.startswith("_")]
+    yield "a Hypotheses", list(Hypotheses._fields)
     for name in lj.list_cells():
         cell = lj.make_cell(name, features=4)
         shape = (4,) * cell.num_feature_axes

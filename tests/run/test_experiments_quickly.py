@@ -33,7 +33,7 @@ def test_it_prints_its_tables_and_draws_its_figures(script, tables, figures, mon
     for config in ("odyssey", "handwriting", "airline"):
         write_stand_ins(config, Path())
     # A sweep's own plots, and not the script's.
-    monkeypatch.setattr("lstm_jax.run.sweeps.report.png", lambda *arguments: b"")
+    monkeypatch.setattr("lstm_jax.run.sweeps.results.png", lambda *arguments: b"")
     monkeypatch.syspath_prepend(EXPERIMENTS)
     monkeypatch.setattr(sys, "argv", ["experiments", script, "--quick"])
     runpy.run_path(str(EXPERIMENTS), run_name="__main__")

@@ -26,7 +26,7 @@ SWEEP = {
 
 @pytest.fixture(autouse=True)
 def no_plots(monkeypatch):
-    for module in ("runner", "sweeps.report", "pictures"):
+    for module in ("runner", "sweeps.results", "pictures"):
         monkeypatch.setattr(f"lstm_jax.run.{module}.png", lambda *arguments: b"")
 
 
@@ -155,7 +155,7 @@ def swept(tmp_path_factory):
     (folder / "strings.csv").write_text("\n".join(["text,label", *rows]))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        for module in ("runner", "sweeps.report", "pictures"):
+        for module in ("runner", "sweeps.results", "pictures"):
             patch.setattr(f"lstm_jax.run.{module}.png", lambda *arguments: b"")
         lj.sweep(SWEEP, out="sweep", quiet=True)
     return folder
@@ -188,7 +188,7 @@ def test_an_extract_that_is_cut_short_leaves_no_part_of_a_run(cli, sweep, monkey
 
     Path("empty").mkdir()
     with monkeypatch.context() as patch:
-        patch.setattr("lstm_jax.run.sweeps.extraction.write_result", stop)
+        patch.setattr("lstm_jax.run.sweeps.extraction.write_curve", stop)
         cli("extract", "sweep", 1, "--out", out, status=130)
     assert not list(Path().rglob("*.partial"))
     cli("extract", "sweep", 1, "--out", out)

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import lstm_jax as lj
-from lstm_jax.run.sweeps import cell_search
-from lstm_jax.run.sweeps.cell_search import as_python, mutated
+from lstm_jax.run.sweeps.search import cells
+from lstm_jax.run.sweeps.search.cells import as_python, mutated
 from lstm_jax.run.sweeps.space import read_space
 
 KEY = jax.random.key(0)
@@ -116,5 +116,5 @@ def test_only_the_best_cells_have_children(monkeypatch):
         cell_search, "mutated", lambda text, _: str(parents.append(text) or parents)
     )
     space = read_space("cell-search", {"sweep.model.cell.equations": {"evolve": texts}})
-    cell_search.next_trials(space, outcomes, 40)
+    cells.next_trials(space, outcomes, 40)
     assert set(parents) == {texts[index] for index in (1, 3, 4, 6)}

@@ -14,7 +14,7 @@ from support import assert_close
 
 import lstm_jax as lj
 from lstm_jax.run import RunError, extract
-from lstm_jax.run.sweeps import report
+from lstm_jax.run.sweeps import results
 from lstm_jax.run.sweeps.tables import as_csv
 from lstm_jax.run.sweeps.waves import Waves
 
@@ -28,7 +28,7 @@ BASE = {
 
 @pytest.fixture
 def no_plots(monkeypatch):
-    monkeypatch.setattr(report, "_draw", lambda *arguments: None)
+    monkeypatch.setattr(results, "_draw", lambda *arguments: None)
     monkeypatch.setattr("lstm_jax.run.show.plots.png", lambda *arguments: b"")
 
 
@@ -102,8 +102,8 @@ def test_a_sweep_is_neither_overwritten_nor_changed(grid, refused):
 def test_members_stop_on_their_own_and_more_of_them_change_none(no_plots):
     def by_member(rates):
         axes = {f"sweep.{RATE}": rates, "sweep.train.stop_at": [0.0, 0.3], "train.patience": 2}
-        results = lj.sweep(BASE, axes, quiet=True).results
-        return {(line[RATE], line["train.stop_at"]): line for line in results}
+        lines = lj.sweep(BASE, axes, quiet=True).results
+        return {(line[RATE], line["train.stop_at"]): line for line in lines}
 
     few, more = by_member([0.0, 0.03]), by_member([1e30, 0.03, 0.0, 0.1])
     assert (few[0.0, 0.0]["status"], few[0.0, 0.0]["steps"]) == ("stopped_early", 30)

@@ -4,11 +4,11 @@ import jax
 import pytest
 
 import lstm_jax as lj
-from lstm_jax.run.sweeps import batch, members, waves
+from lstm_jax.run.sweeps import batch, configs, members, waves
 
 
 def test_a_sweep_lets_its_older_programs_go(monkeypatch):
-    live, train = [], batch._train
+    live, train = [], batch.Batch._train
 
     def counted(*arguments, **options):
         loop = train(*arguments, **options)
@@ -17,15 +17,15 @@ def test_a_sweep_lets_its_older_programs_go(monkeypatch):
         return loop
 
     monkeypatch.setattr(waves, "MAX_LOADED_PROGRAMS", 1)
-    monkeypatch.setattr(batch, "_train", counted)
+    monkeypatch.setattr(batch.Batch, "_train", counted)
     settings = {"task.length": 4, "train.steps": 1, "model.cell": {"type": "rnn", "features": 2}}
     lj.sweep("adding", settings | {"sweep.train.batch_size": [1, 2, 3]}, quiet=True)
     assert live[2] <= live[1]
 
 
 def test_too_many_structures_are_refused_before_the_rest_are_built(monkeypatch):
-    built, real = [], members.load_config
-    monkeypatch.setattr(members, "load_config", lambda *own: built.append(own) or real(*own))
+    built, real = [], configs.load_config
+    monkeypatch.setattr(configs, "load_config", lambda *own: built.append(own) or real(*own))
     monkeypatch.setattr(members, "MAX_COMPILATIONS", 5)
     with pytest.raises(lj.RunError, match=r"differ in structure .* the limit is 5$"):
         lj.sweep("adding", {"sweep.model.cell.features": range(1, 5001)}, quiet=True)

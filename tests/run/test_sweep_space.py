@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from lstm_jax.cells import GRU
 from lstm_jax.run.store.documents import format_document, parse_override
-from lstm_jax.run.sweeps.members import Recruiter, groups, swept_leaves
+from lstm_jax.run.sweeps import members
+from lstm_jax.run.sweeps.configs import Configs
+from lstm_jax.run.sweeps.plan import groups, swept_leaves
 from lstm_jax.run.sweeps.space import read_space
 
 BASE = {"task": {"type": "adding", "length": 6}, "model": {"cell": {"type": "lstm", "features": 4}}}
@@ -20,7 +22,7 @@ def space_of(*overrides, base=BASE):
 
 
 def members_of(space):
-    return Recruiter(space).members(space.random_trials())
+    return members.members_of(Configs(space), space.random_trials())
 
 
 def test_members_that_differ_in_numbers_share_a_group_and_others_do_not():
@@ -36,7 +38,7 @@ def test_members_that_differ_in_numbers_share_a_group_and_others_do_not():
     }
     space = read_space(BASE | {"sweep": numbers}, None)
     (group,) = groups(members_of(space))
-    assert len(group) == 256 and len(swept_leaves(group, space)) == 7
+    assert len(group) == 256 and len(swept_leaves(group)) == 7
     structure = "model.cell.type=[lstm, gru]", "model.layers=[1, 2]", "task.length=[4, 6]"
     space = space_of("sweep.seed={range: 3}", *(f"sweep.{axis}" for axis in structure))
     assert list(map(len, groups(members_of(space)))) == [3] * 8
@@ -56,7 +58,7 @@ def test_an_axis_may_be_dotted_nested_typed_or_given_from_python():
 def test_an_override_pins_a_swept_key_and_a_section_is_set_before_its_keys():
     axes = {"model.cell.features": [3], "model.cell": [{"type": GRU}], "seed": [0, 1]}
     (member,) = members_of(space_of("seed=7", base=BASE | {"sweep": axes}))
-    assert (member.config.seed, member.config.model.cell) == (7, GRU(3))
+    assert (member.job.seed, member.job.model.layers) == (7, (GRU(3),))
 
 
 def test_a_saved_space_reads_back():
@@ -121,5 +123,5 @@ def test_no_draw_repeats():
 
 def test_an_override_reaches_into_a_swept_section():
     cells = "sweep.model.cell=[{type: gru, features: 4}, {type: lstm, features: 5}]"
-    members = members_of(space_of(cells, "model.cell.features=7"))
-    assert [member.config.model.cell.features for member in members] == [7, 7]
+    found = members_of(space_of(cells, "model.cell.features=7"))
+    assert [own.recipe.tree["model"]["cell"]["features"] for own in found] == [7, 7]

@@ -18,7 +18,7 @@ from lstm_jax.run.engine.solo import Reporter, begun
 from lstm_jax.run.engine.store import Place, Store
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.show.reports import reported
-from lstm_jax.run.show.terminal import plain_console, tensorboard_writer
+from lstm_jax.run.show.terminal import plain_console, require_tensorboard
 from lstm_jax.run.store.folder import FoldFolder, RunFolder
 from lstm_jax.run.store.resuming import trust
 
@@ -54,7 +54,7 @@ def train(
             overrides = {**overrides, "format": place.format}
             settings = cluster.on_each(partial(load_config, config, overrides))
             if settings.train.tensorboard:
-                cluster.on_each(tensorboard_writer)
+                cluster.on_each(require_tensorboard)
             settings = _loaded(settings, place.earlier)
         return _train(settings, place, started, config_name(config, "run"))
 

@@ -139,5 +139,7 @@ def hastily_compiled(lowered: Any) -> Any:
 def _call(static: Any, name: str, arrays: dict[int, Any], *arguments: Any) -> Any:
     structure, constants = static
     leaves = [arrays.get(index, leaf) for index, leaf in enumerate(constants)]
-    trainer: Trainer = jax.tree.unflatten(structure, leaves)
+    own = jax.tree.unflatten(structure, leaves)
+    # A sweep of a function builds its trainer only here, where its floats are tracers.
+    trainer: Trainer = own() if callable(own) else own
     return getattr(trainer, name)(*arguments)

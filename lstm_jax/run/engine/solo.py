@@ -74,13 +74,13 @@ class Solo(HostLoop):
         """Trains, tests and reports. Raises `DivergedError` or `KeyboardInterrupt` after saving."""
         job, store, folder = self._job, self.store, self.store.folder
         self._introduce()
-        events = folder.tensorboard if folder and job.plan.tensorboard else None
+        self._callbacks = callbacks
+        if folder and job.plan.tensorboard and cluster.is_first():
+            self._callbacks = [tensorboard_log(folder.tensorboard, self.step), *callbacks]
         with (
             stop_requests() as stop,
             progress_bar(self._console, self.step, job.plan.steps) as move_bar,
-            tensorboard_log(events if cluster.is_first() else None, self.step) as log,
         ):
-            self._callbacks = [log, *callbacks]
             ended = self.run(stop, move_bar)
         store.do(self._save_weights)  # The file may be lost, or of another end.
         tested, params = self._tested(ended), jax.device_put(jax.device_get(self.state.best.params))

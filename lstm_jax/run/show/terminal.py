@@ -1,6 +1,8 @@
 """Reporting a run as it goes: to the terminal, and to TensorBoard."""
 
 import contextlib
+import struct
+import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -44,27 +46,38 @@ def progress_bar(console: Console, start: int, steps: int) -> Iterator[Callable[
         yield lambda step: bar.update(task, completed=step)
 
 
-def tensorboard_writer() -> Any:
-    """The writer's class, from an optional dependency."""
+def require_tensorboard() -> Any:
+    """The module that encodes its events, from an optional dependency."""
     try:
-        from tensorboardX import SummaryWriter  # type: ignore[import-untyped]
+        import tensorboardX  # type: ignore[import-untyped]
     except ImportError as error:
         raise RunError("train.tensorboard needs: pip install 'lstm-jax[tensorboard]'") from error
-    return SummaryWriter
+    return tensorboardX
 
 
-@contextlib.contextmanager
-def tensorboard_log(path: Path | None, start: int) -> Iterator[Callable[[Row], None]]:
-    """A function that logs a row under `path`, if any. Events after `start` are superseded."""
-    if path is None:
-        yield lambda row: None
-        return
-    with tensorboard_writer()(str(path.resolve()), purge_step=start + 1) as writer:
+def tensorboard_log(path: Path, start: int) -> Callable[[Row], None]:
+    """A function that logs a row under `path`. Earlier events after step `start` are superseded.
 
-        def log(row: Row) -> None:
-            for name, value in dotted(row).items():
-                if name != "step":
-                    writer.add_scalar(name.replace(".", "/"), value, row["step"])
-            writer.flush()
+    A `SummaryWriter` holds a thread and an open file, which a sweep cannot spare for each member.
+    """
+    board = require_tensorboard()
+    events, checksum = board.proto.event_pb2, board.record_writer.masked_crc32c
+    path.mkdir(parents=True, exist_ok=True)
+    file = path / f"events.out.tfevents.{time.time():.6f}"
 
-        yield log
+    def append(step: int, *contents: dict[str, Any]) -> None:
+        with file.open("ab") as opened:
+            for content in contents:
+                event = events.Event(wall_time=time.time(), step=step, **content)
+                record = event.SerializeToString()
+                for part in (struct.pack("<Q", len(record)), record):
+                    opened.write(part + struct.pack("<I", checksum(part)))
+
+    def log(row: Row) -> None:
+        values = {name.replace(".", "/"): own for name, own in dotted(row).items()}
+        scalars = (board.summary.scalar(*item) for item in values.items() if item[0] != "step")
+        append(row["step"], *({"summary": scalar} for scalar in scalars))
+
+    begun = events.SessionLog(status=events.SessionLog.START)
+    append(start + 1, {"file_version": "brain.Event:2"}, {"session_log": begun})
+    return log

@@ -28,7 +28,8 @@ Result = dict[str, Any]
 _LOCK = ".lock"
 _OBJECTS = "objects.yaml"
 # What a run writes into. Any other file is replaced by a rename, which follows no link.
-_ENTERED = (_LOCK, spares.FOLDER, "set-aside", "tensorboard", "checkpoints", "checkpoints/*")
+_ENTERED = (_LOCK, spares.FOLDER, "set-aside", "tensorboard", "checkpoints")
+_ENTERED_PARTS = ("tensorboard/*", "checkpoints/*")
 
 
 class RunFolder:
@@ -101,7 +102,9 @@ class RunFolder:
         home = Path(os.path.realpath(self.path))
         parts = self.path / "members", *self.path.glob("members/*/"), *self.path.glob("fold-*")
         for folder in (self.path, *parts):
-            inside = (path for name in _ENTERED for path in _entries(folder, name))
+            inside = (
+                path for name in (*_ENTERED, *_ENTERED_PARTS) for path in _entries(folder, name)
+            )
             for path in (folder, *inside):
                 if not Path(os.path.realpath(path)).is_relative_to(home):
                     raise RunError(

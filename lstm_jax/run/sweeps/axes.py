@@ -1,4 +1,4 @@
-"""The `sweep` section of a config: which keys vary, and over what."""
+"""The axes of a sweep: what varies, and over which values."""
 
 import math
 import reprlib
@@ -11,8 +11,10 @@ from lstm_jax.cells.equations import parse
 from lstm_jax.core.registry import suggestion
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.store.documents import Tree
+from lstm_jax.run.store.objects import described
 
 MAX_MEMBERS = 10_000
+_MAX_LABEL = 60
 _DRAWN = ("uniform", "log_uniform", "integer", "choice", "evolve")
 _KINDS = ("range", *_DRAWN)
 
@@ -67,7 +69,7 @@ def read_axis(key: str, written: Any) -> Axis:
     with blame(f"sweep.{key}"):
         if isinstance(written, list):
             return Axis("grid", _listed(written))
-        if not isinstance(written, Mapping) or len(written) != 1:
+        if not isinstance(written, Mapping) or len(written) != 1 or not any(map(_kind, written)):
             raise ValueError(
                 f"expected a list of values, or one of {', '.join(_KINDS)} as in "
                 f"{{uniform: [0, 1]}}; got {reprlib.repr(written)}"
@@ -84,10 +86,40 @@ def read_axis(key: str, written: Any) -> Axis:
         return Axis(kind, _bounds(values, kind))
 
 
+def axis_of_objects(key: str, written: Any) -> tuple[Axis, dict[str, Any]]:
+    """Like `read_axis`, for values of any type. Those that JSON lacks go by a label."""
+    objects: dict[str, Any] = {}
+
+    def labelled(values: Any) -> Any:
+        if not isinstance(values, list | tuple | range) and not np.ndim(values):
+            return values
+        values = [_python(value) for value in values[: MAX_MEMBERS + 1]]
+        # As in [0, 0.1], where the zero would otherwise be compiled apart.
+        if any(isinstance(value, float) for value in values):
+            values = [float(value) if _whole(value) else value for value in values]
+        taken = {value for value in values if isinstance(value, str)}
+        for index, value in enumerate(values):
+            finite = isinstance(value, float) and math.isfinite(value)
+            if not (finite or isinstance(value, str | int | None)):
+                label = getattr(value, "__name__", "") or described(value, True)[:_MAX_LABEL]
+                values[index] = label = f"{label} #{index}" if label in taken else label
+                objects[label] = value
+                taken.add(label)
+        return values
+
+    if isinstance(written, Mapping):
+        return read_axis(key, {kind: labelled(own) for kind, own in written.items()}), objects
+    return read_axis(key, labelled(written)), objects
+
+
 def misspelt_kind(key: str) -> str:
     """Advice for a key that the config lacks, if it ends in something like a kind of axis."""
     advice = suggestion(key.rpartition(".")[2], _KINDS)
     return f" (as a kind of axis, {advice})" if advice.startswith("did") else ""
+
+
+def _python(value: Any) -> Any:
+    return value.item() if getattr(value, "shape", None) == () else value
 
 
 def _kind(name: Any) -> str:

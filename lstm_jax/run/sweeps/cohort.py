@@ -1,91 +1,154 @@
-"""Members that train in step, and the loop that they share."""
+"""The loop of members that train in step, and what is left of them at its end."""
 
+import copy
+import threading
 import time
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from lstm_jax.run.config.schema import to_tree
+from lstm_jax.core.types import Params, Shape
 from lstm_jax.run.engine import cluster
-from lstm_jax.run.engine.loop import Loop
-from lstm_jax.run.engine.memory import size_in_bytes
-from lstm_jax.run.store.folder import RunFolder
-from lstm_jax.run.store.result import conclude
-from lstm_jax.run.store.weights import save_fitted, save_params
+from lstm_jax.run.engine.loop import HostLoop
+from lstm_jax.run.engine.result import conclude
+from lstm_jax.run.engine.solo import Callback
+from lstm_jax.run.engine.store import Store
+from lstm_jax.run.show.terminal import tensorboard_log
+from lstm_jax.run.store.arrays import from_arrays, to_arrays
+from lstm_jax.run.store.folder import Row, RunFolder
+from lstm_jax.run.store.weights import read_arrays, save_fitted, save_params
+from lstm_jax.run.sweeps.folder import CohortFolder, Outcome
 from lstm_jax.run.sweeps.members import Member
-from lstm_jax.run.sweeps.waves import Mapped, Waves
+from lstm_jax.run.sweeps.plan import Cohort
+from lstm_jax.run.sweeps.waves import Waves
 from lstm_jax.tasks.task import Scores
 from lstm_jax.training.trainer import TrainState
 
-# Not a share of the memory, so that a sweep divides the same way when it resumes elsewhere.
-_STATE_BYTES = 2**30
 
+class Ended(NamedTuple):
+    """A cohort that has been tested. Its rows and weights are in memory, or read when needed.
 
-class Cohort(NamedTuple):
-    """Members of one group whose states fit in the host's memory together."""
+    Attributes:
+        weights: The selected ones by name, each with an axis of members.
+        template: The shapes of one member's.
+    """
 
     members: Sequence[Member]
-    mapped: Mapped
+    outcomes: list[Outcome]
+    rows: Callable[[], list[Row]]
+    weights: Callable[[], dict[str, np.ndarray]]
+    template: Params
+    feature_shape: Shape
+
+    @classmethod
+    def of(cls, cohort: Cohort, outcomes: list[Outcome], rows: Any, weights: Any) -> "Ended":
+        """It keeps nothing of the compiled program."""
+        checked = cohort.mapped.checked
+        shapes = checked.template.best.params, checked.feature_shape
+        return cls(cohort.members, outcomes, rows, weights, *shapes)
+
+    @classmethod
+    def read(cls, cohort: Cohort, store: Store[Any]) -> "Ended":
+        """From the cohort's folder."""
+        folder: Any = store.folder
+        outcomes = store.do(RunFolder.read_result)
+        return cls.of(cohort, outcomes, folder.rows, lambda: read_arrays(folder.params)[1])
+
+    def params(self, index: int) -> Params:
+        """Those of the member at `index`."""
+        own = {name: array[index] for name, array in self.weights().items()}
+        return jax.device_put(from_arrays(own, self.template))
 
 
-def cohorts(group: Sequence[Member], mapped: Mapped) -> list[Cohort]:
-    """A group in as few parts as will do, which is one unless its models are large."""
-    size = max(_STATE_BYTES // size_in_bytes(mapped.checked.template), 1)
-    return [Cohort(group[start : start + size], mapped) for start in range(0, len(group), size)]
-
-
-class CohortLoop(Loop):
+class CohortLoop(HostLoop):
     """Writes every member's metrics into one file, and their results at the end."""
 
-    def __init__(self, cohort: Cohort, folder: RunFolder, dropped: Collection[int]) -> None:
-        self._members, self._checked = cohort.members, cohort.mapped.checked
+    def __init__(
+        self, cohort: Cohort, store: Store[CohortFolder], callbacks: Sequence[Callback]
+    ) -> None:
+        self._cohort, self._members, self._callbacks = cohort, cohort.members, callbacks
         self._waves = Waves(cohort.mapped, cohort.members)
-        self._waves.dropped[:] = [member.number in dropped for member in cohort.members]
-        config = cohort.members[0].config
-        super().__init__(config, self._waves, self._waves.template, folder, time.monotonic())
+        self._rows: list[Row] = []
+        self._logs: dict[int, Callback] = {}
+        job = cohort.members[0].job
+        super().__init__(job, self._waves, self._waves.template, store, time.monotonic())
+        self._paused = time.monotonic()
+
+    def go_on(
+        self,
+        dropped: Collection[int],
+        stop: threading.Event,
+        on_step: Callable[[int], None],
+        until: int | None,
+    ) -> bool:
+        """`run`, without the `dropped`. The time that other cohorts took is not its own."""
+        self._waves.dropped[:] = [member.number in dropped for member in self._members]
+        self._started += time.monotonic() - self._paused
+        ended = self.run(stop, on_step, until)
+        self._paused = time.monotonic()
+        return ended
 
     def standings(self) -> dict[int, float | None]:
         """Each member's best validation score so far, or None if it has diverged."""
-        state = self.state
         return {
-            member.number: None if diverged else float(score)
-            for member, diverged, score in zip(
-                self._members, state.diverged, state.best.score, strict=True
-            )
+            member.number: None if self.state.diverged[i] else float(self.state.best.score[i])
+            for i, member in enumerate(self._members)
         }
 
-    def finish(self) -> None:
+    def finish(self) -> Ended:
         """Tests the members, and writes how each ended."""
-        metrics = self._waves.test(self.state)
-        cluster.on_first(lambda: self._write_outcomes(metrics))
+        metrics, self.state = jax.device_get((self._waves.test(self.state), self.state))
+        outcomes, params = cluster.on_first(lambda: self._outcomes(metrics)), self.state.best.params
+        if self._store.folder is None:
+            return Ended.of(self._cohort, outcomes, self._rows.copy, to_arrays(params).copy)
+        self._store.do(save_params, params, self._cohort.mapped.checked.feature_shape)
+        self._store.do(lambda folder: folder.write_json(folder.result, outcomes))
+        return Ended.read(self._cohort, self._store)
 
-    def _begin(self) -> None:
-        self._folder.remove(self._folder.result)
-        super()._begin()
-        save_fitted(self._folder, self._members[0].config.task)
+    def _begin(self, folder: Any) -> None:
+        folder.remove(folder.result)
+        super()._begin(folder)
+        save_fitted(folder, self._job.task)
+        for member in self._members:
+            if member.job.plan.tensorboard and member.number not in self._logs:
+                self._logs[member.number] = tensorboard_log(folder.events / member.name, self.step)
 
-    def _write_outcomes(self, metrics: Scores) -> None:
-        outcomes = []
-        task = self._members[0].config.task
-        repeated = task.repeated_share(self._train.batch_size, self.step)
-        shared = self._checked.backend, task.baseline(), repeated, self.seconds
+    def _outcomes(self, metrics: Scores) -> list[Outcome]:
+        plan, backend, seconds = self._job.plan, self._cohort.mapped.checked.backend, self.seconds
+        repeated = self._job.task.repeated_share(plan.batch_size, self.step)
         cut_short = self._waves.dropped & self._waves.would_run(self.state)
+        outcomes, task, baseline = [], None, {}
         for index, member in enumerate(self._members):
+            if (job := member.recipe.own()).task is not task:  # A swept loss has its own.
+                task, baseline = job.task, job.task.baseline()
             state, scores = jax.tree.map(lambda leaf, i=index: leaf[i], (self.state, metrics))
-            dropped = cut_short[index] and state.step < self._train.steps
-            result = conclude(member.config, state, scores, *shared, "dropped" if dropped else None)
+            status = "dropped" if cut_short[index] and state.step < plan.steps else None
+            result = conclude(job, state, scores, backend, baseline, repeated, seconds, status)
             identity = {"member": member.number, "trial": member.trial, "swept": member.swept}
-            outcomes.append({**identity, "config": to_tree(member.config), "result": result})
-        save_params(self._folder, self.state.best.params, self._checked.feature_shape)
-        self._folder.write_json(self._folder.result, outcomes)
+            outcomes.append({**identity, "config": member.recipe.tree, "result": result})
+        return outcomes
 
     def _record(self, before: TrainState, scores: Scores) -> None:
-        reviewed = np.flatnonzero(
-            (before.loss_count > self.state.loss_count) & ~self.state.diverged
-        )
-        self._folder.append_rows(
+        reviewed = (before.loss_count > self.state.loss_count) & ~self.state.diverged
+        rows = [
             {"member": self._members[index].number, **self._row(before, scores, index)}
-            for index in reviewed.tolist()
-        )
+            for index in np.flatnonzero(reviewed).tolist()
+        ]
+        if self._store.folder is None:
+            self._rows += rows
+        self._store.do(RunFolder.append_rows, rows)
+        cluster.on_first(lambda: self._call_back(rows))
+
+    def _call_back(self, rows: Sequence[Row]) -> None:
+        for row in rows:
+            if log := self._logs.get(row["member"]):
+                log(anonymous(row))
+            for callback in self._callbacks:
+                callback(copy.deepcopy(row))
+
+
+def anonymous(row: Row) -> Row:
+    """As the member's own run would have written it."""
+    return {key: value for key, value in row.items() if key != "member"}

@@ -1,15 +1,20 @@
 """The folder of a sweep. Once the sweep has ended, it is also the run folder of its best member."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from lstm_jax.run.engine import cluster
+from lstm_jax.run.engine.store import Store
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.store import spares
+from lstm_jax.run.store.documents import Tree, dotted, read_document
 from lstm_jax.run.store.folder import RunFolder
+from lstm_jax.run.store.objects import ObjectsFolder, difference
 from lstm_jax.run.store.records import DecisionShape, MemberRowShape, OutcomesShape
+from lstm_jax.run.sweeps.space import read_space
 
+OBJECTS = "objects"
+"""The section of `sweep.yaml` that only a sweep of a function has."""
 Outcome = dict[str, Any]
 """How a member ended: its `member` number, `trial`, `swept` values, `config` and `result`."""
 
@@ -20,12 +25,22 @@ class CohortFolder(RunFolder):
     row_shape = MemberRowShape
     result_shape = OutcomesShape
 
+    @property
+    def events(self) -> Path:
+        """The sweep's folder for TensorBoard, in which each member has its own."""
+        return self.path.parent.parent / self.tensorboard.name
+
 
 class SweepFolder(RunFolder):
-    """The paths of one sweep."""
+    """The paths of one sweep.
+
+    Attributes:
+        run_kind: The folder that one of its members would have alone.
+    """
 
     command = kind = "sweep"
     may_change = ("search.wave",)
+    run_kind: ClassVar[type[RunFolder]] = RunFolder
 
     def __init__(self, path: str | Path) -> None:
         super().__init__(path)
@@ -45,6 +60,19 @@ class SweepFolder(RunFolder):
             raise RunError(f"{self.path} already holds a sweep; pass --resume or another --out")
         super().require_empty()
 
+    def is_unchanged(self, tree: Tree) -> bool:
+        try:
+            saved = read_space(read_document(self.space), {"format": self.format()})
+        except RunError:
+            return not self.cohorts()
+        if (OBJECTS in saved.base) != (OBJECTS in tree):
+            kind = "function" if OBJECTS in saved.base else "config"
+            raise RunError(f"cannot resume {self.path}: it is a sweep of a {kind}")
+        if list(saved.axes) != list(tree["sweep"]):
+            raise RunError(f"cannot resume {self.path}: its axes were {', '.join(saved.axes)}")
+        self.require_unchanged(dotted(saved.tree()), dotted(tree))
+        return True
+
     def has_begun(self) -> bool:
         marked = self.space.is_file() or spares.place(self.space).exists()
         return marked or any(self.members.glob("trials-0.json"))
@@ -62,10 +90,30 @@ class SweepFolder(RunFolder):
         """Each with how its members ended, in the order of that axis."""
         return ((own, own.read_result()) for own in self.cohorts() if own.result.exists())
 
-    def decided(self, name: str, decide: Callable[[], Any]) -> Any:
-        """A decision, made once and kept, so that a resumed sweep stands by it."""
-        path = self.members / f"{name}.json"
-        if not cluster.on_first(path.exists):
-            decision = decide()  # It may train, so every process takes part.
-            cluster.on_first(lambda: self.write_json(path, decision))
-        return cluster.on_first(lambda: self.read_json(path, DecisionShape))
+    def _require_own_kind(self) -> None:
+        """Its best member's files may be of either kind."""
+
+
+class FunctionFolder(SweepFolder):
+    """That of a sweep of a function, which no command can call."""
+
+    command = ""
+    run_kind = ObjectsFolder
+
+    def require_unchanged(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        for key in sorted(now, key=lambda key: key.startswith(OBJECTS)):  # Other axes explain all.
+            was, own = before.get(key), now[key]
+            if isinstance(own, str) and was != own:
+                what = key.removeprefix(f"{OBJECTS}.")
+                raise RunError(f"cannot resume {self.path}: its {what} {difference(was, own)}")
+            super().require_unchanged({key: was}, {key: own})
+
+
+def decided(store: Store[SweepFolder], name: str, decide: Callable[[], Any]) -> Any:
+    """A decision, made once and kept, so that a resumed sweep stands by it."""
+    if store.folder is None:
+        return decide()
+    path = store.folder.members / f"{name}.json"
+    if not store.do(lambda _: path.exists()):
+        store.do(RunFolder.write_json, path, decide())  # It may train, so every process decides.
+    return store.do(RunFolder.read_json, path, DecisionShape)

@@ -14,9 +14,8 @@ from lstm_jax.run.show.plots import new_figure, spans_decades
 from lstm_jax.run.store.folder import Row
 from lstm_jax.run.sweeps.axes import Axis
 from lstm_jax.run.sweeps.folder import Outcome
-from lstm_jax.run.sweeps.members import spelt
+from lstm_jax.run.sweeps.members import short_names, spelt
 from lstm_jax.run.sweeps.ranking import ranked_settings, rule, sound, validation
-from lstm_jax.run.sweeps.tables import short_names
 
 _MAX_CURVES = 10
 _MAX_LEVELS = 24

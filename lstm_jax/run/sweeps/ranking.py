@@ -9,6 +9,11 @@ from lstm_jax.run.sweeps.members import SEED, setting_of
 
 Line = dict[str, Any]
 """A row of a table. None is an empty cell."""
+COLUMNS = frozenset(
+    ("member", "status", "steps", "validation", "solved_at", "parameters", "repeated")
+) | {"seeds", "diverged", "dropped", "solved"}
+"""Those that stand beside the axes."""
+_SINCE_FORMAT_2 = ("repeated", "parameters")
 
 
 def sound(outcomes: Iterable[Outcome]) -> list[Outcome]:
@@ -65,11 +70,7 @@ def member_line(outcome: Outcome) -> Line:
         "solved_at": result["solved_at"],
         **{f"test_{name}": score for name, score in result["metrics"].items()},
         # A table of format 1 is written again with the columns that it had.
-        **(
-            {"repeated": result["repeated"]}
-            if "repeated" in result and result["format"] > 1
-            else {}
-        ),
+        **{key: result[key] for key in _SINCE_FORMAT_2 if key in result and result["format"] > 1},
     }
 
 

@@ -4,13 +4,12 @@ import functools
 import json
 from collections.abc import Iterator, Sequence
 
-from lstm_jax.run.config.schema import to_tree
 from lstm_jax.run.store import inputs
 from lstm_jax.run.store.documents import Tree, dotted
 from lstm_jax.run.store.folder import RunFolder
 from lstm_jax.run.store.records import DecisionShape
 from lstm_jax.run.store.repair import discarded, repaired, restored
-from lstm_jax.run.store.weights import read_fitted
+from lstm_jax.run.store.weights import read_scalers
 from lstm_jax.run.sweeps.folder import CohortFolder, Outcome, SweepFolder
 from lstm_jax.run.sweeps.members import Member
 
@@ -18,7 +17,7 @@ from lstm_jax.run.sweeps.members import Member
 def repaired_sweep(folder: SweepFolder) -> Iterator[str]:
     """Like `repaired`."""
     # The best member's run may have been edited to train on, and the sweep to change its waves.
-    yield from repaired(folder, (*RunFolder.may_change, *folder.may_change))
+    yield from repaired(folder, (*folder.run_kind.may_change, *folder.may_change))
     yield from restored(RunFolder(folder.members))
     for path in sorted(folder.members.glob("*.json")):
         yield from discarded(folder, path, functools.partial(folder.read_json, path, DecisionShape))
@@ -28,11 +27,11 @@ def repaired_sweep(folder: SweepFolder) -> Iterator[str]:
 
 def reviewed(folder: CohortFolder, members: Sequence[Member]) -> list[str]:
     """Refuses members whose inputs have changed, and reopens any whose results are not whole."""
-    config = members[0].config
-    inputs.require_same(folder, inputs.hashes(config), start=True)
+    job = members[0].job
+    inputs.require_same(folder, inputs.hashes(job.task, job.first_weights), start=True)
     # Members fit their own scalers, so data in other units would give the same arrays.
     if folder.fitted.exists():
-        before, now = read_fitted(config, folder) or {}, json.loads(json.dumps(config.task.fitted))
+        before, now = read_scalers(folder), json.loads(json.dumps(job.task.fitted))
         if any(before[key] != now[key] for key in before.keys() & now.keys()):
             raise inputs.changed(folder, "the task's data")
     if not folder.result.exists():
@@ -50,7 +49,7 @@ def _follow_moved_files(folder: CohortFolder, members: Sequence[Member]) -> None
     def paths(tree: Tree) -> Tree:
         return {key: value for key, value in dotted(tree).items() if key.endswith("path")}
 
-    outcomes, trees = folder.read_result(), [to_tree(member.config) for member in members]
+    outcomes, trees = folder.read_result(), [member.recipe.tree for member in members]
     if not paths(outcomes[0]["config"]).items() <= paths(trees[0]).items():
         moved = [own | {"config": tree} for own, tree in zip(outcomes, trees, strict=True)]
         folder.write_json(folder.result, moved)
@@ -58,7 +57,7 @@ def _follow_moved_files(folder: CohortFolder, members: Sequence[Member]) -> None
 
 def _is_whole(folder: CohortFolder, members: Sequence[Member]) -> bool:
     outcomes, steps = folder.read_result(), folder.checkpoints.steps()
-    fitted = folder.fitted.exists() or not members[0].config.task.fits
+    fitted = folder.fitted.exists() or not members[0].job.task.fits
     return (
         fitted
         and folder.params.exists()
@@ -71,5 +70,5 @@ def _is_whole(folder: CohortFolder, members: Sequence[Member]) -> bool:
 
 def _is_of(outcome: Outcome, member: Member) -> bool:
     identity = outcome["member"], outcome["trial"], outcome["swept"]
-    known = dotted(outcome["config"]).keys() <= dotted(to_tree(member.config)).keys()
+    known = dotted(outcome["config"]).keys() <= dotted(member.recipe.tree).keys()
     return known and identity == (member.number, member.trial, member.swept)

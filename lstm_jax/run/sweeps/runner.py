@@ -1,174 +1,158 @@
-"""One sweep from its config to its folder."""
+"""One sweep, from its config or its function to its results."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from rich.console import Console
+from typing import Any
 
 from lstm_jax.core.registry import imported_only
+from lstm_jax.run.config.frames import as_files
 from lstm_jax.run.config.sections import ConfigSource, config_name
 from lstm_jax.run.engine import cluster, devices
 from lstm_jax.run.engine.interrupts import stop_requests
+from lstm_jax.run.engine.objects import in_terms_of_arguments
+from lstm_jax.run.engine.solo import Callback
+from lstm_jax.run.engine.store import Place
 from lstm_jax.run.errors import DivergedError, RunError
 from lstm_jax.run.show.reports import notes
-from lstm_jax.run.show.terminal import plain_console, tensorboard_writer
-from lstm_jax.run.store import frames
-from lstm_jax.run.store.documents import Tree, dotted, format_document, read_document
-from lstm_jax.run.store.formats import FORMAT
-from lstm_jax.run.store.resuming import recover, to_continue, trust
-from lstm_jax.run.sweeps import adaptive, cell_search, halving
-from lstm_jax.run.sweeps.batch import Planner, train_batch
-from lstm_jax.run.sweeps.folder import Outcome, SweepFolder
-from lstm_jax.run.sweeps.members import Recruiter
-from lstm_jax.run.sweeps.ranking import Line, ranked
+from lstm_jax.run.show.terminal import plain_console, require_tensorboard
+from lstm_jax.run.store.documents import Tree
+from lstm_jax.run.store.resuming import to_continue, trust
+from lstm_jax.run.sweeps.batch import Batch
+from lstm_jax.run.sweeps.cohort import Ended
+from lstm_jax.run.sweeps.configs import Configs
+from lstm_jax.run.sweeps.folder import FunctionFolder, SweepFolder, decided
+from lstm_jax.run.sweeps.functions import Function
+from lstm_jax.run.sweeps.members import Member, Origin, members_of
+from lstm_jax.run.sweeps.plan import Planner
 from lstm_jax.run.sweeps.repair import repaired_sweep
-from lstm_jax.run.sweeps.report import report
+from lstm_jax.run.sweeps.results import Sweep, outcomes_of, report
+from lstm_jax.run.sweeps.search import adaptive, cells, halving
 from lstm_jax.run.sweeps.space import Search, Space, read_space
 
 
-class Sweep(NamedTuple):
-    """A finished sweep: where it is, and the rows of its `results.csv`, best first."""
-
-    folder: Path
-    results: list[Line]
-
-
 def sweep(
-    config: ConfigSource,
+    config: ConfigSource | Callable[..., Any],
     overrides: Mapping[str, Any] | None = None,
     *,
     out: str | Path | None = None,
     resume: bool = False,
     quiet: bool = False,
+    callbacks: Sequence[Callback] = (),
+    **options: Any,
 ) -> Sweep:
-    """Does what `lstm-jax sweep` does.
+    """Trains many settings at once, of a config as `lstm-jax sweep` does, or of a function.
 
     Args:
-        config: The path of a YAML file, the name of a shipped config, or a mapping.
-        overrides: Values by dotted key. One such as `{"sweep.seed": [0, 1]}` sets an axis.
-        out: The folder, which must be new or empty. By default, a new one under `runs/`.
+        config: The path of a YAML file, the name of a shipped config, or a mapping. Or a function
+            that takes a value of each axis by name, and returns `(model, task, optimizer)` for
+            `fit`. It is called many times, with tracers for floats, and so must be pure.
+        overrides: For a config, values by dotted key, of which one such as `{"sweep.seed": [0, 1]}`
+            sets an axis. For a function, the axes, such as `{"rate": [0.1, 0.2], "seed": [0, 1]}`.
+        out: The folder, which must be new or empty. By default, a config gets a new one under
+            `runs/`, and for a function nothing is written.
         resume: Continues the sweep in `out`, and repairs any damage.
         quiet: Prints nothing.
+        callbacks: As for `fit`. Each line also has the number of its `member`.
+        **options: For a function, those of `fit`, and `tensorboard` and `search` as in a config.
 
     Raises:
-        RunError: For a mistake in any member's config, the data or the folder.
+        RunError: For a mistake in any member, the data or the folder.
         DivergedError: If every member diverges.
         KeyboardInterrupt: After saving, on SIGINT or SIGTERM.
     """
     console = plain_console(quiet or not cluster.is_first())
-    given = None if out is None else SweepFolder(out)
-    if resume:
-        recover(given, repaired_sweep, console)
-    own_format = cluster.on_first(given.format) if given and resume else FORMAT
-    overrides = {**(overrides or {}), "format": own_format}
+    if not isinstance(callbacks, list | tuple) or not all(map(callable, callbacks)):
+        raise RunError(f"callbacks must be a list of functions; got {callbacks!r}")
+    if callable(config):
+        if options.get("tensorboard") and out is None:
+            raise RunError("tensorboard needs a folder to write in; pass `out`")
+        with in_terms_of_arguments():
+            given = None if out is None else FunctionFolder(out)
+            place: Place[Any] = Place(given, resume, console, repaired_sweep)
+            return _sweep(Function(config, overrides, options, place.format), place, callbacks)
+    if options:
+        raise RunError(f"{min(options)} is for a sweep of a function; set a config's by dotted key")
+    place = Place(None if out is None else SweepFolder(out), resume, console, repaired_sweep)
+    overrides = {**(overrides or {}), "format": place.format}
     with (
         trust(config, out if resume else None),
-        frames.as_files(config, overrides, out) as (config, overrides),
+        as_files(config, overrides, out) as (source, named),
     ):
-        space = cluster.on_each(lambda: read_space(config, overrides))
-        return _sweep(space, config_name(config, "sweep"), given, resume, console)
+        space = cluster.on_each(lambda: read_space(source, named))
+        return _sweep(Configs(space), place, callbacks, (SweepFolder, config_name(source, "sweep")))
 
 
 def _sweep(
-    space: Space, name: str, given: SweepFolder | None, resume: bool, console: Console
+    origin: Origin, place: Place[Any], callbacks: Sequence[Callback], fresh: Any = None
 ) -> Sweep:
-    cluster.require_alike("their config", format_document(space.tree()).encode())
-    cluster.on_first(lambda: _check_folder(given, space, resume))
-    recruiter, adapts = Recruiter(space), space.adapts
-    per_batch = min(space.search.batch, space.trials) if adapts else space.trials
+    space, console = origin.space, place.console
+    per_batch = min(space.search.batch, space.trials) if space.adapts else space.trials
     if space.search.sampler == "optuna":
-        Planner(space._replace(search=Search())).cohorts(recruiter.members(space.extreme_trials()))
-    first = _sampler(space).next_trials(space, [], per_batch) if adapts else space.random_trials()
-    planner, members = Planner(space), cluster.on_each(lambda: recruiter.members(first))
-    cohorts = planner.cohorts(members)
+        extremes = cluster.on_each(lambda: members_of(origin, space.extreme_trials()))
+        Planner(space._replace(search=Search())).cohorts(extremes)
+    first = _next_trials(space, [], per_batch) if space.adapts else space.random_trials()
+    members = cluster.on_each(lambda: members_of(origin, first))
+    place.check(tree := origin.tree(members))
+    cohorts = (planner := Planner(space)).cohorts(members)
+    _check(space, members)
+    ended: list[Ended] = []
+    with place.opened(tree, fresh) as store:
+        store.mark(tree)
+        for note in (*notes(members[0].job.task), *origin.notes):
+            console.print(note)
+        where = f", in {store.folder.path}" if store.folder else ""
+        console.print(_title(space, members, per_batch, len(planner.programs)) + where)
+        with stop_requests() as stop:
+            for start in range(0, space.trials, per_batch):
+                count = min(per_batch, space.trials - start)
+                later = functools.partial(_next_trials, space, ended, count)
+                trials = decided(store, f"trials-{start}", later if start else first.copy)
+                if not trials:
+                    console.print("the search finds no setting that it has not tried")
+                    break
+                if start or trials != first:
+                    with imported_only():  # The draws are the folder's.
+                        own = cluster.on_each(functools.partial(members_of, origin, trials, start))
+                        cohorts = planner.cohorts(own)
+                try:
+                    batch = Batch(cohorts, store, stop, console, callbacks)
+                    ended += batch.train(space.search.halving)
+                except KeyboardInterrupt:
+                    if store.folder:
+                        console.print(to_continue(store.folder, tree))
+                    raise
+        done = Sweep.of(store.folder, ended)
+        cluster.on_first(lambda: report(done, store.folder, space, console))
+    if done.results[0]["status"] == "diverged":
+        steps = max(line["steps"] for line in done.results)
+        see = f"; see {store.folder.results}" if store.folder else ""
+        remedy = members[0].job.method.remedy
+        raise DivergedError(f"every member diverged, by step {steps}{see}. {remedy}")
+    return done
+
+
+def _check(space: Space, members: Sequence[Member]) -> None:
     # A later batch that is too small just has no rungs.
     if space.search.halving and not halving.rungs(members, space.search.halving):
         raise RunError(
             f"search.halving={space.search.halving} needs at least that many settings in a batch, "
             "and that many validations in a run; lower it, or train.eval_every"
         )
-    if any(member.config.train.tensorboard for member in members):
-        cluster.on_each(tensorboard_writer)
-
-    folder = given or SweepFolder(cluster.on_first(lambda: str(SweepFolder.fresh(name).path)))
-    with cluster.held_by_first(folder.locked):
-        compared = cluster.on_first(lambda: _check_folder(folder, space, resume))
-        if not resume:
-            cluster.on_first(folder.forget_spares)
-        elif not compared:
-            console.print(f"note: {folder.space} is lost, so the given config is taken on trust")
-        cluster.on_first(lambda: folder.write(folder.space, format_document(space.tree())))
-        cluster.on_first(lambda: frames.keep(folder, space.tree()))
-        for note in notes(members[0].config.task):
-            console.print(note)
-        batches = f" in the first batch of {len(members):,}" if per_batch < space.trials else ""
-        size = space.size if batches else len(members)
-        counts = _count(size, "member"), _count(len(planner.programs), "compilation")
-        spread = f", on {devices.count()} devices" if devices.count() > 1 else ""
-        console.print(f"{', '.join(counts)}{batches}{spread}, in {folder.path}")
-        with stop_requests() as stop:
-            for start in range(0, space.trials, per_batch):
-                count = min(per_batch, space.trials - start)
-                later = functools.partial(_next_trials, space, folder, start, count)
-                trials = folder.decided(f"trials-{start}", later if start else first.copy)
-                if not trials:
-                    console.print("the search finds no setting that it has not tried")
-                    break
-                if start or trials != first:
-                    recruit = functools.partial(recruiter.members, trials, start)
-                    with imported_only():  # The draws are the folder's.
-                        cohorts = planner.cohorts(cluster.on_each(recruit))
-                try:
-                    train_batch(cohorts, space.search.halving, folder, stop, console)
-                except KeyboardInterrupt:
-                    console.print(to_continue(folder, space.tree()))
-                    raise
-        results = cluster.on_first(
-            lambda: report(folder, space, ranked(_outcomes(folder)), console)
-        )
-    if results[0]["status"] == "diverged":
-        raise DivergedError(
-            f"every member diverged, by step {max(line['steps'] for line in results)}; see "
-            f"{folder.results}. {members[0].config.method.remedy}"
-        )
-    return Sweep(folder.path, results)
+    if any(member.job.plan.tensorboard for member in members):
+        cluster.on_each(require_tensorboard)
 
 
-def _next_trials(space: Space, folder: SweepFolder, start: int, count: int) -> list[Tree]:
-    def drawn() -> list[Tree]:
-        earlier = [outcome for outcome in _outcomes(folder) if outcome["trial"] < start]
-        return _sampler(space).next_trials(space, earlier, count)
-
-    return cluster.on_first(drawn)
+def _next_trials(space: Space, ended: Sequence[Ended], count: int) -> list[Tree]:
+    sampler: Any = cells if space.evolves else adaptive
+    return cluster.on_first(lambda: sampler.next_trials(space, outcomes_of(ended), count))
 
 
-def _sampler(space: Space) -> Any:
-    return cell_search if space.evolves else adaptive
+def _title(space: Space, members: Sequence[Member], per_batch: int, programs: int) -> str:
+    def count(number: int, noun: str) -> str:
+        return f"{number:,} {noun}{'s' * (number != 1)}"
 
-
-def _outcomes(folder: SweepFolder) -> list[Outcome]:
-    found = (outcome for _, outcomes in folder.finished_cohorts() for outcome in outcomes)
-    return sorted(found, key=lambda outcome: outcome["member"])
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _check_folder(folder: SweepFolder | None, space: Space, resume: bool) -> bool:
-    """Returns False if a sweep has begun, but has no config left to compare with."""
-    if folder is None:
-        return True
-    if not resume:
-        folder.require_empty()
-        return True
-    try:
-        saved = read_space(read_document(folder.space), {"format": folder.format()})
-    except RunError:
-        return not folder.cohorts()
-    if list(saved.axes) != list(space.axes):
-        raise RunError(f"cannot resume {folder.path}: its axes were {', '.join(saved.axes)}")
-    folder.require_unchanged(dotted(saved.tree()), dotted(space.tree()))
-    return True
+    batches = f" in the first batch of {len(members):,}" if per_batch < space.trials else ""
+    size = space.size if batches else len(members)
+    spread = f", on {devices.count()} devices" if devices.count() > 1 else ""
+    return f"{count(size, 'member')}, {count(programs, 'compilation')}{batches}{spread}"

@@ -1,4 +1,4 @@
-"""What a sweep is to try: a config, its axes, and how to search them."""
+"""What a sweep is to try: its axes, and how to search them."""
 
 import itertools
 import math
@@ -57,6 +57,11 @@ class Space(NamedTuple):
     @property
     def drawn(self) -> dict[str, Axis]:
         return {key: axis for key, axis in self.axes.items() if axis.drawn}
+
+    @property
+    def varied(self) -> dict[str, Axis]:
+        """The axes that are not pinned to one value."""
+        return {k: a for k, a in self.axes.items() if len(a.values) > 1 or a.kind == "evolve"}
 
     @property
     def evolves(self) -> bool:
@@ -140,8 +145,7 @@ def read_space(source: ConfigSource, overrides: Mapping[str, Any] | None) -> Spa
         axes={key: read_axis(key, written[key]) for key in order},
         search=from_tree(Search, tree.get("search"), "search"),
     )
-    _check(space)
-    return space
+    return checked(space)
 
 
 def _plain(value: Any) -> Any:
@@ -163,7 +167,8 @@ def _within(key: str, others: Iterable[str]) -> bool:
     return any(key == other or key.startswith(f"{other}.") for other in others)
 
 
-def _check(space: Space) -> None:
+def checked(space: Space) -> Space:
+    """Raises `RunError` unless its axes and its search fit together."""
     if not space.axes:
         raise RunError("nothing is swept; give the config a sweep section, or 'sweep.seed=[0, 1]'")
     for key in space.axes:
@@ -178,6 +183,7 @@ def _check(space: Space) -> None:
         raise RunError("beside an axis that evolves, every other must be a list, with no sampler")
     if space.size > MAX_MEMBERS:
         raise RunError(f"the sweep has {space.size:,} members, and the limit is {MAX_MEMBERS:,}")
+    return space
 
 
 def _grid(values: list[Any]) -> Any:

@@ -6,8 +6,8 @@ from rich import box
 from rich.table import Table
 
 from lstm_jax.run.show.spreadsheet import rows_as_csv
-from lstm_jax.run.store.result import split_name
-from lstm_jax.run.sweeps.members import spelt
+from lstm_jax.run.show.summary import split_name
+from lstm_jax.run.sweeps.members import short_names, spelt
 from lstm_jax.run.sweeps.ranking import Line
 
 _SHOWN = 20
@@ -25,21 +25,9 @@ def as_csv(lines: Sequence[Line], swept: Collection[str]) -> str:
     return rows_as_csv([columns, *([cell(line, name) for name in columns] for line in lines)])
 
 
-def short_names(keys: Collection[str]) -> dict[str, str]:
-    """For each dotted key, the shortest ending that no other has. A `type` keeps its section."""
-
-    def shortest(key: str) -> str:
-        names = key.split(".")
-        endings = (".".join(names[-count:]) for count in range(1, len(names) + 1))
-        clear = (e for e in endings if sum(f".{k}".endswith(f".{e}") for k in keys) == 1)
-        return next((ending for ending in clear if ending != "type"), key).removesuffix(".type")
-
-    return {key: shortest(key) for key in keys}
-
-
 def summary_table(lines: Sequence[Line], keys: Collection[str], metric: str) -> Table:
     """The best settings, each with the mean and spread over its seeds."""
-    hidden = f"and {len(lines) - _SHOWN:,} more in summary.csv" if len(lines) > _SHOWN else None
+    hidden = f"and {len(lines) - _SHOWN:,} more settings" if len(lines) > _SHOWN else None
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, caption=hidden, caption_justify="left")
     tested = split_name(max(line.get("repeated", 0) for line in lines))
     scores = {f"validation {metric}": "validation", f"{tested} {metric}": f"test_{metric}"}

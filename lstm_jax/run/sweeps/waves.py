@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 import psutil  # type: ignore[import-untyped]
 
 from lstm_jax.run.engine import cluster, devices
+from lstm_jax.run.engine.feed import Hosted, shapes_of
 from lstm_jax.run.engine.memory import device_bytes, traced_bytes
 from lstm_jax.run.engine.program import Checked, compiled, hastily_compiled
 from lstm_jax.run.errors import RunError
@@ -39,15 +40,15 @@ class Mapped:
         """A sweep's programs share `loaded`. The oldest go, to be compiled again if needed."""
         self._loaded = loaded
         with blame_member(group[0].swept):
-            if group[0].config.backend == "cudnn":
+            if group[0].job.backend == "cudnn":
                 raise RunError("backend cudnn cannot run many members at once")
-            self.checked, self.traced = Checked(group[0].config, traced), traced
+            self.checked, self.traced = Checked(group[0].job, traced), traced
         count = devices.count()
         share = math.ceil(min(search.wave or len(group), len(group)) / count)
         if not search.wave:
             share = min(cluster.gathered(self._size_on_a_device(group, share, search)))
-        self.size = count * share
-        self._compiled: dict[str, Any] = {}
+        self.size = min(count * share, len(group))
+        self._compiled: dict[Any, Any] = {}
 
     def __call__(self, name: str, numbers: dict[int, np.ndarray], each: Any, *shared: Any) -> Any:
         """Runs the method `name` of `Trainer`. `numbers` and `each` have an axis of members."""
@@ -56,26 +57,32 @@ class Mapped:
             self._loaded.append(self._compiled)
             if len(self._loaded) > MAX_LOADED_PROGRAMS:
                 self._loaded.pop(0).clear()
-        if name not in self._compiled:
-            axes = {i: 0 if i in self.traced else None for i in self.checked.arguments}
-            mapped = devices.by_member(
-                self.checked.function(name), (axes, 0, *[None] * len(shared))
-            )
-            lowered = devices.lowered(mapped, *arguments)
+        if (key := (name, shapes_of(shared))) not in self._compiled:
+            lowered = devices.lowered(functools.partial(self._wave, name), *arguments)
             checked = functools.partial(compiled, remedy="lower search.wave, set train.chunk")
-            self._compiled[name] = (hastily_compiled if name == "init" else checked)(lowered)
-        return self._compiled[name](*arguments)
+            self._compiled[key] = (hastily_compiled if name == "init" else checked)(lowered)
+        return self._compiled[key](*arguments)
+
+    def _wave(self, name: str, leaves: dict[int, Any], each: Any, *shared: Any) -> Any:
+        """Some members run twice, if the devices would otherwise have unequal shares."""
+        axes = {index: 0 if index in self.traced else None for index in leaves}
+        mapped = devices.by_member(self.checked.function(name), (axes, 0, *[None] * len(shared)))
+        if not (missing := -self.size % devices.count()):
+            return mapped(leaves, each, *shared)
+        places = np.arange(self.size + missing) % self.size
+        numbers, each = _taken(({index: leaves[index] for index in self.traced}, each), places)
+        return _taken(mapped(leaves | numbers, each, *shared), slice(self.size))
 
     def _size_on_a_device(self, group: Sequence[Member], share: int, search: Search) -> int:
-        arguments = self.checked.arguments, self.checked.template
+        checked = self.checked
         each = max(
-            traced_bytes(self.checked.function("advance"), *arguments, np.int32(0)),
-            traced_bytes(self.checked.function("review"), *arguments),
+            traced_bytes(checked.function(name), checked.arguments, checked.template, *shared)
+            for name, *shared in checked.rehearsals
         )
         most = device_bytes() // 2 // each
         if jax.default_backend() == "cpu":
-            train, paying = group[0].config.train, _CPU_WAVE_BYTES // each
-            thinning = search.halving or train.patience or train.stop_at is not None
+            plan, paying = group[0].job.plan, _CPU_WAVE_BYTES // each
+            thinning = search.halving or plan.patience or plan.stop_at is not None
             if thinning or search.sampler == "optuna":
                 paying = min(paying, share // _WAVES_WHEN_THINNING)
             cores = psutil.cpu_count() or 1
@@ -86,23 +93,27 @@ class Mapped:
 
 
 class Waves:
-    """The functions of a `Trainer` for some members, whose states are stacked on the host.
+    """The functions of a `Trainer` for some members, whose states are stacked.
 
-    Each call gathers those still running into waves, so that the others cost nothing.
+    If they are one wave, those stay on the device. Otherwise they are on the host, and each call
+    gathers the members still running into waves, so that the others cost nothing.
 
     Attributes:
         dropped: The members that successive halving has stopped.
     """
 
     def __init__(self, mapped: Mapped, members: Sequence[Member]) -> None:
-        self._mapped, self._seeds = mapped, np.array([m.config.seed for m in members], np.uint32)
+        self._mapped, self._seeds = mapped, np.array([m.job.seed for m in members], np.uint32)
         self._numbers = {
-            index: np.array([member.leaves[index] for member in members], np.float32)
+            index: np.array([member.recipe.leaves[index] for member in members], np.float32)
             for index in mapped.traced
         }
-        structure = jax.tree.structure(members[0].config.trainer())
-        leaves = (self._numbers.get(index, leaf) for index, leaf in enumerate(members[0].leaves))
-        self._trainer = jax.tree.unflatten(structure, leaves)
+        job = members[0].job
+        leaves, structure = jax.tree.flatten(job.trainer)
+        self._trainer = structure.unflatten(self._numbers.get(*own) for own in enumerate(leaves))
+        self._hosted = job.task.host and Hosted(job.task.host, job, self._call)
+        self._are_one = len(members) == mapped.size
+        self._everyone = self._called = np.arange(len(members))
         self.dropped = np.zeros(len(members), bool)
         self.template = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct((len(members), *leaf.shape), leaf.dtype),
@@ -111,25 +122,26 @@ class Waves:
 
     def init(self) -> TrainState:
         """See `Trainer.init`."""
-        return self._in_waves("init", np.ones_like(self.dropped), self._seeds)
+        return self._call("init", self._seeds)
 
     def advance(self, state: TrainState, steps: int) -> TrainState:
         """See `Trainer.advance`."""
-        running = self.running(state)
-        return _merged(running, self._in_waves("advance", running, state, np.int32(steps)), state)
+
+        def advanced(own: TrainState) -> tuple[TrainState, Scores]:
+            if self._hosted:
+                return self._hosted.advance(own, steps), {}
+            return self._call("advance", own, np.int32(steps)), {}
+
+        return self._among(self.running(state), state, advanced)[0]
 
     def review(self, state: TrainState) -> tuple[TrainState, Scores]:
-        """See `Trainer.review`. A member that has stopped scores zero."""
-        running = self.running(state) & (state.loss_count > 0)
-        if not running.any():
-            return state, {}
-        reviewed, scores = self._in_waves("review", running, state)
-        zeros = jax.tree.map(lambda score: np.zeros(len(running), score.dtype), scores)
-        return _merged(running, (reviewed, scores), (state, zeros))
+        """See `Trainer.review`. The scores of a member that has stopped mean nothing."""
+        review = self._hosted.review if self._hosted else functools.partial(self._call, "review")
+        return self._among(self.running(state) & (state.loss_count > 0), state, review)
 
     def test(self, state: TrainState) -> Scores:
         """See `Trainer.test`."""
-        return self._in_waves("test", np.ones_like(self.dropped), state)
+        return self._hosted.test(state) if self._hosted else self._call("test", state)
 
     def running(self, state: TrainState) -> np.ndarray:
         """Which members go on."""
@@ -139,20 +151,42 @@ class Waves:
         """See `Trainer.running`, which only compares, and so needs no compiling."""
         return np.asarray(self._trainer.running(state))
 
-    def _in_waves(self, name: str, chosen: np.ndarray, each: Any, *shared: Any) -> Any:
-        """The results for the `chosen` members alone."""
-        indices, size, results = np.flatnonzero(chosen), self._mapped.size, []
-        for start in range(0, len(indices), size):
-            wave = np.resize(indices[start : start + size], size)
-            numbers, part = jax.tree.map(lambda leaf, w=wave: leaf[w], (self._numbers, each))
-            results.append(jax.device_get(self._mapped(name, numbers, part, *shared)))
-        return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(indices)], *results)
+    def _among(
+        self, chosen: np.ndarray, state: TrainState, act: Callable[[TrainState], Any]
+    ) -> tuple[TrainState, Scores]:
+        """The state and the scores that `act` gives, which changes only the `chosen` members."""
+        if not chosen.any():
+            return state, {}
+        if self._are_one:  # A trainer leaves alone what has diverged.
+            new, scores = act(state._replace(diverged=~chosen))
+            return new._replace(diverged=np.where(chosen, new.diverged, state.diverged)), scores
+        if chosen.all():
+            return act(state)
+        self._called = np.flatnonzero(chosen)
+        new, scores = act(_taken(state, self._called))
+        self._called = self._everyone
+        zeros = {name: np.zeros(len(chosen), score.dtype) for name, score in scores.items()}
+        return jax.tree.map(functools.partial(_merged, chosen), (new, scores), (state, zeros))
+
+    def _call(self, name: str, each: Any, *shared: Any) -> Any:
+        """`each` and the results have an axis of the members that are `_called`."""
+        if self._are_one:
+            # The host decides by each member's scalars.
+            results = self._mapped(name, self._numbers, each, *shared)
+            return jax.tree.map(lambda leaf: leaf if leaf.ndim > 1 else np.asarray(leaf), results)
+        count, size, waves = len(self._called), self._mapped.size, []
+        for start in range(0, count, size):
+            wave = np.resize(np.arange(start, min(start + size, count)), size)
+            numbers = _taken(self._numbers, self._called[wave])
+            waves.append(jax.device_get(self._mapped(name, numbers, _taken(each, wave), *shared)))
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *waves)
 
 
-def _merged(chosen: np.ndarray, new: Any, old: Any) -> Any:
-    def merge(new: np.ndarray, old: np.ndarray) -> np.ndarray:
-        merged = old.copy()
-        merged[chosen] = new
-        return merged
+def _taken(tree: Any, places: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[places], tree)
 
-    return new if chosen.all() else jax.tree.map(merge, new, old)
+
+def _merged(chosen: np.ndarray, new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    merged = old.copy()
+    merged[chosen] = new
+    return merged

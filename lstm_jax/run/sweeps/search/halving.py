@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 
-from lstm_jax.run.config.sections import TrainConfig
+from lstm_jax.run.engine.job import Plan
 from lstm_jax.run.sweeps.members import Member, setting_of
 from lstm_jax.run.sweeps.ranking import standing
 
@@ -11,16 +11,16 @@ from lstm_jax.run.sweeps.ranking import standing
 def rungs(members: Sequence[Member], factor: int | None) -> list[int]:
     """By what each rung divides the run's length. Each leaves a validation, and a setting."""
     settings = len({setting_of(member.swept) for member in members})
-    validations = min(m.config.train.steps // m.config.train.eval_every for m in members)
+    validations = min(m.job.plan.steps // m.job.plan.eval_every for m in members)
     divisors: list[int] = []
     while factor and (divisor := factor ** (len(divisors) + 1)) <= min(settings, validations):
         divisors.append(divisor)
     return divisors[::-1]
 
 
-def rung_step(train: TrainConfig, divisor: int) -> int:
+def rung_step(plan: Plan, divisor: int) -> int:
     """The last validation before that share of the run has passed."""
-    return train.steps // divisor // train.eval_every * train.eval_every
+    return plan.steps // divisor // plan.eval_every * plan.eval_every
 
 
 def weakest(
@@ -36,7 +36,7 @@ def weakest(
             settings.setdefault(setting_of(member.swept), []).append(member)
 
     def badness(seeds: list[Member]) -> tuple[float, float]:
-        sign = -1 if seeds[0].config.task.goal.maximize else 1
+        sign = -1 if seeds[0].job.task.goal.maximize else 1
         return standing([scores[m.number] for m in seeds], sign)
 
     ranked = sorted(settings.values(), key=badness)

@@ -1,0 +1,215 @@
+"""Members from a function of the swept values, which makes a model, a task and an optimiser.
+
+It is called with Python values to check each setting, and inside the compiled program with tracers
+for the floats. So they reach whatever it closes over, be that an optax transformation or a loss.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from lstm_jax.core.registry import suggestion
+from lstm_jax.core.settings import is_array
+from lstm_jax.run.config.schema import from_tree
+from lstm_jax.run.engine.feed import rehearsals
+from lstm_jax.run.engine.fit import fit
+from lstm_jax.run.engine.job import Job
+from lstm_jax.run.engine.objects import job_of, loaded, signature
+from lstm_jax.run.errors import RunError, blame
+from lstm_jax.run.store.arrays import fingerprint
+from lstm_jax.run.store.documents import Tree
+from lstm_jax.run.store.objects import described
+from lstm_jax.run.sweeps.axes import axis_of_objects
+from lstm_jax.run.sweeps.folder import OBJECTS
+from lstm_jax.run.sweeps.members import SEED, Member, Recipe
+from lstm_jax.run.sweeps.ranking import COLUMNS
+from lstm_jax.run.sweeps.space import Search, Space, checked
+from lstm_jax.training.trainer import Trainer, TrainState
+
+_NOT_OPTIONS = {"model", "task", "optimizer", "callbacks", "out", "resume", "quiet"}
+_OPTIONS = {*inspect.signature(fit).parameters, "tensorboard"} - _NOT_OPTIONS
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Deferred:
+    """Stands for a trainer until it is called, inside a trace.
+
+    Attributes:
+        numbers: The traced floats, by axis.
+        like: The trainer of a member that differs only in those. Its arrays are all members'.
+        make: From the numbers to the job.
+    """
+
+    numbers: dict[str, Any]
+    like: Trainer
+    make: Callable[[Tree], Job] = dataclasses.field(metadata={"static": True})
+
+    def __call__(self) -> Trainer:
+        """With the arrays of `like`, which are arguments, where its own would be constants."""
+        shared = dict(jax.tree.leaves_with_path(self.like))
+
+        def swapped(path: Any, leaf: Any) -> Any:
+            constant = is_array(leaf) and not isinstance(leaf, jax.core.Tracer)
+            return shared[path] if constant and np.shape(shared.get(path)) == leaf.shape else leaf
+
+        return jax.tree.map_with_path(swapped, self.job().trainer)
+
+    def job(self) -> Job:
+        """Only what depends on the numbers is traced. They are weakly typed, as floats are."""
+        weak = {key: jax.lax.full_like(0.0, number) for key, number in self.numbers.items()}
+        with jax.ensure_compile_time_eval():
+            return self.make(weak)
+
+    def running(self, state: TrainState) -> Any:
+        """See `Trainer.running`. The stopping rule is never among the numbers."""
+        return self.like.running(state)
+
+
+class _Group(NamedTuple):
+    job: Job
+    make: Callable[[Tree], Job]
+
+
+class Function:
+    """An `Origin`. An axis named as an option of `fit` sets that, and the others are arguments."""
+
+    def __init__(
+        self, function: Callable[..., Any], axes: Any, options: Mapping[str, Any], format_: int
+    ) -> None:
+        options = dict(options)
+        search = from_tree(Search, options.pop("search", None), "search")
+        _check_names(function, axes, options)
+        read = {key: axis_of_objects(key, written) for key, written in axes.items()}
+        own_axes = {key: axis for key, (axis, _) in read.items()}
+        self.space = checked(Space({"format": format_}, own_axes, search))
+        self.notes: list[str] = []
+        objects = {key: by_label for key, (_, by_label) in read.items()}
+        self._build = functools.partial(_built, function, objects, options)
+        self._ignores_seed = SEED not in inspect.signature(function).parameters
+        self._trees: dict[str, Tree] = {}
+        self._traceable: dict[str, list[str]] = {}
+        self._groups: dict[str, _Group] = {}
+        self._data: dict[bytes, Any] = {}
+        # Seeds of one setting share a job, and no member holds a copy of the data.
+        self._latest = functools.lru_cache(1)(lambda key: self._build(json.loads(key)))
+
+    def recipe(self, swept: Tree) -> Recipe:
+        """See `Origin`."""
+        given = {k: v for k, v in swept.items() if not (k == SEED and self._ignores_seed)}
+        if (setting := json.dumps(given)) not in self._trees:
+            self._trees[setting] = signature(*self._latest(setting))
+        tree = self._trees[setting]
+        seed = swept.get(SEED, tree[SEED])
+        if type(seed) is not int or not 0 <= seed < 2**32:
+            raise RunError(f"seed must be an integer from 0 to {2**32 - 1}; got {seed!r}")
+        numbers = {key: given[key] for key in self._traced(given)}
+        fixed = _without(given, numbers)
+        if (structure := json.dumps(fixed)) not in self._groups:
+            first = self._latest(setting)[0]
+            data = first.task.data
+            data.update(self._data.setdefault(fingerprint(data).tobytes(), data))
+            self._groups[structure] = _Group(first, functools.partial(_made, self._build, fixed))
+        first, make = self._groups[structure]
+        trainer: Any = Deferred(numbers, first.trainer, make) if numbers else first.trainer
+
+        def own() -> Job:
+            job = self._latest(setting)[0] if numbers else first
+            title = f"{job.title.rpartition(' ')[0]} {seed}"
+            return dataclasses.replace(job, seed=seed, title=title)
+
+        job = dataclasses.replace(first, trainer=trainer, seed=seed)
+        leaves = jax.tree.leaves(trainer)
+        return Recipe(job, own, tree | {SEED: seed}, structure, leaves, range(len(numbers)))
+
+    def tree(self, members: Sequence[Member]) -> Tree:
+        """The first member's objects, in which most changes show, and a hash of all the others'."""
+        trees = [member.recipe.tree for member in members]
+        digest = hashlib.sha256(json.dumps(trees).encode()).hexdigest()[:16]
+        return self.space.tree() | {OBJECTS: trees[0] | {"hash of all members": digest}}
+
+    def _traced(self, given: Tree) -> list[str]:
+        """The axes whose floats can be tracers, beside these values of the other axes."""
+        varied = (key for key in given if key in self.space.varied and key not in _OPTIONS)
+        floats = [key for key in varied if isinstance(given[key], float)]
+        if (others := json.dumps(_without(given, floats))) not in self._traceable:
+            traced = floats
+            if floats and self._obstacle(given, floats):
+                traced = []
+                for key in floats:
+                    if not (obstacle := self._obstacle(given, [*traced, key])):
+                        traced.append(key)
+                    elif not any(note.startswith(f"note: {key} ") for note in self.notes):
+                        cost = "cannot be a tracer, so each of its values is compiled"
+                        self.notes.append(f"note: {key} {cost} ({obstacle})")
+            self._traceable[others] = traced
+        return self._traceable[others]
+
+    def _obstacle(self, given: Tree, keys: Sequence[str]) -> str:
+        """Why these cannot be traced, if so. A mistake that Python floats share is found later."""
+        plain = self._latest(json.dumps(given))[0]
+        make = functools.partial(_made, self._build, _without(given, keys))
+
+        def rehearse(numbers: Tree) -> None:
+            job = Deferred(numbers, plain.trainer, make).job()
+            if described(job.task.host, weights=True) != described(plain.task.host, weights=True):
+                raise TypeError("the task's metrics or batches use it, on the host")
+            state = job.trainer.init(np.uint32(0))
+            for name, *shared in rehearsals(plain):
+                getattr(job.trainer, name)(state, *shared)
+
+        try:
+            jax.eval_shape(rehearse, {key: np.float32(given[key]) for key in keys})
+        except Exception as error:  # Code that expects a float may raise anything at a tracer.
+            return f"{type(error).__name__}: {error}".splitlines()[0][:120]
+        return ""
+
+
+def _built(
+    function: Callable[..., Any], objects: Mapping[str, Tree], options: Tree, swept: Tree
+) -> tuple[Job, Any]:
+    """The job and its optimiser."""
+    values = {k: objects[k].get(v, v) if isinstance(v, str) else v for k, v in swept.items()}
+    with blame("the function"):
+        made = function(**{key: values[key] for key in _arguments(function, values)})
+    if not isinstance(made, tuple | list) or len(made) != 3:
+        raise RunError(f"the function must return (model, task, optimizer); got {made!r:.80}")
+    model, task, optimizer = made
+    options = options | {key: values[key] for key in _OPTIONS & values.keys()}
+    with blame("sweep"):
+        return job_of(model, loaded(task), optimizer=optimizer, **options), optimizer
+
+
+def _made(build: Callable[[Tree], tuple[Job, Any]], fixed: Tree, numbers: Tree) -> Job:
+    return build(fixed | numbers)[0]
+
+
+def _without(values: Tree, keys: Any) -> Tree:
+    return {key: value for key, value in values.items() if key not in keys}
+
+
+def _arguments(function: Callable[..., Any], axes: Mapping[str, Any]) -> list[str]:
+    named = inspect.signature(function).parameters
+    return [key for key in axes if key in named or key not in _OPTIONS]
+
+
+def _check_names(function: Callable[..., Any], axes: Any, options: Mapping[str, Any]) -> None:
+    if not isinstance(axes, Mapping) or not axes or not all(isinstance(k, str) for k in axes):
+        raise RunError(f"give the axes by name, as in {{'seed': [0, 1]}}; got {axes!r:.80}")
+    for name in options.keys() - _OPTIONS:
+        raise RunError(f"a sweep has no option {name!r}; {suggestion(name, sorted(_OPTIONS))}")
+    for name in axes.keys() & options.keys():
+        raise RunError(f"{name} is given twice, as an axis and as an option")
+    for name in axes.keys() & COLUMNS:
+        raise RunError(f"no axis can be named {name!r}, which is a column of the results")
+    try:
+        inspect.signature(function).bind(**dict.fromkeys(_arguments(function, axes)))
+    except TypeError as error:
+        raise RunError(f"the axes must be the function's arguments: {error}") from error

@@ -1,0 +1,1 @@
+"""Choosing what to try next, and what to give up."""
