@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Net = Callable[..., tuple[State, Array]]
-"""A model's `apply`, with its weights given. A decoder has `beam_search` and `sample` too."""
+"""A model's `apply`, with its weights given, and its `carries_state`. A decoder has `beam_search`
+and `sample` too."""
 Content = Union["pd.DataFrame", "Figure", Picture, bytes, str]
 Share = Annotated[float, Gt(0), Lt(1)]
 Beam = Annotated[int, Gt(0), Le(64)]

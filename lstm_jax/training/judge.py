@@ -4,6 +4,7 @@ import abc
 import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
@@ -60,6 +61,15 @@ class Judge(Settings, abc.ABC):
     def narrowed(self, params: Params) -> Params:
         """The weights to call the model with."""
         return narrowed(params, self.dtype)
+
+    def check_outputs(self, outputs: Any, leading: Shape) -> None:
+        """Refuses a wrong width, which would often broadcast against the targets in silence."""
+        shape, width = jax.tree.leaves(outputs)[0].shape, self.task.output_size
+        if shape[: len(leading)] != leading or shape[len(leading) :][-1:] != (width,):
+            raise ValueError(
+                f"{type(self.task).__name__} needs outputs of shape {(*leading, width)}, and the "
+                f"model gives {shape}; end it with a Dense({width})"
+            )
 
     def require_state(self, purpose: str) -> None:
         """Refuses a model that cannot go on from one step to the next, as `purpose` needs."""

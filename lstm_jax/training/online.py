@@ -119,6 +119,7 @@ class Online(Judged):
             key=key,
             ledger=ledger,
         )
+        self.judge.check_outputs(predictions, (1,))
         loss, mistaken = self._stream.judge(widened(predictions[0]), symbol.target, symbol.scored)
         return state, (sum(ledger.penalties, loss), mistaken)
 

@@ -126,19 +126,9 @@ class Supervised(Judge):
         options |= {"reset": self._reset(batch, first), "outputs": self.task.outputs}
         given = params, batch.inputs, carry, batch.lengths
         state, predictions = apply_at(batch.steps, model, *given, **options)
-        self._check(predictions, batch)
-        return (state if self._carries else None), widened(predictions)
-
-    def _check(self, predictions: Any, batch: Batch) -> None:
-        """A wrong width would often broadcast against the targets in silence."""
         steps = batch.inputs if batch.steps is None else batch.steps
-        leading = steps.shape[: 2 if self.task.outputs == "all" else 1]
-        shape, width = jax.tree.leaves(predictions)[0].shape, self.task.output_size
-        if shape[: len(leading)] != leading or shape[len(leading) :][-1:] != (width,):
-            raise ValueError(
-                f"{type(self.task).__name__} needs outputs of shape {(*leading, width)}, and the "
-                f"model gives {shape}; end it with a Dense({width})"
-            )
+        self.check_outputs(predictions, steps.shape[: 2 if self.task.outputs == "all" else 1])
+        return (state if self._carries else None), widened(predictions)
 
     def _reset(self, batch: Batch, first: Array) -> Array | None:
         if not self._carries:

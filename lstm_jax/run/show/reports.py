@@ -26,6 +26,7 @@ def notes(task: Task) -> list[str]:
 def net_of(model: Any, params: Params, backend: Backend = "auto") -> Net:
     """The trained model as a task calls it: its `apply`, with any ways to decode as attributes."""
     net = functools.partial(model.apply, params, backend=backend)
+    net.carries_state = model.carries_state  # type: ignore[attr-defined]
     for name in ("beam_search", "sample"):
         if method := getattr(model, name, None):
             setattr(net, name, functools.partial(method, params, backend=backend))

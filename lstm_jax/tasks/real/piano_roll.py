@@ -115,6 +115,8 @@ class PianoRoll(Task):
         return guess_scores(self, [test], lambda b: jnp.broadcast_to(logits, b.targets.shape))
 
     def report(self, net: Net) -> Report:
+        if not getattr(net, "carries_state", True):
+            return Report({}, notes=["no sample was drawn, since the model carries no state"])
         answer = self.predict(net, Request())
         assert answer.picture is not None
         return Report({"sample": answer.content, "test": answer.picture})
