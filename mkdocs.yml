@@ -18,6 +18,7 @@ nav:
       - xlstm.md
       - interop.md
   - Experiments:
+      - fit.md
       - training.md
       - tasks.md
       - sweeps.md

@@ -121,7 +121,8 @@ def form_of(
     if target not in ((), (1,)):
         raise ValueError(
             f"classes need one label for each sequence or step, but each target of ys has the "
-            f"shape {target}; for one-hot vectors, pass ys.argmax(-1)"
+            f"shape {target}. Labels for each step must have the lengths of xs; for one-hot "
+            "vectors, pass ys.argmax(-1)"
         )
     if len(labels) < 2 and (isinstance(labels, tuple) or pool.ys.min() == 0):
         raise ValueError(f"ys needs two classes or more; it has only {labels[0]!r}")
@@ -130,9 +131,14 @@ def form_of(
     return Form(features, vocabulary, per_step, (), (len(labels),), labels)
 
 
-def warn_if_ambiguous(pool: Pool, form: Form) -> None:
-    """About targets that could be for each step as well as for each sequence."""
+def check_guess(pool: Pool, form: Form) -> None:
+    """Of whether the targets are for each step or for each sequence, where shapes leave a doubt."""
     ys, time = pool.ys, pool.all_lengths().max()
+    if not form.per_step and ys.ndim > 2 and form.target[:-1] != form.features[:-1]:
+        raise ValueError(
+            f"ys of shape {ys.shape} has {ys.shape[1]} steps, which is not the length of each "
+            "sequence of xs; if each is one target for its whole sequence, pass per_step=False"
+        )
     if pool.lengths is None:
         rows = ys[:256]
         one_hot = ys.ndim == 2 and rows.min() >= 0 and (rows.sum(1) == 1).all()

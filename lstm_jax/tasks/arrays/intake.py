@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lstm_jax.tasks.arrays.form import Form, form_of, warn_if_ambiguous
+from lstm_jax.tasks.arrays.form import Form, check_guess, form_of
 from lstm_jax.tasks.arrays.host import Source
 from lstm_jax.tasks.arrays.parts import Part, divided
 from lstm_jax.tasks.arrays.pools import Pool
@@ -48,7 +48,7 @@ def source_of(task: "Arrays") -> tuple[Source, np.ndarray, list[str]]:
     pool = form.fitted(pool)
     given = {split: form.fitted(own, f" of {split}") for split, own in given.items()}
     if task.per_step is None:
-        warn_if_ambiguous(pool, form)
+        check_guess(pool, form)
     notes: list[str] = []
     parts, digest = divided(None if stream else pool, shares | given, form, notes)
     if stream is None and form.labels and not per_step and not task.classes:

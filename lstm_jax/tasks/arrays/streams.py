@@ -30,7 +30,8 @@ class Stream:
         self.source, self._taken = source, 0
         if (first := _next(opened := _opened(source, "xs"), 0)) is _END:
             raise ValueError("xs has no batches")
-        self._once = itertools.chain([first], opened) if opened is source else None
+        self._once = opened is source
+        self._open: Iterator[Any] | None = itertools.chain([first], opened)
         # A copy, since a loader may fill the same buffer again.
         self.first, self.per_step = read_pair(*copy.deepcopy(_pair(first, 0)), per_step)
 
@@ -58,13 +59,14 @@ class Stream:
         return form.batch(pool, np.arange(rows) % pool.size, np.arange(rows) < pool.size, longest)
 
     def _numbered(self, start: int) -> Iterator[tuple[int, Any]]:
-        number = 0 if self._once is None else self._taken
+        number = self._taken if self._once else 0
         if number > start:
             raise ValueError(
                 "xs is an iterator that has been read already; pass a function that makes it anew"
             )
         while True:
-            opened, before = self._once or _opened(self.source, "xs"), number
+            opened, before = self._open or _opened(self.source, "xs"), number
+            self._open = opened if self._once else None
             while (item := _next(opened, number)) is not _END:
                 number = self._taken = number + 1
                 yield number - 1, item
