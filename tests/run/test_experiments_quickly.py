@@ -1,6 +1,7 @@
 """Quick mode checks the config of every row of a table, and trains the first for two steps."""
 
 import ast
+import inspect
 import runpy
 import sys
 from pathlib import Path
@@ -52,7 +53,7 @@ def test_the_experiments_use_public_names_only():
         return [ast.unparse(node)] if isinstance(node, ast.Attribute) else []
 
     def is_public(names, module=lj):
-        if not names or not isinstance(module, type(lj)):
+        if not names or not inspect.ismodule(module):
             return True
         return names[0] in module.__all__ and is_public(names[1:], getattr(module, names[0]))
 

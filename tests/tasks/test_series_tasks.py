@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from lstm_jax.cells import GRU
 from lstm_jax.data.table import Reading
+from lstm_jax.models import Bidirectional
 from lstm_jax.run.config.sections import load_config
 from lstm_jax.tasks.application import Request
 from lstm_jax.tasks.real.series import alarms
@@ -14,6 +16,7 @@ from lstm_jax.tasks.real.series.anomalies import Anomalies
 from lstm_jax.tasks.real.series.forecast import Forecast
 from lstm_jax.tasks.real.series.regress import Regress
 from lstm_jax.tasks.scoring import mean_scores
+from lstm_jax.training.supervised import Supervised
 
 ROWS, TRAINING, TEST = 200, 140, 170
 
@@ -160,9 +163,9 @@ def test_labels_are_of_their_own_series_and_end_with_their_day(tmp_path):
 
 @pytest.mark.parametrize("name", ["events", "runoff"])
 def test_a_model_that_reads_ahead_is_refused(name):
-    config = load_config(name, {"model.cell.type": "gru", "model.bidirectional": True})
+    config, model = load_config(name), Bidirectional(GRU(4))
     with pytest.raises(ValueError, match="would read later inputs"):
-        config.model.build(config.task)
+        Supervised(config.task, model, config.optimizer, batch_size=1, steps=1)
 
 
 def test_a_forecast_asks_for_its_future_columns(table, loaded):
