@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -28,6 +28,7 @@ class Predictor:
         if not isinstance(model, Model):
             raise RunError("an encoder-decoder writes by run.model.beam_search, or by lj.predict")
         self._shape, self._vocabulary = tuple(feature_shape), task.vocabulary
+        self._scaled = task.fits
         self._by_step = task.outputs == "all"
         self._pads_freely = model.ignores_padding
 
@@ -39,7 +40,8 @@ class Predictor:
 
     def __call__(self, params: Params, xs: Any, lengths: Any) -> np.ndarray | list[np.ndarray]:
         """See `Run.predict`."""
-        if is_frame(xs) or isinstance(xs, str) or not hasattr(xs, "__len__"):
+        # A table is in its own units, and such a model reads scaled ones.
+        if (is_frame(xs) and self._scaled) or isinstance(xs, str | Mapping) or not hasattr(xs, "__len__"):
             raise RunError(
                 f"predict takes an array or a list of sequences; got {type(xs).__name__}. For a "
                 "table or a file, call lj.predict(run, ...)"

@@ -92,8 +92,8 @@ class Solo(HostLoop):
         if result["status"] == "diverged":
             raise DivergedError(self._why_diverged())
         if result["status"] == "interrupted":
-            if folder:
-                self._console.print(to_continue(folder.resumes_with, self._tree))
+            advice = folder and to_continue(folder.resumes_with, self._tree)
+            self._console.print(advice or "nothing is kept: only a run with `out` can resume")
             raise KeyboardInterrupt
         history = store.do(RunFolder.rows) or self._history
         trained = (
