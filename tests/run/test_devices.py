@@ -10,7 +10,7 @@ from support import assert_close
 
 import lstm_jax as lj
 from lstm_jax.run.config.sections import load_config
-from lstm_jax.run.engine.program import Program
+from lstm_jax.run.engine.program import Checked
 
 SMALL = {
     "task": {"type": "adding", "length": 12},
@@ -69,7 +69,8 @@ def test_other_methods_and_batches(devices, capsys, overrides, note):
 
 def test_each_device_unrolls_only_its_own_rows(devices):
     with devices(4):
-        text = Program(load_config(SMALL, {"train.batch_size": 28}).job())._advance.as_text()
+        checked = Checked(load_config(SMALL, {"train.batch_size": 28}).job())
+        text = checked.lower("advance", checked.template, np.int32(0)).compile().as_text()
     assert "7,12,2]" in text and "28,12,2]" not in text and "all-gather" not in text
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from flax import nnx
 
 import lstm_jax as lj
 from lstm_jax.run.store.objects import described
@@ -133,6 +134,17 @@ def test_functions_are_told_apart_by_their_code_and_what_they_close_over():
     assert first == again and len(set(first)) == len(first)
 
 
+def test_an_nnx_module_is_known_by_its_settings_whatever_its_weights_and_mode():
+    def made(seed=0, rate=0.1, activation=nnx.relu):
+        rngs = nnx.Rngs(seed)
+        return nnx.Sequential(nnx.Linear(2, 1, rngs=rngs), activation, nnx.Dropout(rate, rngs=rngs))
+
+    (other := made(1)).eval()
+    modules = made(), other, made(rate=0.2), made(activation=nnx.gelu)
+    texts = [described(lj.models.Flax(module), weights=True) for module in modules]
+    assert texts[0] == texts[1] and len(set(texts)) == 3 and "GraphDef" not in texts[0]
+
+
 def test_epochs_of_tokens_and_predictions_of_any_lengths():
     run = fit(task=Echo(), steps=None, eval_every=None, epochs=2)
     assert [line["step"] for line in run.history] == [3, 6]
@@ -167,7 +179,8 @@ def test_it_stops_early_and_tells_of_divergence():
         ({"epochs": 2, "steps": None}, "give steps"),
         ({"steps": 0}, "steps must be"),
         ({"batch_size": 2.5}, "batch_size must be"),
-        ({"batch_size": 10**12}, "reduce batch_size"),
+        ({"batch_size": 2**31 - 1, "task": TASKS.get("adding")(length=1000)}, "reduce batch_size"),
+        ({"backend": "gpu"}, ": backend must be"),
         ({"seed": -1}, "seed must be"),
         ({"dtype": "float16"}, "dtype must be"),
         ({"method": "bppt"}, "bptt"),

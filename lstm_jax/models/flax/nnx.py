@@ -11,6 +11,7 @@ from flax import nnx
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Params, Shape
 from lstm_jax.models.buffers import BUFFERS
 from lstm_jax.models.flax.adapter import Adapter, Ran, Static
@@ -29,10 +30,11 @@ class _Slot(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _Layout:
-    """All of a module but its arrays."""
+    """All of a module but its arrays. A run folder knows it by the fields that are shown."""
 
     kind: type
-    graph: Any
+    settings: dict[str, Any] = dataclasses.field(compare=False)
+    graph: Any = dataclasses.field(repr=False)
     structure: Any = dataclasses.field(repr=False)
     slots: tuple[_Slot, ...]
 
@@ -126,7 +128,21 @@ def _taken_apart(module: nnx.Module) -> tuple[_Layout, Params]:
     arrays = _arrays(state)
     lasting = {(s.role, *s.path): array for s, array in arrays if s.role in ("params", BUFFERS)}
     slots = tuple(slot for slot, _ in arrays)
-    return _Layout(type(module), graph, jax.tree.structure(state), slots), unflatten_dict(lasting)
+    layout = _Layout(type(module), _settings(module), graph, jax.tree.structure(state), slots)
+    return layout, unflatten_dict(lasting)
+
+
+def _settings(module: nnx.Module) -> dict[str, Any]:
+    """Its plain attributes and those of its parts, but for what `train` and `eval` switch."""
+    return {
+        ".".join(map(str, (*path, name))): value
+        for path, part in nnx.iter_graph(module)
+        if isinstance(part, nnx.Module)
+        for name, value in vars(part).items()
+        if not name.startswith(("_", "deterministic", "use_running_average", "training"))
+        and (callable(value) or isinstance(value, str | int | float | Settings))
+        and not isinstance(value, nnx.Module | nnx.Rngs | nnx.RngStream | nnx.Variable)
+    }
 
 
 def _arrays(state: nnx.State) -> list[tuple[_Slot, Array]]:

@@ -5,6 +5,7 @@ import dataclasses
 import math
 import numbers
 import re
+import reprlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
@@ -37,7 +38,7 @@ _WORDING = {
     r"a lower optimizer\.learning_rate, or optimizer\.clip_norm": (
         "a lower learning rate, or optax.clip_by_global_norm"
     ),
-    r"\b(?:train|Plan)\.(?=(?:steps|batch_size|eval_every|patience|stop_at|chunk|dtype)\b)": "",
+    r"\b(?:train|[A-Z]\w+)\.(?=(?:steps|batch_size|eval_every|patience|stop_at|chunk|backend))": "",
     r"\bmethod\.type=(\w+)": r'method="\1"',
     r"\bmethod\.type\b": "method",
     r"--resume\b": "resume=True",
@@ -108,7 +109,7 @@ def with_ends(model: Any, vocabulary: int | None, output_size: int) -> Any:
     if not layers or not all(isinstance(layer, Cell | Model) for layer in layers):
         raise RunError(
             "model must be a cell such as lj.cells.LSTM(32), a list of layers, a Model, or "
-            f"lj.models.Flax(module); got {type(model).__name__}"
+            f"lj.models.Flax(module); got {reprlib.repr(model)}"
         )
     embedding = Embedding(vocabulary, min(vocabulary, _MAX_EMBEDDING)) if vocabulary else None
     return Stack(layers, embedding, Dense(output_size))

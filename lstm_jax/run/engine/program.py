@@ -34,7 +34,7 @@ class Checked:
         arguments: Those leaves, by their index.
         template: The shapes and dtypes of the state.
         feature_shape: The shape of one input step.
-        backend: Those that a training step uses, such as "native" or "native+scan".
+        backend: Those that a training step uses, such as "native" or "native+scan", or "none".
         rehearsals: The name and further arguments of a call that trains, and of one that validates.
     """
 
@@ -56,7 +56,7 @@ class Checked:
                 (self.function(name), self.arguments, self.template, *shared)
                 for name, *shared in self.rehearsals
             )
-            self.backend = "+".join(sorted(kernels.backends_used(*step)))
+            self.backend = "+".join(sorted(kernels.backends_used(*step))) or "none"
             jax.eval_shape(*review)
 
     def function(self, name: str) -> Any:

@@ -92,11 +92,11 @@ def _text(thing: Any, weights: bool, around: tuple[int, ...]) -> str:
         return f"{{{', '.join(sorted(map(inner, thing)))}}}"
     if isinstance(thing, list | tuple):
         return f"[{', '.join(map(inner, thing))}]"
-    parts = ", ".join(f"{key}={inner(part)}" for key, part in _parts(thing).items())
+    parts = ", ".join(f"{key}={inner(part)}" for key, part in _parts(thing, weights).items())
     return f"{name}({parts})"
 
 
-def _parts(thing: Any) -> Mapping[Any, Any]:
+def _parts(thing: Any, weights: bool) -> Mapping[Any, Any]:
     if isinstance(thing, type | types.ModuleType):
         return {}
     if isinstance(thing, Mapping):
@@ -106,7 +106,7 @@ def _parts(thing: Any) -> Mapping[Any, Any]:
     if isinstance(thing, types.MethodType):
         return {"of": thing.__self__}
     if isinstance(thing, types.FunctionType):
-        return _closed_over(thing)
+        return _closed_over(thing, weights)
     if dataclasses.is_dataclass(thing):
         own = (f for f in dataclasses.fields(thing) if f.repr and f.metadata.get("config", True))
         # One that a later version adds has its default, and so changes nothing.
@@ -123,7 +123,7 @@ def _is_default(field: dataclasses.Field[Any], value: Any) -> bool:
     return isinstance(value, str | int | float | None) and value == field.default
 
 
-def _closed_over(function: types.FunctionType) -> dict[str, Any]:
+def _closed_over(function: types.FunctionType, weights: bool) -> dict[str, Any]:
     code, parts = function.__code__, dict[str, Any]()
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # It has no value yet.
@@ -133,7 +133,8 @@ def _closed_over(function: types.FunctionType) -> dict[str, Any]:
     numbers = {name: function.__globals__.get(name) for name in code.co_names}
     parts |= {name: value for name, value in numbers.items() if isinstance(value, int | float)}
     constants = [own for own in code.co_consts if isinstance(own, int | float)]
-    body = code.co_code + repr((code.co_names, constants)).encode()
+    # Bytecode differs between versions of Python, under any of which weights must load.
+    body = (b"" if weights else code.co_code) + repr((code.co_names, constants)).encode()
     defaults = function.__defaults__, function.__kwdefaults__
     return (
         parts
