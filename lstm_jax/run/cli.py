@@ -247,7 +247,8 @@ def _reported() -> Iterator[None]:
     except DivergedError as error:
         _fail(str(error), 1)
     except (MemoryError, RuntimeError) as error:
-        if not (isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)):
+        exhausted = getattr(error, "error_code_string", None) == "RESOURCE_EXHAUSTED"
+        if not (exhausted or isinstance(error, MemoryError)):
             raise
         _fail("out of memory; reduce train.batch_size or model.cell.features", 2)
     except KeyboardInterrupt:

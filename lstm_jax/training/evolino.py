@@ -27,7 +27,7 @@ def with_fitted_head(judge: Supervised, params: Params, key: PRNGKeyArray, step:
         features = widened(features)
         if "bias" in params["head"]:
             features = jnp.append(features, jnp.ones_like(features[..., :1]), -1)
-        targets = _as_vectors(batch.targets, (*features.shape[:-1], judge.task.output_size))
+        targets = _as_vectors(batch.targets, (*features.shape[:-1], judge.width))
         counted = jnp.ones(targets.shape, bool)
         if batch.lengths is not None and judge.task.outputs == "all":
             counted = (counted.T & (jnp.arange(targets.shape[1])[:, None] < batch.lengths)).T

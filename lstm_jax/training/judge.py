@@ -26,6 +26,7 @@ class Judge(Settings, abc.ABC):
         steps: The length of the run, which the schedule needs.
         chunk, backend: As for `unroll`.
         dtype: What the model computes in. The weights that are kept, and all scores, are float32.
+        width: The task's `output_size`, which may rest on what traced code does not have.
     """
 
     task: Task
@@ -37,9 +38,11 @@ class Judge(Settings, abc.ABC):
     backend: Backend = "auto"
     start: Start = dataclasses.field(default_factory=Start)
     dtype: Any = "float32"
+    width: int = dataclasses.field(default=0, kw_only=True)
 
     def validate(self) -> None:
         object.__setattr__(self, "dtype", precision_named(self.dtype))
+        object.__setattr__(self, "width", self.width or int(self.task.output_size))
 
     @abc.abstractmethod
     def loss(self, params: Params, key: PRNGKeyArray, step: Array) -> Array:
@@ -64,7 +67,7 @@ class Judge(Settings, abc.ABC):
 
     def check_outputs(self, outputs: Any, leading: Shape) -> None:
         """Refuses a wrong width, which would often broadcast against the targets in silence."""
-        shape, width = jax.tree.leaves(outputs)[0].shape, self.task.output_size
+        shape, width = jax.tree.leaves(outputs)[0].shape, self.width
         if shape[: len(leading)] != leading or shape[len(leading) :][-1:] != (width,):
             raise ValueError(
                 f"{type(self.task).__name__} needs outputs of shape {(*leading, width)}, and the "

@@ -22,6 +22,7 @@ class Player(Judge):
     model: Model
 
     def validate(self) -> None:
+        super().validate()
         if not self.task.played:
             raise ValueError(
                 f"{type(self.task).__name__} gives no rewards; set method.type to bptt or evolution"
