@@ -132,6 +132,7 @@ class Task(Settings, abc.ABC):
         outputs: Whether predictions are made at "all" steps or only at the "last".
         continues: Whether each row of a batch continues that row of the batch before. The state
             is then carried over and the gradient is not, which is truncated BPTT.
+        resets_within: Whether a batch's `reset` may fall after the first step of a row.
         predicts_inputs: Whether later inputs hold the answers, so that a model must be causal.
         reads_tables: Whether its files may be Parquet tables, and so DataFrames.
         decodes: Whether the targets are tokens that a decoder writes, at a length of their own.
@@ -155,6 +156,7 @@ class Task(Settings, abc.ABC):
     objective: ClassVar[str] = "loss"
     outputs: ClassVar[Outputs] = "all"
     continues: ClassVar[bool] = False
+    resets_within: ClassVar[bool] = True
     predicts_inputs: ClassVar[bool] = False
     reads_tables: ClassVar[bool] = False
     decodes: ClassVar[bool] = False

@@ -132,7 +132,7 @@ class Supervised(Judge):
 
     def _reset(self, batch: Batch, first: Array) -> Array | None:
         if not self._carries:
-            return batch.reset
+            return batch.reset if self.task.resets_within else None
         # A reset, unlike the first carry, reaches an initial state that is learned.
         reset = jnp.zeros(batch.inputs.shape[:2], bool) if batch.reset is None else batch.reset
         return reset | (first & (jnp.arange(reset.shape[1]) == 0))

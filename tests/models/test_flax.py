@@ -8,6 +8,7 @@ from flax import nnx
 
 import lstm_jax as lj
 from lstm_jax.models import Bidirectional, Dense, Flax, Ledger, Stack, count_parameters
+from lstm_jax.tasks.task import TASKS
 from lstm_jax.training.bptt import BPTT
 from lstm_jax.training.evolution import EvolutionConfig
 from lstm_jax.training.supervised import Supervised
@@ -251,6 +252,7 @@ def test_layers_at_any_depth_hand_back_their_own_buffers_and_penalties():
         (lambda self, xs: nn.Dense(1)(xs)[:, -1:], r"got \(4, 1, 1\)"),
         (lambda self, xs: (xs, nn.Dense(1)(xs)), "must return one array"),
         (lambda self, xs: nn.Dense(1)(xs)[:, -1], "would take the padding"),
+        (lambda self, xs: xs @ jnp.ones((3, 1)), r"Net fails on inputs of float32\[batch, 5, 2\]"),
         (lambda self, xs, carry: xs, "needs carry"),
     ],
 )
@@ -273,3 +275,13 @@ def test_what_a_module_cannot_honour_is_refused():
     method = EvolutionConfig().build(model=Flax(Linen()), backend="auto", **shared)
     with pytest.raises(ValueError, match="evolution cannot update the model's buffers"):
         jax.eval_shape(method.init, KEY)
+
+
+def test_batches_that_continue_each_other_are_read_afresh_with_a_warning(tmp_path):
+    (tmp_path / "text.txt").write_text("".join(RANDOM.choice(list("abc"), 2000)))
+    task = TASKS.get("text")(path=str(tmp_path / "text.txt"), window=8).load()
+    model = Flax(nn.Sequential([nn.Embed(task.vocabulary, 2), nn.Dense(task.output_size)]))
+    with pytest.warns(UserWarning, match="reads each one afresh"):
+        method = bptt(model, task)
+    first, last = jax.jit(lambda: trained(method))()
+    assert not any(jax.tree.leaves(jax.tree.map(np.allclose, first, last)))

@@ -75,7 +75,7 @@ class Static:
             return False
 
     def __repr__(self) -> str:
-        return repr(self.value)
+        return f"<{getattr(self.value, 'kind', type(self.value)).__name__}>"
 
 
 def modes(training: bool) -> dict[str, bool]:

@@ -1,6 +1,8 @@
 """Any Flax module as a model."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -46,7 +48,8 @@ class Flax(Model):
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         xs = self._example(feature_shape)
-        return self.module.init(key, xs, _offered(xs, Call((1,))))
+        with self._blamed(xs):
+            return self.module.init(key, xs, _offered(xs, Call((1,))))
 
     def initial_state(self, batch_shape: Shape, feature_shape: Shape) -> State:
         return ()
@@ -104,6 +107,17 @@ class Flax(Model):
     def _name(self) -> str:
         return self.module.kind.__name__
 
+    @contextlib.contextmanager
+    def _blamed(self, xs: Array) -> Iterator[None]:
+        """JAX and Flax report shapes that do not fit without saying whose they are."""
+        from flax.errors import FlaxError
+
+        try:
+            yield
+        except (TypeError, FlaxError) as error:
+            steps = f"{xs.dtype}[batch, {', '.join(map(str, xs.shape[1:]))}]"
+            raise ValueError(f"{self._name} fails on inputs of {steps}: {error}") from error
+
     def _example(self, feature_shape: Shape) -> Array:
         steps, dtype = _STEPS_AT_INIT, jnp.float32 if feature_shape else jnp.int32
         if self.inputs is not None:
@@ -150,7 +164,8 @@ class Flax(Model):
 
     def _run(self, params: Params, xs: Array, call: Call) -> Ran:
         key = call.key_for("a Flax module") if call.training else jax.random.key(0)
-        ran: Ran = self.module.run(params, xs, _offered(xs, call), call.training, key)
+        with self._blamed(xs):
+            ran: Ran = self.module.run(params, xs, _offered(xs, call), call.training, key)
         ys = ran.outputs
         if not isinstance(ys, jax.Array):
             raise ValueError(f"{self._name} must return one array; got a {type(ys).__name__}")

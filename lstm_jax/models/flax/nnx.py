@@ -48,7 +48,7 @@ class NNX(Adapter):
     """
 
     layout: Any
-    given: dict[str, Any]
+    given: dict[str, Any] = dataclasses.field(repr=False)
     build: Any = None
 
     @classmethod

@@ -48,6 +48,7 @@ class Text(Task):
 
     objective = "nats_per_char"
     continues = True
+    resets_within = False
     predicts_inputs = True
     suffix = ".txt"
     options = ("prompt", "length", "sample")
