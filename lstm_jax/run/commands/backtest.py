@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lstm_jax.run.errors import blame
+from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.show.reports import report_of, with_scores, write_report
 from lstm_jax.run.show.summary import by_baseline
 from lstm_jax.run.store.folder import Result, RunFolder
@@ -25,20 +25,20 @@ class Backtest:
         self._reports: list[Report] = []
         self._results: list[Result] = []
 
-    def add(self, folder: RunFolder, task: Task, net: Any, result: Result) -> Result:
+    def add(self, folder: RunFolder | None, task: Task, net: Any, result: Result) -> Result:
         """For a fold, which keeps its own report."""
         if result["metrics"]:
-            report = report_of(task, net)
+            report = _report(task, net)
             result = write_report(folder, task, report, result)
             self._reports.append(report)
             self._results.append(result)
         return result
 
-    def conclude(self, folder: RunFolder, task: Task, net: Any, result: Result) -> Result:
+    def conclude(self, folder: RunFolder | None, task: Task, net: Any, result: Result) -> Result:
         """For the run that holds the folds, whose files and scores become those of them all."""
         if not result["metrics"]:
             return result
-        own = report_of(task, net)
+        own = _report(task, net)
         result = with_scores(result, own)
         reports, results = self._reports, self._results
         if _evidence(own).is_fold:
@@ -61,8 +61,13 @@ class Backtest:
         return write_report(folder, task, together, result)
 
 
+def _report(task: Task, net: Any) -> Report:
+    if (report := report_of(task, net)) is None or report.evidence is None:
+        raise RunError(f"{type(task).__name__} has folds, so its report needs evidence to pool")
+    return report
+
+
 def _evidence(report: Report) -> Any:
-    assert report.evidence is not None
     return report.evidence
 
 

@@ -41,7 +41,8 @@ class Predictor:
     def __call__(self, params: Params, xs: Any, lengths: Any) -> np.ndarray | list[np.ndarray]:
         """See `Run.predict`."""
         # A table is in its own units, and such a model reads scaled ones.
-        if (is_frame(xs) and self._scaled) or isinstance(xs, str | Mapping) or not hasattr(xs, "__len__"):
+        unscaled = is_frame(xs) and self._scaled
+        if unscaled or isinstance(xs, str | Mapping) or not hasattr(xs, "__len__"):
             raise RunError(
                 f"predict takes an array or a list of sequences; got {type(xs).__name__}. For a "
                 "table or a file, call lj.predict(run, ...)"
