@@ -108,7 +108,10 @@ def test_each_kind_of_iterable_trains_alike(tmp_path):
     listed = lj.Arrays(list(batches()), **HELD_OUT)
     assert_same(expected, fit(listed, steps=None, epochs=8, batch_size=32))
     once = itertools.islice(itertools.cycle(batches()), 40)
-    assert_same(expected, fit(lj.Arrays(once, **HELD_OUT)))
+    task, twin = lj.Arrays(once, **HELD_OUT), lj.Arrays(once, **HELD_OUT)
+    assert_same(expected, fit(twin))
+    with pytest.raises(ValueError, match="read already"):
+        fit(task)
     fit(listed, steps=13, out=tmp_path)
     assert_same(expected, fit(listed, out=tmp_path, resume=True))
 

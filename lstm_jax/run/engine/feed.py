@@ -43,7 +43,7 @@ def rehearsals(job: Job) -> list[tuple[Any, ...]]:
 
 
 class Hosted:
-    """`advance`, `review` and `test` of a `Trainer`, for one run or for members that are in step."""
+    """`advance`, `review` and `test` of a `Trainer`, for one run or for members in step."""
 
     def __init__(self, host: Host, job: Job, call: Call) -> None:
         self._host, self._plan, self._call = host, job.plan, call
@@ -93,9 +93,10 @@ class Hosted:
         count = min(self._length, max(self._plan.steps - first, 0))
         blocks = []
         for _, alike in itertools.groupby(itertools.islice(self._batches, count), shapes_of):
-            for batch in alike:
-                length = _block_length(batch)
-                own = [batch, *itertools.islice(alike, length - 1)]
+            batches = list(alike)
+            length = _block_length(batches[0])
+            for start in range(0, len(batches), length):
+                own = batches[start : start + length]
                 blocks.append(_Block(_stacked(own, length), first, first + len(own)))
                 first += len(own)
         return blocks

@@ -1,16 +1,19 @@
 """From the arguments of `Arrays` to checked splits. It uses only NumPy, so it works in a trace."""
 
 import numbers
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lstm_jax.tasks.arrays import losses
 from lstm_jax.tasks.arrays.form import Form, check_guess, form_of
 from lstm_jax.tasks.arrays.host import Source
 from lstm_jax.tasks.arrays.parts import Part, divided
 from lstm_jax.tasks.arrays.pools import Pool
 from lstm_jax.tasks.arrays.reading import read_pair
-from lstm_jax.tasks.arrays.streams import Stream, is_pair, joined
+from lstm_jax.tasks.arrays.streams import Stream, is_pair, joined, stream_of
+from lstm_jax.tasks.task import Goal
 
 if TYPE_CHECKING:
     from lstm_jax.tasks.arrays.task import Arrays
@@ -20,15 +23,14 @@ _MOST_BYTES_ON_DEVICE = 2**30
 
 def source_of(task: "Arrays") -> tuple[Source, np.ndarray, list[str]]:
     """With a digest of its values, and any notes."""
+    _check_settings(task)
     xs, ys, stream = task.xs, task.ys, None
     held_out = {"validation": task.validation, "test": task.test}
     shares = {s: float(own) for s, own in held_out.items() if isinstance(own, numbers.Real)}
     if ys is None and shares and isinstance(xs, list):
         xs, ys = joined(xs, "xs")
     if ys is None:
-        # A copy of the task must not take a second first batch from an iterator.
-        stream = task.source and task.source.stream
-        stream = stream if stream and stream.source is xs else Stream(xs, task.per_step)
+        stream = stream_of(xs, task.per_step)
         if shares:
             raise ValueError(
                 f"batches cannot be split by shares; pass {' and '.join(shares)} as (xs, ys)"
@@ -36,13 +38,11 @@ def source_of(task: "Arrays") -> tuple[Source, np.ndarray, list[str]]:
         pool, per_step = stream.first, stream.per_step
     else:
         pool, per_step = read_pair(xs, ys, task.per_step)
-    given = {
-        split: read_pair(*(own if is_pair(own) else joined(own, split)), per_step, f" of {split}")[
-            0
-        ]
-        for split, own in held_out.items()
-        if split not in shares
-    }
+    given = {}
+    for split, own in held_out.items():
+        if split not in shares:
+            inputs, targets = own if is_pair(own) else joined(own, split)
+            given[split] = read_pair(inputs, targets, per_step, f" of {split}")[0]
     counts = task.vocabulary_size, task.classes, task.width
     form = form_of([pool, *given.values()], per_step, task.loss, *counts, whole=stream is None)
     pool = form.fitted(pool)
@@ -57,6 +57,35 @@ def source_of(task: "Arrays") -> tuple[Source, np.ndarray, list[str]]:
     order = np.random.RandomState(task.shuffle_seed).permutation(count).astype(np.int32)
     feeds = _feeds(task.on_host, stream, list(parts.values()))
     return Source(form, parts, order, stream, dict(task.metrics or {}), feeds), digest, notes
+
+
+def _check_settings(task: "Arrays") -> None:
+    if not callable(task.loss) and not (isinstance(task.loss, str) and task.loss in losses.NAMED):
+        raise ValueError(f'loss must be "mse", "cross_entropy" or a function; got {task.loss!r}')
+    if task.width and not callable(task.loss):
+        raise ValueError(f"width is for a loss of your own; with {task.loss}, ys decides it")
+    named = task.metrics if isinstance(task.metrics, Mapping) else {None: None}
+    if task.metrics is not None and not all(
+        isinstance(name, str) and callable(metric) for name, metric in named.items()
+    ):
+        raise ValueError(f"metrics must be a dict of functions by name; got {task.metrics!r}")
+    if task.objective in named:
+        raise ValueError(f"metrics cannot have the name {task.objective!r}, which is the loss's")
+    for split in ("validation", "test"):
+        share = getattr(task, split)
+        if share is None or (isinstance(share, numbers.Real) and not 0 < float(share) < 1):
+            raise ValueError(f"{split} must be a share between 0 and 1, or (xs, ys); got {share}")
+
+
+def selection(task: "Arrays", form: Form) -> Goal:
+    """The score by which weights are selected."""
+    goal = Goal(task.objective) if task.select is None else task.select
+    names = [task.objective, *["accuracy"] * bool(form.labels), *(task.metrics or ())]
+    if not isinstance(goal, Goal) or goal.metric not in names:
+        raise ValueError(
+            f"select must be a Goal(name, maximize=...) for one of {', '.join(names)}; got {goal!r}"
+        )
+    return goal
 
 
 def _require_seen(pool: Pool, given: dict[str, Pool], form: Form) -> None:

@@ -90,7 +90,9 @@ def divided(
     if len(given) == 2 and (shared := np.isin(keys["test"], keys["validation"]).sum()):
         notes.append(f"{shared:,} test sequences are also in validation, which selects the weights")
     if pool is not None:
-        taken = np.isin(keys["training"], np.concatenate([np.uint64([]), *map(keys.get, given)]))
+        taken = np.isin(
+            keys["training"], np.concatenate([np.zeros(0, np.uint64), *map(keys.get, given)])
+        )
         if taken.all():
             raise ValueError(f"every sequence of xs is also given for {' or '.join(given)}")
         if taken.any():

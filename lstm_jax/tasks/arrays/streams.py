@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import itertools
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any
 
@@ -15,6 +16,7 @@ from lstm_jax.tasks.task import Batch
 
 _MOST_HELD_BYTES, _MOST_HELD_BATCHES = 2**30, 100_000
 _END = object()
+_by_iterator: "weakref.WeakValueDictionary[int, Stream]" = weakref.WeakValueDictionary()
 
 
 class Stream:
@@ -22,12 +24,13 @@ class Stream:
 
     Attributes:
         source: The iterable, or the function that makes it.
+        taken: How many batches training has had of it.
         first: The first batch, which decides the form.
         per_step: Whether it has a target for each step.
     """
 
     def __init__(self, source: Any, per_step: bool | None) -> None:
-        self.source, self._taken = source, 0
+        self.source, self.taken = source, 0
         if (first := _next(opened := _opened(source, "xs"), 0)) is _END:
             raise ValueError("xs has no batches")
         self._once = opened is source
@@ -59,7 +62,7 @@ class Stream:
         return form.batch(pool, np.arange(rows) % pool.size, np.arange(rows) < pool.size, longest)
 
     def _numbered(self, start: int) -> Iterator[tuple[int, Any]]:
-        number = self._taken if self._once else 0
+        number = self.taken if self._once else 0
         if number > start:
             raise ValueError(
                 "xs is an iterator that has been read already; pass a function that makes it anew"
@@ -68,13 +71,23 @@ class Stream:
             opened, before = self._open or _opened(self.source, "xs"), number
             self._open = opened if self._once else None
             while (item := _next(opened, number)) is not _END:
-                number = self._taken = number + 1
+                number = self.taken = number + 1
                 yield number - 1, item
             if number == before:
                 raise ValueError(
                     f"xs ran out after {number:,} batches; train for at most that many steps, or "
                     "pass a list or a function that makes the batches anew"
                 )
+
+
+def stream_of(source: Any, per_step: bool | None) -> Stream:
+    """An iterator keeps its unread stream, or each task built on it would cost it a batch."""
+    if not isinstance(source, Iterator):
+        return Stream(source, per_step)
+    stream = _by_iterator.get(id(source))
+    if stream is None or stream.taken:
+        stream = _by_iterator[id(source)] = Stream(source, per_step)
+    return stream
 
 
 def is_pair(given: Any) -> bool:

@@ -4,8 +4,7 @@ import copy
 import dataclasses
 import functools
 import hashlib
-import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import jax
@@ -18,7 +17,7 @@ from lstm_jax.tasks.arrays import losses
 from lstm_jax.tasks.arrays.baseline import constant_guess
 from lstm_jax.tasks.arrays.form import Form
 from lstm_jax.tasks.arrays.host import Source
-from lstm_jax.tasks.arrays.intake import source_of
+from lstm_jax.tasks.arrays.intake import selection, source_of
 from lstm_jax.tasks.arrays.parts import drawn
 from lstm_jax.tasks.arrays.pools import Pool
 from lstm_jax.tasks.batching import in_batches
@@ -102,9 +101,8 @@ class Arrays(Task):
     def validate(self) -> None:
         if self.plan is not None and self.source is None:
             return  # Rebuilt from its leaves.
-        self._check_settings()
         source, digest, notes = source_of(self)
-        goal = self._selection(source.form)
+        goal = selection(self, source.form)
         if source.feeds:
             items = (part.items for _, part in sorted(source.parts.items()))
             chosen = hashlib.sha256(b"".join(own.tobytes() for own in (source.order, *items)))
@@ -161,7 +159,8 @@ class Arrays(Task):
             return super().batch_shapes(batch_size)
         rows, *shapes = self.plan.fed
         size = rows or batch_size
-        return Batch(*(own and jax.ShapeDtypeStruct((size, *own[0]), own[1]) for own in shapes))
+        parts: Any = (own and jax.ShapeDtypeStruct((size, *own[0]), own[1]) for own in shapes)
+        return Batch(*parts)
 
     def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
         if "block" in self.data:
@@ -240,41 +239,6 @@ class Arrays(Task):
     def _require_arrays(self) -> None:
         if not self.plan.widths:
             raise ValueError("these Arrays are fed from the host, which only fit and sweep can do")
-
-    def _check_settings(self) -> None:
-        if not callable(self.loss) and not (
-            isinstance(self.loss, str) and self.loss in losses.NAMED
-        ):
-            raise ValueError(
-                f'loss must be "mse", "cross_entropy" or a function; got {self.loss!r}'
-            )
-        if self.width and not callable(self.loss):
-            raise ValueError(f"width is for a loss of your own; with {self.loss}, ys decides it")
-        named = self.metrics if isinstance(self.metrics, Mapping) else {None: None}
-        if self.metrics is not None and not all(
-            isinstance(name, str) and callable(metric) for name, metric in named.items()
-        ):
-            raise ValueError(f"metrics must be a dict of functions by name; got {self.metrics!r}")
-        if self.objective in named:
-            raise ValueError(
-                f"metrics cannot have the name {self.objective!r}, which is the loss's"
-            )
-        for split in _SPLITS:
-            share = getattr(self, split)
-            if share is None or (isinstance(share, numbers.Real) and not 0 < float(share) < 1):
-                raise ValueError(
-                    f"{split} must be a share between 0 and 1, or (xs, ys); got {share}"
-                )
-
-    def _selection(self, form: Form) -> Goal:
-        goal = Goal(self.objective) if self.select is None else self.select
-        names = [self.objective, *["accuracy"] * bool(form.labels), *(self.metrics or ())]
-        if not isinstance(goal, Goal) or goal.metric not in names:
-            raise ValueError(
-                f"select must be a Goal(name, maximize=...) for one of {', '.join(names)}; "
-                f"got {goal!r}"
-            )
-        return goal
 
 
 def _for_the_device(source: Source, goal: Goal) -> tuple[dict[str, Any], _Plan]:
