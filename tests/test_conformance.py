@@ -2,6 +2,7 @@ import itertools
 import sys
 
 import flax
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -222,3 +223,12 @@ def test_mistaken_arguments_are_named():
         lj.testing.check_cell(Sound)
     with pytest.raises(ValueError, match="pass prepare="):
         lj.testing.check_cell(lj.make_cell("t_lstm", features=2))
+
+
+def test_it_refuses_to_pass_everything_while_chex_is_off():
+    chex.disable_asserts()
+    try:
+        with pytest.raises(ValueError, match="enable_asserts"):
+            lj.testing.check_cell(lj.cells.RNN(1))
+    finally:
+        chex.enable_asserts()

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -83,11 +84,11 @@ def test_a_gradient_runs_the_step_at_most_three_times(
     monkeypatch, platform, backend, batch, options
 ):
     monkeypatch.setattr(on_cpu, "_FEWEST_WEIGHTS_AHEAD", 1)
-    calls = []
+    chex.clear_trace_counter()
 
     class Counted(lj.cells.MinGRU):
+        @chex.assert_max_traces(n=3)
         def step(self, params, state, x):
-            calls.append(x.shape)
             # A number of its own, so that no other case has done this one's work.
             return super().step(params, state, x * float(hash((platform, backend, batch)) % 999))
 
@@ -103,7 +104,6 @@ def test_a_gradient_runs_the_step_at_most_three_times(
         return jax.vmap(run)(xs)[1].sum()
 
     jax.jit(jax.grad(loss)).trace(params).lower(lowering_platforms=(platform,))
-    assert 1 <= len(calls) <= 3
 
 
 @pytest.mark.parametrize("backend", [*BACKENDS, "parallel"])
