@@ -22,7 +22,6 @@ class Player(Judge):
     model: Model
 
     def validate(self) -> None:
-        super().validate()
         if not self.task.played:
             raise ValueError(
                 f"{type(self.task).__name__} gives no rewards; set method.type to bptt or evolution"
@@ -40,7 +39,9 @@ class Player(Judge):
 
     def _policy(self, params: Params) -> episodes.Policy:
         def net(*arguments: Any, **options: Any) -> Any:
-            return widened(self.model.apply(weights, *arguments, **options))
+            state, outputs = self.model.apply(weights, *arguments, **options)
+            self.check_outputs(outputs, outputs.shape[:2])
+            return widened((state, outputs))
 
         weights = self.narrowed(params)
         return likeliest(self.task, net, self.backend)

@@ -285,3 +285,13 @@ def test_batches_that_continue_each_other_are_read_afresh_with_a_warning(tmp_pat
         method = bptt(model, task)
     first, last = jax.jit(lambda: trained(method))()
     assert not any(jax.tree.leaves(jax.tree.map(np.allclose, first, last)))
+
+
+@pytest.mark.parametrize(
+    ("task", "method"), [("tmaze", "ppo"), ("tmaze", "evolution"), ("generate-spikes", "online")]
+)
+def test_a_method_that_steps_needs_a_state_and_the_tasks_width(task, method):
+    wide = Stack([lj.cells.RNN(1)], head=Dense(9))
+    for model, message in ((Flax(nn.Dense(1)), "carries no state"), (wide, "needs outputs of")):
+        with pytest.raises(ValueError, match=message):
+            lj.fit(model, TASKS.get(task)(), method=method, batch_size=1 + (method == "ppo"))
