@@ -121,7 +121,7 @@ class Descent:
         return jnp.float32(self._rate(moments))
 
 
-def evaluated(params: Params, moments: Any) -> Params:
+def evaluated(params: Any, moments: Any) -> Any:
     """The weights to validate and keep. A schedule-free optimiser takes its gradients at others."""
     for state in _states(moments, lambda own: isinstance(own, optax.contrib.ScheduleFreeState)):
 
