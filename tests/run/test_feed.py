@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
@@ -152,3 +153,16 @@ def failing():
 def test_an_iterable_that_fails_is_one_error(source, message):
     with pytest.raises(ValueError, match=message):
         fit(lj.Arrays(source(), **HELD_OUT))
+
+
+def test_the_members_of_a_sweep_share_one_feed(tmp_path):
+    once = itertools.cycle(batches())
+    options = {"steps": 10, "eval_every": 10, "backend": "scan", "quiet": True}
+
+    def build(rate):
+        return lj.cells.GRU(3), lj.Arrays(once, **HELD_OUT), optax.sgd(rate)
+
+    lj.sweep(build, {"rate": [0.1, 0.01]}, out=tmp_path, **options)
+    alone = fit(lj.Arrays(batches, **HELD_OUT), steps=10).result["metrics"]["mse"]
+    table = pd.read_csv(tmp_path / "results.csv").set_index("rate")
+    assert table.loc[0.1].filter(like="test").item() == pytest.approx(alone, rel=1e-4)

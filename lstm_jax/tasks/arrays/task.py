@@ -164,7 +164,8 @@ class Arrays(Task):
 
     def sample(self, key: PRNGKeyArray, batch_size: int, step: Array) -> Batch:
         if "block" in self.data:
-            return jax.tree.map(lambda own: own[step - self.data["first"]], self.data["block"])
+            index = step - self.data["first"]
+            return jax.tree.map(lambda own: jnp.asarray(own)[index], self.data["block"])
         self._require_arrays()
         return self._drawn(self.plan.widths[-1], key, batch_size, step)
 
@@ -198,7 +199,7 @@ class Arrays(Task):
     def score(self, predictions: Array, batch: Batch) -> Scores:
         form, scored = self.plan.form, jnp.ravel(jnp.asarray(batch.scored))
         predictions = form.shaped(predictions).reshape(len(scored), *form.prediction)
-        targets = jnp.reshape(batch.targets, (len(scored), *form.target))
+        targets = jnp.asarray(batch.targets).reshape(len(scored), *form.target)
         loss = losses.NAMED[self.loss] if isinstance(self.loss, str) else self.loss
         scores = {self.objective: losses.mean_loss(loss, predictions, targets, scored)}
         return scores | (
