@@ -16,7 +16,7 @@ from lstm_jax.tasks.task import Batch
 
 _MOST_HELD_BYTES, _MOST_HELD_BATCHES = 2**30, 100_000
 _END = object()
-_by_iterator: "weakref.WeakValueDictionary[int, Stream]" = weakref.WeakValueDictionary()
+_in_use: "weakref.WeakValueDictionary[int, Stream]" = weakref.WeakValueDictionary()
 
 
 class Stream:
@@ -24,13 +24,12 @@ class Stream:
 
     Attributes:
         source: The iterable, or the function that makes it.
-        taken: How many batches training has had of it.
         first: The first batch, which decides the form.
         per_step: Whether it has a target for each step.
     """
 
     def __init__(self, source: Any, per_step: bool | None) -> None:
-        self.source, self.taken = source, 0
+        self.source, self._taken = source, 0
         if (first := _next(opened := _opened(source, "xs"), 0)) is _END:
             raise ValueError("xs has no batches")
         self._once = opened is source
@@ -47,11 +46,16 @@ class Stream:
 
     def batches(self, form: Form, start: int) -> Iterator[Batch]:
         """From step `start` on. Those before it are read, and dropped."""
-        for number, item in self._numbered(start):
-            if number >= start:
-                of = f" of batch {number}"
-                pool = read_pair(*_pair(item, number), form.per_step, of)[0]
-                yield self.padded(form, form.fitted(pool, of))
+        _in_use[id(self.source)] = self
+        try:
+            for number, item in self._numbered(start):
+                if number >= start:
+                    of = f" of batch {number}"
+                    pool = read_pair(*_pair(item, number), form.per_step, of)[0]
+                    yield self.padded(form, form.fitted(pool, of))
+        finally:
+            if not self._once:
+                _in_use.pop(id(self.source), None)
 
     def padded(self, form: Form, pool: Pool) -> Batch:
         """To the first batch's shape or else to a power of two, since each shape is compiled."""
@@ -62,7 +66,7 @@ class Stream:
         return form.batch(pool, np.arange(rows) % pool.size, np.arange(rows) < pool.size, longest)
 
     def _numbered(self, start: int) -> Iterator[tuple[int, Any]]:
-        number = self.taken if self._once else 0
+        number = self._taken if self._once else 0
         if number > start:
             raise ValueError(
                 "xs is an iterator that has been read already; pass a function that makes it anew"
@@ -71,7 +75,7 @@ class Stream:
             opened, before = self._open or _opened(self.source, "xs"), number
             self._open = opened if self._once else None
             while (item := _next(opened, number)) is not _END:
-                number = self.taken = number + 1
+                number = self._taken = number + 1
                 yield number - 1, item
             if number == before:
                 raise ValueError(
@@ -81,12 +85,13 @@ class Stream:
 
 
 def stream_of(source: Any, per_step: bool | None) -> Stream:
-    """An iterator keeps its unread stream, or each task built on it would cost it a batch."""
-    if not isinstance(source, Iterator):
-        return Stream(source, per_step)
-    stream = _by_iterator.get(id(source))
-    if stream is None or stream.taken:
-        stream = _by_iterator[id(source)] = Stream(source, per_step)
+    """That of an iterator, or of a source being read, is shared.
+
+    A sweep builds its task again and again, and a look at the first batch must not cost one.
+    """
+    stream = _in_use.get(id(source)) or Stream(source, per_step)
+    if isinstance(source, Iterator):
+        _in_use[id(source)] = stream
     return stream
 
 
