@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import chex
+import chex  # type: ignore[import-untyped]
 import jax
 import jax.numpy as jnp
 import numpy as np

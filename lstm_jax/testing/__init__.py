@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-import chex
+import chex  # type: ignore[import-untyped]
 import jax
 import numpy as np
 

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import chex
+import chex  # type: ignore[import-untyped]
 import flax.linen
 import jax
 import jax.numpy as jnp

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import chex
+import chex  # type: ignore[import-untyped]
 import jax
 import numpy as np
 

@@ -55,7 +55,8 @@ class BPTT(Judged):
         moved = rule.move(gradients, moments, weights, loss, loss_of)
         proposed = judge.start.kept(with_learned(left.params, moved.params), params), moved.moments
         # The moments count too: once Adam's is infinite, every later change is a silent zero.
-        sound = all_finite(gradients) & stayed_finite(proposed, (params, moments))
+        sound = stayed_finite(proposed, (params, moments))
+        sound &= all_finite(moved.scalars["gradient_norm"])
         params, moments = optax.tree.where(sound, proposed, (params, moments))
         return Update(Learner(params, (moments, left.carry)), loss, ~sound, moved.scalars)
 

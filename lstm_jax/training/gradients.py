@@ -21,7 +21,8 @@ def stayed_finite(after: Any, before: Any) -> Array:
 
 def global_norm(gradients: Any) -> Array:
     """Like optax's, whose square overflows above 1e19."""
-    scaled, unit = _scaled(gradients)
+    # As one vector, since a small model's time goes by the number of reductions.
+    scaled, unit = _scaled(jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(gradients)]))
     return optax.tree.norm(scaled) * unit
 
 
