@@ -44,14 +44,14 @@ class Steep(Stream):
     slope: float = 1.0
 
     def sample(self, key, batch_size, step):
-        return Batch(STREAM, jnp.where(step == 0, self.slope, 1.0))
+        return Batch(STREAM, jnp.full(2, jnp.where(step == 0, self.slope, 1.0)))
 
     def score(self, predictions, batch):
         @jax.custom_gradient
         def one(value, slope):
             return jnp.float32(1), lambda _: (slope, None)
 
-        return {"loss": one(predictions[0, 0, 0], batch.targets)}
+        return {"loss": one(predictions[0, 0, 0], batch.targets[0])}
 
 
 def recurrence(params, h, xs):
