@@ -48,7 +48,7 @@ def step_carry(cell: Cell, params: Params, carry: State, x: Array) -> tuple[Stat
     return jax.tree.unflatten(jax.tree.structure(carry), jax.tree.leaves(state)), y
 
 
-def check_cell(cell: object) -> None:
+def require_cell(cell: object) -> None:
     """Refuses a model, which has no single step, and anything else that is not a cell."""
     if not isinstance(cell, Cell):
         raise TypeError(f"expected a cell (a model goes inside lstm_jax's RNN); got {cell!r}")

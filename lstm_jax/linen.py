@@ -23,7 +23,7 @@ class Cell(nn.RNNCellBase):
     cell: core.Cell
 
     def __post_init__(self) -> None:
-        _flax.check_cell(self.cell)
+        _flax.require_cell(self.cell)
         super().__post_init__()
 
     @nn.compact

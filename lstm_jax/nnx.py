@@ -30,7 +30,7 @@ class Cell(nnx.RNNCellBase):
     """
 
     def __init__(self, cell: core.Cell, in_features: int | Shape, *, rngs: nnx.Rngs) -> None:
-        _flax.check_cell(cell)
+        _flax.require_cell(cell)
         self.cell = nnx.static(cell)
         self.params = _variables(cell, in_features, rngs)
 

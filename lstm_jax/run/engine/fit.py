@@ -55,7 +55,8 @@ def fit(
             otherwise a tenth of the run, up to 100.
         patience: Stop after this many validations without a better score.
         stop_at: Stop once the validation score is this good.
-        seed: Decides the first weights, the batches and every mask.
+        seed: Decides the first weights, every mask, and the batches that a task draws. `Arrays`
+            has its own `shuffle_seed`.
         dtype: "float32", or "bfloat16" for the matrix products. The weights stay in float32.
         method: How the weights change: a name such as "ppo", or a config's `method` section.
         backend: As for `unroll`.
