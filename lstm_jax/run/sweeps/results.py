@@ -81,13 +81,16 @@ def report(sweep: Sweep, folder: SweepFolder | None, space: Space, console: Cons
     if folder:
         result = _write_best(folder, *_place(sweep._ended, best["member"]))
         # Scores of different kinds share no axis, so only the best member's kind is drawn.
-        alike = [own for own in outcomes if ranking.rule(own) == ranking.rule(best)]
-        _draw(folder, space, alike, sweep._ended)
+        drawn = [own for own in outcomes if ranking.rule(own) == ranking.rule(best)]
+        _draw(folder, space, drawn, sweep._ended)
 
     metrics = [ranking.rule(seeds[0])[0] for seeds in by_setting]
     for metric in dict.fromkeys(metrics):
         lines = [line for line, own in zip(settings, metrics, strict=True) if own == metric]
         console.print(summary_table(lines, [key for key in space.axes if key != SEED], metric))
+        alike = (own for own in sound if ranking.rule(own)[0] == metric)
+        if len({own["result"]["baseline"].get(metric) for own in alike}) > 1:
+            console.print(f"note: the tasks or losses differ, so {metric} may not compare them")
     if diverged := outcomes[len(sound) :]:
         named = (f"{o['member']} at step {o['result']['steps']}" for o in diverged[:_NAMED])
         more = f", and {len(diverged) - _NAMED:,} more" if len(diverged) > _NAMED else ""
