@@ -40,7 +40,7 @@ def copied_before_each_change(folder, monkeypatch):
 
 @pytest.mark.parametrize(("start", "marker"), [(lj.train, "config.yaml"), (lj.sweep, "sweep.yaml")])
 def test_a_kill_at_a_random_moment_changes_no_result(text_config, monkeypatch, start, marker):
-    for module in ("runner", "sweeps.results"):
+    for module in ("show.plots", "sweeps.results"):
         monkeypatch.setattr(f"lstm_jax.run.{module}.png", lambda *arguments: b"")
     overrides = {"train.steps": 60, "sweep.seed": [0, 1]}
     with copied_before_each_change("whole", monkeypatch) as copies:

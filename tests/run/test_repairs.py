@@ -26,7 +26,7 @@ SWEEP = {
 
 @pytest.fixture(autouse=True)
 def no_plots(monkeypatch):
-    for module in ("runner", "sweeps.results", "pictures"):
+    for module in ("show.plots", "sweeps.results", "show.pictures"):
         monkeypatch.setattr(f"lstm_jax.run.{module}.png", lambda *arguments: b"")
 
 
@@ -155,7 +155,7 @@ def swept(tmp_path_factory):
     (folder / "strings.csv").write_text("\n".join(["text,label", *rows]))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        for module in ("runner", "sweeps.results", "pictures"):
+        for module in ("show.plots", "sweeps.results", "show.pictures"):
             patch.setattr(f"lstm_jax.run.{module}.png", lambda *arguments: b"")
         lj.sweep(SWEEP, out="sweep", quiet=True)
     return folder
