@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-import chex
+import chex  # type: ignore[import-untyped]
+import jax
 import jax.numpy as jnp
 
 from lstm_jax.core.types import Outputs
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 def check_batch(batch: "Batch", rows: int, outputs: Outputs) -> None:
     """Raises `ValueError` unless the shapes and dtypes are those that `Batch` describes."""
-    shape = getattr(batch.inputs, "shape", ())
+    shape: tuple[int, ...] = getattr(batch.inputs, "shape", ())
     if len(shape) < 2 or shape[0] != rows:
         raise ValueError(f"expected inputs of shape ({rows}, time, ...); got {shape}")
     if batch.steps is not None and (batch.lengths is not None or outputs != "all"):
@@ -24,7 +25,8 @@ def check_batch(batch: "Batch", rows: int, outputs: Outputs) -> None:
             if value is not None:
                 assertion(value, expected)
         except AssertionError as error:
-            raise ValueError(f"{rule}: {str(error).partition('failed: ')[2]}") from error
+            got = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", value)
+            raise ValueError(f"{rule}; got {got}") from error
 
     rule = f"every array of a Batch must start with the batch axis, of {rows} rows"
     require(rule, chex.assert_tree_shape_prefix, batch._asdict(), (rows,))

@@ -23,6 +23,8 @@ Split = Literal["validation", "test"]
 Scores = dict[str, Array]
 _Score = TypeVar("_Score", bound=Callable[..., Scores])
 
+# Such a field is in no config, and is not there in traced code.
+_ON_HOST = {"config": False, "pytree": False}
 _HELD_OUT_ROWS = 64
 _HELD_OUT_BATCHES = {"validation": 8, "test": 32}
 # A training key is folded from a step, which is below 2**31, so it is never one of these.
@@ -110,12 +112,6 @@ def held_out_key(split: Split, index: Array) -> PRNGKeyArray:
     return jax.random.fold_in(jax.random.key(0), step)
 
 
-def _on_host(**default: Any) -> Any:
-    """A field that is in no config, and is not there in traced code."""
-    metadata = {"config": False, "pytree": False}
-    return dataclasses.field(**default, kw_only=True, repr=False, compare=False, metadata=metadata)
-
-
 class Task(Settings, abc.ABC):
     """Sequences to learn from, and how to score predictions for them.
 
@@ -148,11 +144,21 @@ class Task(Settings, abc.ABC):
     data: dict[str, Any] = dataclasses.field(
         default_factory=dict, kw_only=True, repr=False, compare=False, metadata={"config": False}
     )
-    fitted: dict[str, Any] = _on_host(default_factory=dict)
-    source: Any = _on_host(default=None)
-    notes: Sequence[str] = _on_host(default=())
-    format_1: bool = _on_host(default=False)
-    seen_before: float = _on_host(default=0.0)
+    fitted: dict[str, Any] = dataclasses.field(
+        default_factory=dict, kw_only=True, repr=False, compare=False, metadata=_ON_HOST
+    )
+    source: Any = dataclasses.field(
+        default=None, kw_only=True, repr=False, compare=False, metadata=_ON_HOST
+    )
+    notes: Sequence[str] = dataclasses.field(
+        default=(), kw_only=True, repr=False, compare=False, metadata=_ON_HOST
+    )
+    format_1: bool = dataclasses.field(
+        default=False, kw_only=True, repr=False, compare=False, metadata=_ON_HOST
+    )
+    seen_before: float = dataclasses.field(
+        default=0.0, kw_only=True, repr=False, compare=False, metadata=_ON_HOST
+    )
     objective: ClassVar[str] = "loss"
     outputs: ClassVar[Outputs] = "all"
     continues: ClassVar[bool] = False

@@ -195,7 +195,6 @@ lj.Environment: [actions, reset, observe, step, continuous, succeeded, describe,
 lj.Environment(): [data=…, time_limit=1000, seen_before=0.0]
 lj.Environment.describe(): [0 state]
 lj.Environment.observe(): [0 state]
-lj.Environment.repeated_share(): [0 batch_size, 1 steps]
 lj.Environment.reset(): [0 key]
 lj.Environment.sample(): [0 key, 1 batch_size, 2 step]
 lj.Environment.step(): [0 key, 1 state, 2 action]

@@ -32,11 +32,8 @@ def export(run: Path, file: Path) -> list[str]:
         return _written({file: safetensors.numpy.save(arrays, notes)})
     if model.decodes:
         raise RunError("an encoder-decoder can be exported only as .safetensors")
-    if task.outputs == "last" and not model.carries_state:
-        raise RunError(
-            "the last output of a bidirectional model or a Flax module can be exported only as "
-            ".safetensors"
-        )
+    if task.outputs == "last" and not model.causal:
+        raise RunError("a bidirectional model's last output can be exported only as .safetensors")
 
     shape, _ = read_arrays(folder.params)
     own = task.service()

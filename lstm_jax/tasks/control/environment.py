@@ -131,7 +131,8 @@ class Environment(Task):
 
     def _picture(self, states: State, actions: np.ndarray, rewards: np.ndarray) -> Chart:
         actions = np.clip(actions, -1, 1).T if self.continuous else actions[None]
-        lines = {name: [values] for name, values in jax.vmap(self.describe)(states).items()}
+        described = jax.vmap(self.describe)(states)
+        lines: dict[str, Any] = {name: [values] for name, values in described.items()}
         lines |= {"action": actions[:4], "reward so far": [rewards.cumsum()]}
         steps = np.arange(len(rewards))
         panels = [
