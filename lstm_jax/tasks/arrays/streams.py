@@ -5,6 +5,7 @@ import copy
 import itertools
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,11 @@ class Stream:
 
     def __init__(self, source: Any, per_step: bool | None) -> None:
         self.source, self._taken = source, 0
-        if (first := _next(opened := _opened(source, "xs"), 0)) is _END:
+        opened = _opened(source, "xs")
+        # Another thread is outside any trace of the caller's, so the source may use JAX.
+        with ThreadPoolExecutor(1, "lstm_jax feed") as thread:
+            first = thread.submit(_next, opened, 0).result()
+        if first is _END:
             raise ValueError("xs has no batches")
         self._once = opened is source
         self._open: Iterator[Any] | None = itertools.chain([first], opened)
