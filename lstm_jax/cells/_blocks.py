@@ -4,7 +4,7 @@ import math
 import numbers
 from typing import Any
 
-from lstm_jax.core.settings import is_array
+from lstm_jax.core.validation import is_array
 
 
 def check_blocks(cell: Any, *biases: str) -> None:

@@ -8,8 +8,8 @@ import jax
 from jaxtyping import Array
 
 from lstm_jax.core.cell import Cell
-from lstm_jax.core.settings import is_array
 from lstm_jax.core.types import Params, State
+from lstm_jax.core.validation import is_array
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from lstm_jax.core.settings import is_array
+from lstm_jax.core.validation import is_array
 
 if TYPE_CHECKING:
     from lstm_jax.tasks.task import Batch, Task

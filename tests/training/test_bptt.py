@@ -1,3 +1,5 @@
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -41,7 +43,7 @@ class Stream(Task):
 class Steep(Stream):
     """Has a finite loss, and at the first step a gradient of `slope`."""
 
-    slope: float = 1.0
+    slope: Any = 1.0
 
     def sample(self, key, batch_size, step):
         return Batch(STREAM, jnp.full(2, jnp.where(step == 0, self.slope, 1.0)))

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from lstm_jax import kernels
-from lstm_jax.core.settings import is_array
+from lstm_jax.core.validation import is_array
 from lstm_jax.run.engine import devices
 from lstm_jax.run.engine.feed import Hosted, rehearsals, shapes_of
 from lstm_jax.run.engine.job import Job

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 from lstm_jax.core.registry import suggestion
-from lstm_jax.core.settings import is_array
+from lstm_jax.core.validation import is_array
 from lstm_jax.run.config.schema import from_tree
 from lstm_jax.run.engine.feed import rehearsals
 from lstm_jax.run.engine.fit import fit

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lstm_jax.core.settings import is_array
+from lstm_jax.core.validation import is_array
 from lstm_jax.run.engine.memory import size_in_bytes
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.sweeps.members import Member
