@@ -1,8 +1,8 @@
 import itertools
 import sys
 
-import flax
 import chex
+import flax
 import jax
 import jax.numpy as jnp
 import numpy as np
