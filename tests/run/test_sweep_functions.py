@@ -13,6 +13,9 @@ import pytest
 
 import lstm_jax as lj
 from lstm_jax.run.sweeps import results, waves
+from lstm_jax.run.sweeps.functions import Function
+from lstm_jax.run.sweeps.members import members_of
+from lstm_jax.run.sweeps.plan import groups
 
 XS = np.random.default_rng(0).normal(size=(211, 5, 2)).astype(np.float32)
 YS = 3 * XS[:, :, 0].mean(1)
@@ -99,6 +102,14 @@ def test_members_are_fed_from_the_host_and_a_metric_has_its_own_float():
     assert [line["status"] for line in done.results] == ["completed"] * 4 + ["diverged"] * 2
     assert all(line["test_level"] == line["level"] for line in done.results[:4])
     assert_equals_its_solo_run(done.member(5), hosted, rate=0.1, level=0.5)
+
+
+def test_data_that_changes_from_call_to_call_is_not_shared():
+    def noisy(rate, random=np.random.default_rng(1)):  # noqa: B008
+        return lj.cells.GRU(2), lj.Arrays(XS, random.permutation(YS)), optax.sgd(rate)
+
+    origin = Function(noisy, {"rate": [0.1, 0.2]}, {}, 2)
+    assert len(groups(members_of(origin, [{}]))) == 2 and "other data" in origin.notes[0]
 
 
 def test_objects_are_values_and_halving_needs_no_folder():

@@ -161,6 +161,8 @@ class Function:
             job = Deferred(numbers, plain.trainer, make).job()
             if described(job.task.host, weights=True) != described(plain.task.host, weights=True):
                 raise TypeError("the task's metrics or batches use it, on the host")
+            if not np.array_equal(fingerprint(job.task.data), fingerprint(plain.task.data)):
+                raise ValueError("the function gives other data at each call")
             state = job.trainer.init(np.uint32(0))
             for name, *shared in rehearsals(plain):
                 getattr(job.trainer, name)(state, *shared)
