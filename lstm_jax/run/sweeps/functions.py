@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from lstm_jax.core.registry import suggestion
@@ -58,7 +59,8 @@ class Deferred:
 
         def swapped(path: Any, leaf: Any) -> Any:
             constant = is_array(leaf) and not isinstance(leaf, jax.core.Tracer)
-            return shared[path] if constant and np.shape(shared.get(path)) == leaf.shape else leaf
+            alike = constant and getattr(shared.get(path), "shape", None) == leaf.shape
+            return shared[path] if alike else leaf
 
         return jax.tree.map_with_path(swapped, self.job().trainer)
 
@@ -163,7 +165,7 @@ class Function:
                 raise TypeError("the task's metrics or batches use it, on the host")
             if not np.array_equal(fingerprint(job.task.data), fingerprint(plain.task.data)):
                 raise ValueError("the function gives other data at each call")
-            state = job.trainer.init(np.uint32(0))
+            state = job.trainer.init(jnp.uint32(0))
             for name, *shared in rehearsals(plain):
                 getattr(job.trainer, name)(state, *shared)
 

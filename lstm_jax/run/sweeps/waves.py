@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -110,7 +110,8 @@ class Waves:
         }
         job = members[0].job
         leaves, structure = jax.tree.flatten(job.trainer)
-        self._trainer = structure.unflatten(self._numbers.get(*own) for own in enumerate(leaves))
+        stacked = (self._numbers.get(index, leaf) for index, leaf in enumerate(leaves))
+        self._trainer = jax.tree.unflatten(structure, stacked)
         self._hosted = job.task.host and Hosted(job.task.host, job, self._call)
         self._are_one = len(members) == mapped.size
         self._everyone = self._called = np.arange(len(members))
@@ -158,7 +159,7 @@ class Waves:
         if not chosen.any():
             return state, {}
         if self._are_one:  # A trainer leaves alone what has diverged.
-            new, scores = act(state._replace(diverged=~chosen))
+            new, scores = act(state._replace(diverged=cast(Any, ~chosen)))
             return new._replace(diverged=np.where(chosen, new.diverged, state.diverged)), scores
         if chosen.all():
             return act(state)
