@@ -28,6 +28,7 @@ app = typer.Typer(
 
 
 Config = Annotated[str, Argument(help="A YAML file, or the name of a shipped config.")]
+Folder = Annotated[Path, Argument(help="The folder of a run.")]
 Overrides = Annotated[list[str] | None, Argument(help="Settings as dotted.key=value.")]
 Out = Annotated[Path | None, Option(help="The run folder; by default, new under runs/.")]
 Resume = Annotated[bool, Option("--resume", help="Continue the run in --out.")]
@@ -46,46 +47,34 @@ Sheet = Annotated[str | None, Option(help="Of a workbook.")]
 Quotes = Annotated[bool | None, Option(help="Whether quotation marks enclose cells.")]
 
 
-@app.command()
-def train(
-    config: Config,
-    overrides: Overrides = None,
-    out: Out = None,
-    resume: Resume = False,
-    coordinator: Coordinator = None,
-    processes: Processes = None,
-    rank: Rank = None,
-    allow: Allow = None,
-) -> None:
-    """Train a model, and write its run folder."""
-    from lstm_jax.run.commands import train as runner
-    from lstm_jax.run.store.documents import parse_override
-    from lstm_jax.run.store.resuming import comes_with
+def _add_training(name: str, summary: str) -> None:
+    """Adds the command that calls the function `name` of this package."""
 
-    with _reported(), joined(coordinator, processes, rank):
-        _import(allow, own_config=not (resume and comes_with(config, out)))
-        runner.train(config, dict(map(parse_override, overrides or [])), out=out, resume=resume)
+    @app.command(name, help=summary)
+    def command(
+        config: Config,
+        overrides: Overrides = None,
+        out: Out = None,
+        resume: Resume = False,
+        coordinator: Coordinator = None,
+        processes: Processes = None,
+        rank: Rank = None,
+        allow: Allow = None,
+    ) -> None:
+        from lstm_jax import run
+        from lstm_jax.run.store.documents import parse_override
+        from lstm_jax.run.store.resuming import comes_with
+
+        start = getattr(run, name)
+        with _reported(), joined(coordinator, processes, rank):
+            _import(allow, own_config=not (resume and comes_with(config, out)))
+            start(config, dict(map(parse_override, overrides or [])), out=out, resume=resume)
 
 
-@app.command()
-def sweep(
-    config: Config,
-    overrides: Overrides = None,
-    out: Out = None,
-    resume: Resume = False,
-    coordinator: Coordinator = None,
-    processes: Processes = None,
-    rank: Rank = None,
-    allow: Allow = None,
-) -> None:
-    """Train many settings at once, such as 'sweep.seed=[0, 1, 2]', and rank them."""
-    from lstm_jax.run.store.documents import parse_override
-    from lstm_jax.run.store.resuming import comes_with
-    from lstm_jax.run.sweeps import runner
-
-    with _reported(), joined(coordinator, processes, rank):
-        _import(allow, own_config=not (resume and comes_with(config, out)))
-        runner.sweep(config, dict(map(parse_override, overrides or [])), out=out, resume=resume)
+_add_training("train", "Train a model, and write its run folder.")
+_add_training(
+    "sweep", "Train many settings at once, such as 'sweep.seed=[0, 1, 2]', and rank them."
+)
 
 
 @app.command()
@@ -98,14 +87,13 @@ def extract(
     """Write one member of a sweep as an ordinary run folder."""
     from lstm_jax.run.sweeps import extraction
 
-    with _reported():
-        _import(allow)
+    with _reported(allow):
         print(extraction.extract(sweep, member, out).folder)
 
 
 @app.command()
 def predict(
-    run: Annotated[Path, Argument(help="The folder of a run.")],
+    run: Folder,
     file: Annotated[Path | None, Argument(help="New data; by default, the run's own.")] = None,
     out: Annotated[Path | None, Option(help="The file to write, with a plot beside it.")] = None,
     prompt: Annotated[str, Option(help="What to continue, or to translate.")] = "",
@@ -136,8 +124,7 @@ def predict(
     from lstm_jax.tasks.application import Request
 
     reading = _reading(encoding, decimal, dates, missing, sheet, quotes)
-    with _reported():
-        _import(allow)
+    with _reported(allow):
         request = Request(file, length, temperature, seed, prompt, beam, sample, align, episodes)
         prediction.command(run, request, reading, out)
 
@@ -167,7 +154,7 @@ def data(
 
 @app.command()
 def inspect(
-    run: Annotated[Path, Argument(help="The folder of a run.")],
+    run: Folder,
     steps: Annotated[
         int, Option(min=1, max=MAX_INSPECTED_STEPS, help="The most steps to follow.")
     ] = 2000,
@@ -177,23 +164,21 @@ def inspect(
     """Show and draw each cell's gradient flow, memory times and gates."""
     from lstm_jax.run.commands import inspect as inspection
 
-    with _reported():
-        _import(allow)
+    with _reported(allow):
         for line in inspection.inspect(run, steps, out):
             print(line)
 
 
 @app.command()
 def export(
-    run: Annotated[Path, Argument(help="The folder of a run.")],
+    run: Folder,
     file: Annotated[Path, Argument(help="A new name that ends in .onnx, .safetensors or .jax.")],
     allow: Allow = None,
 ) -> None:
     """Write a trained model as one file, for use without this package."""
     from lstm_jax.run.commands import export as exporting
 
-    with _reported():
-        _import(allow)
+    with _reported(allow):
         print("\n".join(exporting.export(run, file)))
 
 
@@ -237,8 +222,10 @@ def _reading(*values: object) -> dict[str, object]:
 
 
 @contextlib.contextmanager
-def _reported() -> Iterator[None]:
+def _reported(allowed: list[str] | None = None) -> Iterator[None]:
+    """A block with the `allowed` modules imported, whose known failures end in one message."""
     try:
+        _import(allowed)
         yield
     except BrokenPipeError:
         raise

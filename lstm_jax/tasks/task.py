@@ -23,8 +23,6 @@ Split = Literal["validation", "test"]
 Scores = dict[str, Array]
 _Score = TypeVar("_Score", bound=Callable[..., Scores])
 
-# Such a field is in no config, and is not there in traced code.
-_ON_HOST = {"config": False, "pytree": False}
 _HELD_OUT_ROWS = 64
 _HELD_OUT_BATCHES = {"validation": 8, "test": 32}
 # A training key is folded from a step, which is below 2**31, so it is never one of these.
@@ -112,6 +110,13 @@ def held_out_key(split: Split, index: Array) -> PRNGKeyArray:
     return jax.random.fold_in(jax.random.key(0), step)
 
 
+def _loaded(default: Any, traced: bool = False) -> Any:
+    """A field that is in no config, and is not there in compiled code unless it is `traced`."""
+    empty: Any = {"default_factory" if callable(default) else "default": default}
+    metadata = {"config": False, "pytree": traced}
+    return dataclasses.field(**empty, repr=False, compare=False, metadata=metadata)
+
+
 class Task(Settings, abc.ABC):
     """Sequences to learn from, and how to score predictions for them.
 
@@ -141,24 +146,13 @@ class Task(Settings, abc.ABC):
         rereads: Whether `predict`, given no file, reads the one that was trained on.
     """
 
-    data: dict[str, Any] = dataclasses.field(
-        default_factory=dict, kw_only=True, repr=False, compare=False, metadata={"config": False}
-    )
-    fitted: dict[str, Any] = dataclasses.field(
-        default_factory=dict, kw_only=True, repr=False, compare=False, metadata=_ON_HOST
-    )
-    source: Any = dataclasses.field(
-        default=None, kw_only=True, repr=False, compare=False, metadata=_ON_HOST
-    )
-    notes: Sequence[str] = dataclasses.field(
-        default=(), kw_only=True, repr=False, compare=False, metadata=_ON_HOST
-    )
-    format_1: bool = dataclasses.field(
-        default=False, kw_only=True, repr=False, compare=False, metadata=_ON_HOST
-    )
-    seen_before: float = dataclasses.field(
-        default=0.0, kw_only=True, repr=False, compare=False, metadata=_ON_HOST
-    )
+    _: dataclasses.KW_ONLY
+    data: dict[str, Any] = _loaded(dict, traced=True)
+    fitted: dict[str, Any] = _loaded(dict)
+    source: Any = _loaded(None)
+    notes: Sequence[str] = _loaded(())
+    format_1: bool = _loaded(False)
+    seen_before: float = _loaded(0.0)
     objective: ClassVar[str] = "loss"
     outputs: ClassVar[Outputs] = "all"
     continues: ClassVar[bool] = False

@@ -1,19 +1,15 @@
 """Reading what a config starts from, and checking that the weights will mean what they did."""
 
 import dataclasses
-import inspect
 import json
 from pathlib import Path
 from typing import Any
 
-from lstm_jax import interop
-from lstm_jax.cells import RNN
 from lstm_jax.core.naming import by_name
 from lstm_jax.core.registry import imported_only
-from lstm_jax.interop.layers import with_logits
+from lstm_jax.interop.starting import imported_for
 from lstm_jax.interop.weights import Weights
 from lstm_jax.models import Activation, EncoderDecoder, Stack
-from lstm_jax.models.model import parts_of
 from lstm_jax.run.config.meanings import require_same_encoding, require_same_layers
 from lstm_jax.run.config.saved import read_run, with_data, with_same_data
 from lstm_jax.run.config.sections import Config, load_config
@@ -36,7 +32,7 @@ def prepared(config: Config) -> Config:
         config = with_data(config)
         with blame("start.path"):
             model: Any = config.model.build(config.task)
-            theirs, params = _imported(path, library, start, model)
+            theirs, params = imported_for(model, path, library, start.prefix)
         ends = {"embedding": model.embedding, "initial_state": model.learn_initial_state}
         ends["head"] = config.model.head.use_bias or not config.model.head.tied
         kept = () if config.format == 1 else params  # Such a run drew them, and must resume.
@@ -123,19 +119,3 @@ def _with_data_as(earlier: Task, config: Config, start: StartConfig) -> Config:
         raise RunError(f"{error}. {_REFIT}") from error
     require_same_encoding(earlier, config.task, _REFIT)
     return config
-
-
-def _imported(path: Path, library: str, start: StartConfig, model: Any) -> tuple[Stack, Any]:
-    """What the file does not show of its cells is taken from the model."""
-    if model.decodes:
-        raise ValueError("an encoder-decoder can start only from a run, or from an export of one")
-    reader, parts = getattr(interop, f"from_{library}"), list(parts_of(model))
-    if library == "torch":  # Only its plain RNN has a setting.
-        parts = [part for part in parts if isinstance(part, RNN)]
-    told: dict[str, Any] = {}
-    stated: dict[str, set[Any]] = {"bidirectional": {not model.causal}, "between": {"identity"}}
-    for name in inspect.signature(reader).parameters:
-        values = stated.get(name) or {getattr(own, name) for own in parts if hasattr(own, name)}
-        if len(values) == 1:
-            (told[name],) = values
-    return with_logits(*reader(path, start.prefix, **told))

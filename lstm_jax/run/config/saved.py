@@ -30,9 +30,11 @@ def with_fitted(config: Config, fitted: dict[str, Any] | None) -> Config:
 
 def with_data(config: Config) -> Config:
     """`config`, whose task has read its files."""
-    task = config.task
-    if frames.is_stored(getattr(task, "path", None)) and not task.reads_tables:
-        raise RunError("task.path is a DataFrame, but this task reads no tables; give it a file")
+    given = [key for key, value in vars(config.task).items() if frames.is_stored(value)]
+    if given and not config.task.reads_tables:
+        raise RunError(
+            f"task.{given[0]} is a DataFrame, but this task reads no tables; give it a file"
+        )
     with blame("task"):
         return dataclasses.replace(config, task=_in_its_format(config).task.load())
 

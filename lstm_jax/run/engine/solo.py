@@ -96,14 +96,8 @@ class Solo(HostLoop):
             self._console.print(advice or "nothing is kept: only a run with `out` can resume")
             raise KeyboardInterrupt
         history = store.do(RunFolder.rows) or self._history
-        trained = (
-            job.model,
-            params,
-            job.task,
-            self._checked.feature_shape,
-            job.backend,
-            job.plan.dtype,
-        )
+        shape = self._checked.feature_shape
+        trained = job.model, params, job.task, shape, job.backend, job.plan.dtype
         return Run(folder.path if folder else None, result, history, *trained)
 
     def _introduce(self) -> None:

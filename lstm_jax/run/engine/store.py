@@ -14,6 +14,7 @@ from lstm_jax.run.store.documents import Tree, format_document
 from lstm_jax.run.store.folder import RunFolder
 from lstm_jax.run.store.formats import FORMAT
 from lstm_jax.run.store.repair import repaired
+from lstm_jax.run.store.resuming import require_no_way_out
 
 Folder = TypeVar("Folder", bound=RunFolder)
 P = ParamSpec("P")
@@ -98,7 +99,7 @@ class Place(Generic[Folder]):
 
     def _repair(self, folder: Folder, repaired: Callable[[Folder], Iterable[str]]) -> None:
         folder.require_begun()
-        folder.require_no_way_out()
+        require_no_way_out(folder)
         with folder.locked():
             for note in repaired(folder):
                 self.console.print(f"note: {note}")

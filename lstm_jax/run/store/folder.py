@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import os
 import reprlib
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -25,11 +24,8 @@ Row = dict[str, Any]
 Result = dict[str, Any]
 """The content of `result.json`."""
 
-_LOCK = ".lock"
+LOCK = ".lock"
 _OBJECTS = "objects.yaml"
-# What a run writes into. Any other file is replaced by a rename, which follows no link.
-_ENTERED = (_LOCK, spares.FOLDER, "set-aside", "tensorboard", "checkpoints")
-_ENTERED_PARTS = ("tensorboard/*", "checkpoints/*")
 
 
 class RunFolder:
@@ -88,7 +84,7 @@ class RunFolder:
     def require_begun(self) -> None:
         """Raises `RunError` unless there is something to resume, however early it was killed."""
         self._require_own_kind()
-        if not (self.has_begun() or ((self.path / _LOCK).exists() and self._is_empty())):
+        if not (self.has_begun() or ((self.path / LOCK).exists() and self._is_empty())):
             raise RunError(f"{self.path} holds no {self.kind}: it has no {self.marker.name}")
         try:  # A whole spare says more than a file that may be damaged.
             known = parse_document(spares.content(self.marker) or b"")["format"] <= FORMAT
@@ -96,21 +92,6 @@ class RunFolder:
             known = False
         if not known:
             self.require_known_format()
-
-    def require_no_way_out(self) -> None:
-        """Raises `RunError` for a link through which a resume would change files elsewhere."""
-        home = Path(os.path.realpath(self.path))
-        parts = self.path / "members", *self.path.glob("members/*/"), *self.path.glob("fold-*")
-        for folder in (self.path, *parts):
-            inside = (
-                path for name in (*_ENTERED, *_ENTERED_PARTS) for path in _entries(folder, name)
-            )
-            for path in (folder, *inside):
-                if not Path(os.path.realpath(path)).is_relative_to(home):
-                    raise RunError(
-                        f"cannot resume {self.path}: {path} is a link out of it. If it is yours, "
-                        "put what it points to in its place"
-                    )
 
     def format(self) -> int:
         """That which the run began in. If its config is lost, the result has it too."""
@@ -173,14 +154,14 @@ class RunFolder:
 
     def _is_empty(self) -> bool:
         names = (entry.name for entry in self.path.glob("*"))
-        return all(name in (_LOCK, spares.FOLDER) or name.endswith(PARTIAL) for name in names)
+        return all(name in (LOCK, spares.FOLDER) or name.endswith(PARTIAL) for name in names)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Creates the folder and keeps other runs out. A killed process lets go by itself."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
+            lock = filelock.FileLock(self.path / LOCK).acquire(blocking=False)
         except filelock.Timeout as error:
             raise RunError(f"another process is training in {self.path}") from error
         with lock:
@@ -262,11 +243,6 @@ class FoldFolder(RunFolder):
         # That run may have followed its data to another place. The hashes tell if it is the same.
         moved = {key: value for key, value in now.items() if key.endswith("path")}
         super().require_unchanged({**before, **moved}, now)
-
-
-def _entries(folder: Path, name: str) -> Iterable[Path]:
-    """Like `glob`, which would miss a link to nothing."""
-    return folder.glob(name) if "*" in name else [folder / name]
 
 
 def as_lines(rows: Iterable[Row]) -> str:

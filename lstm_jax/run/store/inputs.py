@@ -11,11 +11,7 @@ from lstm_jax.tasks import Task
 
 def hashes(task: Task, first_weights: Any = None) -> dict[str, str]:
     """Of a loaded task's data and times, and of the weights in `start.path`."""
-    read = {
-        "data": task.data,
-        "times": task.timestamps,
-        "start": first_weights,
-    }
+    read = {"data": task.data, "times": task.timestamps, "start": first_weights}
     return {name: fingerprint(arrays).tobytes().hex() for name, arrays in read.items()}
 
 

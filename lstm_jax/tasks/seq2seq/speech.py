@@ -32,28 +32,23 @@ _MASKED_FRAMES = 5
 class Sound(NamedTuple):
     """The `Medium` of audio files."""
 
-    column: str
-    speaker: str | None
-    sample_rate: int
-    mels: int
-    time_masking: float
-    band_masking: float
+    task: "Speech | SpokenDigits"
 
     def recordings(
         self, path: Path, read: Reading, text: str | None, notes: list[str]
     ) -> Iterator[Recording]:
-        labelled = text is not None
+        labelled, column, who = text is not None, self.task.audio, self.task.speaker
         if not labelled and path.suffix.lower() not in _TABLES:
             yield Recording(str(path), self.heard(path), "")
             return
-        columns = [self.column, *filter(None, [text, self.speaker] * labelled)]
+        columns = [column, *filter(None, [text, who] * labelled)]
         table = read_table(path, columns, read, is_data=lambda c: c.str.contains(r"\.\w+$"))
-        names, nothing = table.cells[self.column], [""] * len(table.cells)
-        table.refuse(self.column, names == "", "names no file")
+        names, nothing = table.cells[column], [""] * len(table.cells)
+        table.refuse(column, names == "", "names no file")
         texts = table.cells[text] if text is not None else nothing
-        speakers = labels(table, self.speaker) if labelled and self.speaker else nothing
+        speakers = labels(table, who) if labelled and who else nothing
         notes += table.notes
-        audio.mel_filters(self.sample_rate, self.mels)  # Its error is no row's fault.
+        audio.mel_filters(self.task.sample_rate, self.task.mels)  # Its error is no row's fault.
         for row, name, said, speaker in zip(names.index, names, texts, speakers, strict=True):
             place = f"{path}, row {row}"
             try:
@@ -63,7 +58,8 @@ class Sound(NamedTuple):
             yield Recording(place, frames, said, speaker)
 
     def heard(self, path: Path) -> np.ndarray:
-        return audio.log_mel(audio.read_audio(path, self.sample_rate), self.sample_rate, self.mels)
+        rate = self.task.sample_rate
+        return audio.log_mel(audio.read_audio(path, rate), rate, self.task.mels)
 
     def features(self, frames: Gathered, key: PRNGKeyArray | None) -> Array:
         """Between ±2, from silence to the loudest band, so that the gain makes no difference."""
@@ -75,10 +71,10 @@ class Sound(NamedTuple):
             return features
         time_key, band_key = jax.random.split(key)
         stretches = jax.random.uniform(time_key, (rows, count // _MASKED_FRAMES + 1, 1))
-        silenced = stretches.repeat(_MASKED_FRAMES, 1)[:, :count] < self.time_masking
+        silenced = stretches.repeat(_MASKED_FRAMES, 1)[:, :count] < self.task.time_masking
         middle, width = jax.random.uniform(band_key, (2, 2, rows, 1, 1))
-        bands = (jnp.arange(self.mels) + 0.5) / self.mels
-        hidden = (abs(bands - middle) < width * self.band_masking / 2).any(0)
+        bands = (jnp.arange(self.task.mels) + 0.5) / self.task.mels
+        hidden = (abs(bands - middle) < width * self.task.band_masking / 2).any(0)
         return jnp.where(silenced, -2, jnp.where(hidden, 0, features))
 
     def picture(self, frames: Gathered, chances: np.ndarray, marks: list[Mark]) -> Alignment:
@@ -110,14 +106,7 @@ class Speech(Transcribe):
 
     @property
     def medium(self) -> Sound:
-        return Sound(
-            self.audio,
-            self.speaker,
-            self.sample_rate,
-            self.mels,
-            self.time_masking,
-            self.band_masking,
-        )
+        return Sound(self)
 
 
 @TASKS.register("spoken-digits")
@@ -144,14 +133,7 @@ class SpokenDigits(Transcribe):
 
     @property
     def medium(self) -> Sound:
-        return Sound(
-            self.audio,
-            self.speaker,
-            self.sample_rate,
-            self.mels,
-            self.time_masking,
-            self.band_masking,
-        )
+        return Sound(self)
 
     def _files(self, notes: list[str]) -> list[list[Recording]]:
         return [
