@@ -133,13 +133,8 @@ class Classify(Indexed):
             ("actual", np.take(names, actual)),
         ]
         matrix = side_by_side([("actual", names), *zip(names, counts.T, strict=True)])
-        return Report(
-            {
-                "predictions": side_by_side(columns),
-                "confusion": matrix,
-                "test": Confusion(counts, names),
-            }
-        )
+        tables = {"predictions": side_by_side(columns), "confusion": matrix}
+        return Report({**tables, "test": Confusion(counts, names)})
 
     def predict(self, net: Net, request: Request) -> Answer:
         """The likeliest label of each sequence in a file, which needs no labels."""

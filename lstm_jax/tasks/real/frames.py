@@ -170,9 +170,8 @@ class Frames(Indexed):
 def _arrays(clips: np.ndarray, fitted: dict[str, Any]) -> dict[str, Any]:
     """Small whole numbers stay as they are until a batch is gathered."""
     frames = clips.reshape(-1, *clips.shape[2:])
-    frames = (
-        frames if frames.dtype in (np.uint8, np.uint16, np.int16) else frames.astype(np.float32)
-    )
+    if frames.dtype not in (np.uint8, np.uint16, np.int16):
+        frames = frames.astype(np.float32)
     return {"frames": frames, "scale": np.array(fitted["scale"], np.float32)}
 
 

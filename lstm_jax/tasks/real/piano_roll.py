@@ -88,14 +88,11 @@ class PianoRoll(Task):
         data = jax.tree.map(jnp.asarray, self.data[split])
 
         def batch(pieces: Array) -> Batch:
-            rows, lengths = (
-                data["starts"][pieces, None] + data["places"],
-                data["lengths"][pieces] - 1,
-            )
+            rows = data["starts"][pieces, None] + data["places"]
+            lengths = data["lengths"][pieces] - 1
             frames = data["frames"].at[rows].get(mode="clip").astype(jnp.float32)
-            return Batch(
-                frames[:, :-1], frames[:, 1:], data["places"][:-1] < lengths[:, None], lengths
-            )
+            scored = data["places"][:-1] < lengths[:, None]
+            return Batch(frames[:, :-1], frames[:, 1:], scored, lengths)
 
         return in_batches(len(data["starts"]), -(-_FRAMES_PER_BATCH // len(data["places"])), batch)
 

@@ -90,10 +90,8 @@ class Served(NamedTuple):
             )
         quantiles = xp.maximum(quantiles, floors)
         if is_interval(levels):
-            low, high = (
-                xp.minimum(quantiles[..., :1], point),
-                xp.maximum(quantiles[..., -1:], point),
-            )
+            low = xp.minimum(quantiles[..., :1], point)
+            high = xp.maximum(quantiles[..., -1:], point)
             inner = [quantiles[..., 1:-1]] if len(levels) > 2 else []
             quantiles = xp.concat([low, *inner, high], axis=-1)
         return {"predictions": point[..., 0], "quantiles": quantiles}

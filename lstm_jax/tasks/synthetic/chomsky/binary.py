@@ -96,9 +96,8 @@ def _above_zero(key: PRNGKeyArray, length: Array, width: int) -> Array:
         key, bit_key = jax.random.split(drawn[0])
         return key, random_string(bit_key, 2, length, width)
 
-    return jax.lax.while_loop(lambda drawn: ~drawn[1].any(), redraw, (key, jnp.zeros(width, int)))[
-        1
-    ]
+    zero = jnp.zeros(width, int)
+    return jax.lax.while_loop(lambda drawn: ~drawn[1].any(), redraw, (key, zero))[1]
 
 
 def _subtract(first: Array, second: Array) -> tuple[Array, Array]:
