@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Count, Params, State
 from lstm_jax.models import Dense, Model
-from lstm_jax.models.buffers import require_none
+from lstm_jax.models.buffers import Ledger, require_none
 from lstm_jax.models.heads import with_head
 from lstm_jax.models.precision import widened
 from lstm_jax.tasks.control import episodes
@@ -152,28 +152,31 @@ class PolicyGradient(Judged):
         starts = memory.place.state, memory.critic_state
         return place, state, Lesson(played, *starts, gains, gains + values[:, :-1])
 
-    def replay(self, weights: Weights, lesson: Lesson) -> tuple[Array, Array]:
+    def replay(
+        self, weights: Weights, lesson: Lesson, ledger: Ledger | None = None
+    ) -> tuple[Array, Array]:
         """The log-probability of each action that was taken, and the entropy there."""
-        played = lesson.experience
+        played, state = lesson.experience, lesson.actor_state
         actor = self.judge.start.held(weights.actor)
-        _, outputs = self._run(self.judge.model, actor, played, lesson.actor_state, slice(-1))
+        _, outputs = self._run(self.judge.model, actor, played, state, slice(-1), ledger=ledger)
         log_p = actions.log_probability(outputs, weights.log_deviation, played.actions)
         return log_p, actions.entropy(outputs, weights.log_deviation)
 
     def objective(self, weights: Weights, lesson: Lesson) -> tuple[Array, dict[str, Array]]:
-        """The clipped surrogate, the entropy bonus and the critic's error, to minimise.
+        """The clipped surrogate, the entropy bonus, the actor's penalties and the critic's error.
 
         Beside it, the entropy, and an estimate of the divergence from the policy that played.
         """
         played, gains = lesson.experience, lesson.advantages
-        log_p, entropy = self.replay(weights, lesson)
+        log_p, entropy = self.replay(weights, lesson, ledger := Ledger(weights.actor))
         ratio = jnp.exp(log_ratio := log_p - played.log_p)
         gain = jnp.minimum(ratio * gains, ratio.clip(1 - self.clip, 1 + self.clip) * gains)
         _, values = self._values(weights, played, lesson.critic_state, slice(-1))
         error = ((values - lesson.returns) / self._value_unit) ** 2 / 2
         each = {"entropy": entropy, "kl": jnp.maximum(jnp.expm1(log_ratio) - log_ratio, 0)}
         scalars = {name: mean_over(each[name], played.acted) for name in each}
-        return mean_over(error - gain - self.entropy * entropy, played.acted), scalars
+        loss = mean_over(error - gain - self.entropy * entropy, played.acted)
+        return sum(ledger.penalties, loss), scalars
 
     def _improved(self, lesson: Lesson, rule: Descent, carry: Any, rows: Array) -> tuple[Any, Any]:
         weights, moments = carry
@@ -207,10 +210,16 @@ class PolicyGradient(Judged):
         return state, self._value_unit * outputs[..., 0]
 
     def _run(
-        self, model: Model, params: Params, played: Experience, state: State, steps: slice
+        self,
+        model: Model,
+        params: Params,
+        played: Experience,
+        state: State,
+        steps: slice,
+        **more: Any,
     ) -> tuple[State, Array]:
         seen, reset = played.observations[:, steps], played.reset[:, steps]
-        options: dict[str, Any] = {"chunk": self.judge.chunk, "backend": self.judge.backend}
+        options: dict[str, Any] = {"chunk": self.judge.chunk, "backend": self.judge.backend, **more}
         return widened(
             model.apply(self.judge.narrowed(params), seen, state, reset=reset, **options)
         )

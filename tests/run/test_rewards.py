@@ -112,9 +112,7 @@ def test_only_the_best_cells_have_children(monkeypatch):
         for text, score in zip(texts, [0.1, 0.9, 0.2, 0.8, 0.7, 0.3, 0.6, 0.4], strict=True)
     ]
     parents = []
-    monkeypatch.setattr(
-        cell_search, "mutated", lambda text, _: str(parents.append(text) or parents)
-    )
+    monkeypatch.setattr(cells, "mutated", lambda text, _: str(parents.append(text) or parents))
     space = read_space("cell-search", {"sweep.model.cell.equations": {"evolve": texts}})
     cells.next_trials(space, outcomes, 40)
     assert set(parents) == {texts[index] for index in (1, 3, 4, 6)}

@@ -38,7 +38,8 @@ def assert_equals_its_solo_run(member, function, seed=0, **values):
         assert member.result[key] == pytest.approx(solo.result[key], abs=1e-5)
     for own, alone in zip(member.history, solo.history, strict=True):
         assert own.keys() == alone.keys()
-        assert own["gradient_norm"] == pytest.approx(alone["gradient_norm"], abs=1e-5)
+        for key in own.keys() - {"seconds"}:
+            assert own[key] == pytest.approx(alone[key], abs=1e-5)
 
 
 @pytest.fixture
@@ -110,6 +111,45 @@ def test_data_that_changes_from_call_to_call_is_not_shared():
 
     origin = Function(noisy, {"rate": [0.1, 0.2]}, {}, 2)
     assert len(groups(members_of(origin, [{}]))) == 2 and "other data" in origin.notes[0]
+
+
+def planned(function, axes):
+    return members_of(Function(function, axes, {}, 2), [{}])
+
+
+def test_the_same_arrays_in_other_roles_are_other_data():
+    def either(inverse):
+        pair = XS[..., :1], XS[..., 1:]
+        return lj.cells.GRU(2), lj.Arrays(*pair[:: -1 if inverse else 1]), optax.sgd(0.1)
+
+    for member in planned(either, {"inverse": [False, True]}):
+        chex.assert_trees_all_equal(member.job.task.data, either(**member.swept)[1].data)
+
+
+def test_a_float_that_a_metric_keeps_to_itself_is_not_shared():
+    class Level:
+        def __init__(self, level):
+            self._level = level
+
+        def __call__(self, predictions, targets):
+            return self._level
+
+    members = planned(lambda level: build(0.1, metrics={"m": Level(level)}), {"level": [0.2, 0.5]})
+    assert [member.job.task.metrics["m"](0, 0) for member in members] == [0.2, 0.5]
+
+
+def test_a_member_keeps_its_objects_when_a_notebook_moves_on():
+    def closure(rate):
+        return lj.cells.LSTM(2, forget_bias=bias * rate), lj.Arrays(XS, ys), optax.sgd(rate)
+
+    bias, ys = 2.0, YS
+    members = planned(closure, {"rate": [0.25, 0.5, 1.0]})
+    losses = planned(lambda delta: build(0.1, delta * bias), {"delta": [0.5, 1.0, 2.0]})
+    bias, ys = 7.0, XS
+    own = members[1].recipe.own()
+    assert own.model.layers[0].forget_bias == 1.0 and own.task.ys is YS
+    with pytest.raises(lj.RunError, match="no longer gives the task"):
+        losses[1].recipe.own()
 
 
 def test_objects_are_values_and_halving_needs_no_folder():

@@ -1,5 +1,6 @@
 """Policy gradients, against enumeration and plain loops."""
 
+import dataclasses
 import itertools
 
 import jax
@@ -109,3 +110,19 @@ def test_the_clip_bounds_a_gain_but_not_a_loss_and_entropy_is_a_bonus():
         found, scalars = objective(jnp.full((2, 2), advantage))
         assert float(found) == pytest.approx(-gain - 0.5 * entropy, abs=1e-4)
         assert float(scalars["entropy"]) == pytest.approx(entropy, abs=1e-4)
+
+
+class Penalised(lj.models.Stack):
+    def forward(self, params, xs, call):
+        if call.ledger is not None:
+            call.ledger.penalize(params["head"]["kernel"] ** 2)
+        return super().forward(params, xs, call)
+
+
+def test_the_actor_s_penalties_are_in_the_objective():
+    config = {"task": {"type": TwoChoices}, "model": {"cell": {"type": "gru"}}}
+    method, weights, lesson = gathered(config | {"method": {"type": "reinforce", "window": 2}}, {})
+    model = Penalised(method.judge.model.layers, head=method.judge.model.head)
+    own = dataclasses.replace(method, judge=dataclasses.replace(method.judge, model=model))
+    extra = jax.jit(lambda w: own.objective(w, lesson)[0] - method.objective(w, lesson)[0])(weights)
+    np.testing.assert_allclose(extra, np.sum(weights.actor["head"]["kernel"] ** 2), rtol=1e-4)

@@ -32,6 +32,8 @@ from lstm_jax.run.sweeps.folder import OBJECTS
 from lstm_jax.run.sweeps.members import SEED, Member, Recipe
 from lstm_jax.run.sweeps.ranking import COLUMNS
 from lstm_jax.run.sweeps.space import Search, Space, checked
+from lstm_jax.run.sweeps.tracers import holds_tracer
+from lstm_jax.tasks import Task
 from lstm_jax.training.trainer import Trainer, TrainState
 
 _NOT_OPTIONS = {"model", "task", "optimizer", "callbacks", "out", "resume", "quiet"}
@@ -76,6 +78,8 @@ class Deferred:
 
 
 class _Group(NamedTuple):
+    """Settings that differ only in traced floats, and the job of the first."""
+
     job: Job
     make: Callable[[Tree], Job]
 
@@ -96,19 +100,21 @@ class Function:
         objects = {key: by_label for key, (_, by_label) in read.items()}
         self._build = functools.partial(_built, function, objects, options)
         self._ignores_seed = SEED not in inspect.signature(function).parameters
-        self._trees: dict[str, Tree] = {}
+        self._settings: dict[str, tuple[Tree, Any]] = {}
         self._traceable: dict[str, list[str]] = {}
         self._groups: dict[str, _Group] = {}
-        self._data: dict[bytes, Any] = {}
+        self._in_the_task: set[str] = set()
+        self._arrays: dict[Any, Any] = {}
         # Seeds of one setting share a job, and no member holds a copy of the data.
         self._latest = functools.lru_cache(1)(lambda key: self._build(json.loads(key)))
 
     def recipe(self, swept: Tree) -> Recipe:
         """See `Origin`."""
         given = {k: v for k, v in swept.items() if not (k == SEED and self._ignores_seed)}
-        if (setting := json.dumps(given)) not in self._trees:
-            self._trees[setting] = signature(*self._latest(setting))
-        tree = self._trees[setting]
+        if (setting := json.dumps(given)) not in self._settings:
+            built = self._latest(setting)
+            self._settings[setting] = signature(*built), built[0].model
+        tree, model = self._settings[setting]
         seed = swept.get(SEED, tree[SEED])
         if type(seed) is not int or not 0 <= seed < 2**32:
             raise RunError(f"seed must be an integer from 0 to {2**32 - 1}; got {seed!r}")
@@ -116,18 +122,22 @@ class Function:
         fixed = _without(given, numbers)
         if (structure := json.dumps(fixed)) not in self._groups:
             first = self._latest(setting)[0]
-            data = first.task.data
-            data.update(self._data.setdefault(fingerprint(data).tobytes(), data))
+            first.task.data.update(jax.tree.map(self._shared, first.task.data))
             self._groups[structure] = _Group(first, functools.partial(_made, self._build, fixed))
         first, make = self._groups[structure]
         trainer: Any = Deferred(numbers, first.trainer, make) if numbers else first.trainer
 
-        def own() -> Job:
-            job = self._latest(setting)[0] if numbers else first
-            title = f"{job.title.rpartition(' ')[0]} {seed}"
-            return dataclasses.replace(job, seed=seed, title=title)
+        title = f"{first.title.rpartition(' ')[0]} {seed}"
+        job = dataclasses.replace(first, trainer=trainer, model=model, seed=seed, title=title)
 
-        job = dataclasses.replace(first, trainer=trainer, seed=seed)
+        def own() -> Job:
+            if self._in_the_task.isdisjoint(numbers):
+                return job
+            task = self._latest(setting)[0].task
+            if described(task) != tree["task"] or not _has_same_data(task, first.task):
+                raise RunError(f"the function no longer gives the task that it gave for {setting}")
+            return dataclasses.replace(job, task=task)
+
         leaves = jax.tree.leaves(trainer)
         return Recipe(job, own, tree | {SEED: seed}, structure, leaves, range(len(numbers)))
 
@@ -136,6 +146,13 @@ class Function:
         trees = [member.recipe.tree for member in members]
         digest = hashlib.sha256(json.dumps(trees).encode()).hexdigest()[:16]
         return self.space.tree() | {OBJECTS: trees[0] | {"hash of all members": digest}}
+
+    def _shared(self, leaf: Any) -> Any:
+        """One copy of each array serves all groups."""
+        if not is_array(leaf):
+            return leaf
+        key = type(leaf), leaf.shape, leaf.dtype, fingerprint([leaf]).tobytes()
+        return self._arrays.setdefault(key, leaf)
 
     def _traced(self, given: Tree) -> list[str]:
         """The axes whose floats can be tracers, beside these values of the other axes."""
@@ -161,10 +178,12 @@ class Function:
 
         def rehearse(numbers: Tree) -> None:
             job = Deferred(numbers, plain.trainer, make).job()
-            if described(job.task.host, weights=True) != described(plain.task.host, weights=True):
+            if holds_tracer(job.task.host):
                 raise TypeError("the task's metrics or batches use it, on the host")
-            if not np.array_equal(fingerprint(job.task.data), fingerprint(plain.task.data)):
+            if not _has_same_data(job.task, plain.task):
                 raise ValueError("the function gives other data at each call")
+            if holds_tracer(job.task):
+                self._in_the_task.update(keys)
             state = job.trainer.init(jnp.uint32(0))
             for name, *shared in rehearsals(plain):
                 getattr(job.trainer, name)(state, *shared)
@@ -193,6 +212,10 @@ def _built(
 
 def _made(build: Callable[[Tree], tuple[Job, Any]], fixed: Tree, numbers: Tree) -> Job:
     return build(fixed | numbers)[0]
+
+
+def _has_same_data(one: Task, other: Task) -> bool:
+    return np.array_equal(fingerprint(one.data), fingerprint(other.data))
 
 
 def _without(values: Tree, keys: Any) -> Tree:

@@ -22,8 +22,8 @@ class Recipe(NamedTuple):
     """How to train one combination of values.
 
     Attributes:
-        job: To compile. It may borrow the task and the model of another with its `structure`.
-        own: Gives the job that it would have alone, and may build it anew.
+        job: To compile. It may borrow the task of another with its `structure`.
+        own: Gives the job with its own task, which it may build anew.
         tree: What its run folder would recognise it by.
         structure: Equal for those that differ only in `leaves` and the seed.
         leaves: Those of the job's trainer.

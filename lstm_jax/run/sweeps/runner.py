@@ -89,13 +89,12 @@ def _sweep(
     space, console = origin.space, place.console
     per_batch = min(space.search.batch, space.trials) if space.adapts else space.trials
     if space.search.sampler == "optuna":
-        extremes = cluster.on_each(lambda: members_of(origin, space.extreme_trials()))
-        Planner(space._replace(search=Search())).cohorts(extremes)
+        Planner(space._replace(search=Search())).cohorts(_members(origin, space.extreme_trials()))
     first = _next_trials(space, [], per_batch) if space.adapts else space.random_trials()
-    members = cluster.on_each(lambda: members_of(origin, first))
+    members = _members(origin, first)
     place.check(tree := origin.tree(members))
     cohorts = (planner := Planner(space)).cohorts(members)
-    _check(space, members)
+    halving.require_rungs(members, space.search.halving)
     ended: list[Ended] = []
     with place.opened(tree, fresh) as store:
         store.mark(tree)
@@ -113,8 +112,7 @@ def _sweep(
                     break
                 if start or trials != first:
                     with imported_only():  # The draws are the folder's.
-                        own = cluster.on_each(functools.partial(members_of, origin, trials, start))
-                        cohorts = planner.cohorts(own)
+                        cohorts = planner.cohorts(_members(origin, trials, start))
                 try:
                     batch = Batch(cohorts, store, stop, console, callbacks)
                     ended += batch.train(space.search.halving)
@@ -132,15 +130,14 @@ def _sweep(
     return done
 
 
-def _check(space: Space, members: Sequence[Member]) -> None:
-    # A later batch that is too small just has no rungs.
-    if space.search.halving and not halving.rungs(members, space.search.halving):
-        raise RunError(
-            f"search.halving={space.search.halving} needs at least that many settings in a batch, "
-            "and that many validations in a run; lower it, or train.eval_every"
-        )
-    if any(member.job.plan.tensorboard for member in members):
-        cluster.on_each(require_tensorboard)
+def _members(origin: Origin, trials: Sequence[Tree], start: int = 0) -> list[Member]:
+    def checked() -> list[Member]:
+        members = members_of(origin, trials, start)
+        if any(member.job.plan.tensorboard for member in members):
+            require_tensorboard()
+        return members
+
+    return cluster.on_each(checked)
 
 
 def _next_trials(space: Space, ended: Sequence[Ended], count: int) -> list[Tree]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 
 from lstm_jax.run.engine.job import Plan
+from lstm_jax.run.errors import RunError
 from lstm_jax.run.sweeps.members import Member, setting_of
 from lstm_jax.run.sweeps.ranking import standing
 
@@ -16,6 +17,15 @@ def rungs(members: Sequence[Member], factor: int | None) -> list[int]:
     while factor and (divisor := factor ** (len(divisors) + 1)) <= min(settings, validations):
         divisors.append(divisor)
     return divisors[::-1]
+
+
+def require_rungs(members: Sequence[Member], factor: int | None) -> None:
+    """Of the first batch. A later one that is too small just has none."""
+    if factor and not rungs(members, factor):
+        raise RunError(
+            f"search.halving={factor} needs at least that many settings in a batch, "
+            "and that many validations in a run; lower it, or train.eval_every"
+        )
 
 
 def rung_step(plan: Plan, divisor: int) -> int:
