@@ -3,10 +3,10 @@
 import jax
 import numpy as np
 import pytest
+from paper_equations import sigmoid
 from support import assert_close, normal, random_params, random_state
 
 import lstm_jax as lj
-from papers import sigmoid
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import paper_equations
 import pytest
 from support import assert_close, normal, random_params, random_state, value_and_gradients
 
 import lstm_jax as lj
-import papers
 from lstm_jax import kernels
 
 KEY = jax.random.key(0)
@@ -60,7 +60,7 @@ def test_the_equations_are_the_papers(name, settings):
     xs[..., -1] = np.abs(xs[..., -1])
     state, ys = start, []
     for x in np.float64(xs):
-        state, y = getattr(papers, name)(cell, params, state, x)
+        state, y = getattr(paper_equations, name)(cell, params, state, x)
         ys.append(y)
     # The kernel where it should apply, since the conformance suite ties that to the scan.
     backend = "scan" if name == "conv_lstm" else "native"
