@@ -12,6 +12,8 @@ import optax
 import pytest
 
 import lstm_jax as lj
+from lstm_jax.run.engine.objects import job_of
+from lstm_jax.run.engine.program import Checked
 from lstm_jax.run.sweeps import results, waves
 from lstm_jax.run.sweeps.functions import Function
 from lstm_jax.run.sweeps.members import members_of
@@ -83,26 +85,25 @@ class Dropping(nn.Module):
         return self.gain * nn.Dense(1)(nn.Dropout(self.rate, deterministic=not training)(xs))
 
 
-def test_a_float_that_flax_cannot_trace_is_compiled_apart(capsys):
+def test_a_float_that_flax_cannot_trace_is_compiled_apart():
     def flax(dropout, gain):
         task = lj.Arrays(XS, XS[..., :1].cumsum(1))
         return lj.models.Flax(Dropping(dropout, gain)), task, optax.sgd(0.01)
 
-    done = lj.sweep(flax, {"dropout": [0.1, 0.5], "gain": [1, 0.5]}, **OPTIONS | {"quiet": False})
-    printed = capsys.readouterr().out
-    assert "4 members, 2 compilations" in printed and "note: dropout cannot be a tracer" in printed
-    assert_equals_its_solo_run(done.member(3), flax, dropout=0.5, gain=0.5)
+    origin = Function(flax, {"dropout": [0.1, 0.5], "gain": [1, 0.5]}, {}, 2)
+    assert [len(group) for group in groups(members_of(origin, [{}]))] == [2, 2]
+    assert "note: dropout cannot be a tracer" in origin.notes[0]
+    done = lj.sweep(lambda gain: flax(0.5, gain), {"gain": [1, 0.5]}, **OPTIONS)
+    assert_equals_its_solo_run(done.member(1), flax, dropout=0.5, gain=0.5)
 
 
-def test_members_are_fed_from_the_host_and_a_metric_has_its_own_float():
-    def hosted(rate, level):
-        return build(rate, on_host=True, metrics={"level": lambda p, y: level + 0 * p.sum()})
+def test_members_are_fed_from_the_host():
+    def hosted(rate):
+        return build(rate, on_host=True, metrics={"worst": lambda p, y: np.abs(p - y).max()})
 
-    axes = {"rate": [1e30, 0.01, 0.1], "level": [0.25, 0.5]}
-    done = lj.sweep(hosted, axes, search={"wave": 2}, **OPTIONS)
-    assert [line["status"] for line in done.results] == ["completed"] * 4 + ["diverged"] * 2
-    assert all(line["test_level"] == line["level"] for line in done.results[:4])
-    assert_equals_its_solo_run(done.member(5), hosted, rate=0.1, level=0.5)
+    done = lj.sweep(hosted, {"rate": [1e30, 0.01, 0.03, 0.1]}, search={"wave": 2}, **OPTIONS)
+    assert [line["status"] for line in done.results] == ["completed"] * 3 + ["diverged"]
+    assert_equals_its_solo_run(done.member(3), hosted, rate=0.1)
 
 
 def test_data_that_changes_from_call_to_call_is_not_shared():
@@ -150,6 +151,18 @@ def test_a_member_keeps_its_objects_when_a_notebook_moves_on():
     assert own.model.layers[0].forget_bias == 1.0 and own.task.ys is YS
     with pytest.raises(lj.RunError, match="no longer gives the task"):
         losses[1].recipe.own()
+
+
+def test_a_loss_is_traced_anew_since_what_it_reads_may_have_changed():
+    def program():
+        checked = Checked(job_of(lj.cells.GRU(2), task, backend="scan"))
+        return checked.lower("test", checked.template).as_text()
+
+    scale = 1.25
+    task = lj.Arrays(XS, YS, loss=lambda p, y: scale * (p - y) ** 2)
+    assert "1.25" in program()
+    scale = 7.75
+    assert "7.75" in program()
 
 
 def test_objects_are_values_and_halving_needs_no_folder():

@@ -45,7 +45,8 @@ class Checked:
         self.feature_shape = batch.inputs.shape[2:]
         leaves, structure = jax.tree.flatten(job.trainer)
         leaves = [np.asarray(a, np.float32) if i in traced else a for i, a in enumerate(leaves)]
-        self._static = structure, tuple(None if is_array(leaf) else leaf for leaf in leaves)
+        jitted = _jitted if _is_all_ours(structure) else _jitted.__wrapped__
+        self._call = jitted(structure, tuple(None if is_array(leaf) else leaf for leaf in leaves))
         self.arguments = devices.copied_to_all({i: a for i, a in enumerate(leaves) if is_array(a)})
         with blame("model"):
             self.template = jax.eval_shape(self.function("init"), self.arguments, np.uint32(0))
@@ -61,13 +62,13 @@ class Checked:
 
     def function(self, name: str) -> Any:
         """The method `name` of `Trainer`, with `arguments` in the place of `self`."""
-        return functools.partial(_call, self._static, name)
+        return functools.partial(self._call, name)
 
     def lower(self, name: str, *arguments: Any) -> Any:
         """That method, ready to compile. On one device, equal trainers share what is compiled."""
         if devices.count() > 1:
             return devices.lowered(self.function(name), self.arguments, *arguments)
-        return _call.lower(self._static, name, self.arguments, *arguments)
+        return self._call.lower(name, self.arguments, *arguments)
 
 
 class Program:
@@ -135,9 +136,22 @@ def hastily_compiled(lowered: Any) -> Any:
     return lowered.compile({"xla_backend_optimization_level": 0})
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _call(static: Any, name: str, arrays: dict[int, Any], *arguments: Any) -> Any:
-    structure, constants = static
+def _is_all_ours(structure: Any) -> bool:
+    """A user's code may read a global that has changed since, so its trace is never used again."""
+    kind, static = structure.node_data() or (tuple, ())
+    ours = kind.__module__.partition(".")[0] in ("builtins", "lstm_jax")
+    plain = not any(map(callable, jax.tree.leaves(static)))
+    return ours and plain and all(map(_is_all_ours, structure.children()))
+
+
+@functools.lru_cache(64)
+def _jitted(structure: Any, constants: tuple[Any, ...]) -> Any:
+    return jax.jit(functools.partial(_call, structure, constants), static_argnums=0)
+
+
+def _call(
+    structure: Any, constants: Any, name: str, arrays: dict[int, Any], *arguments: Any
+) -> Any:
     leaves = [arrays.get(index, leaf) for index, leaf in enumerate(constants)]
     own = jax.tree.unflatten(structure, leaves)
     # A sweep of a function builds its trainer only here, where its floats are tracers.
