@@ -64,6 +64,7 @@ def test_more_steps_continue_bit_for_bit(cli, text_config, text_run):
     cli("train", text_config, "train.steps=40", "--out", "run")
     output = cli("train", "run/config.yaml", "train.steps=150", "--out", "run", "--resume").stdout
     assert "from step 40" in output
+    assert {"learning_rate", "gradient_norm"} <= outcome("run")[-1].keys()
     assert outcome("run") == outcome(text_run)
     cli("train", text_config, "--out", "run", "--resume")
     assert outcome("run") == outcome(text_run)
