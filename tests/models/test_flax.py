@@ -8,6 +8,8 @@ from flax import nnx
 
 import lstm_jax as lj
 from lstm_jax.models import Bidirectional, Dense, Flax, Ledger, Stack, count_parameters
+from lstm_jax.run.engine.causality import require_causal
+from lstm_jax.run.engine.objects import job_of
 from lstm_jax.tasks.task import TASKS
 from lstm_jax.training.bptt import BPTT
 from lstm_jax.training.evolution import EvolutionConfig
@@ -22,6 +24,11 @@ XS = RANDOM.normal(1, 2, (3, 4, 5, 2)).astype(np.float32)
 YS = RANDOM.normal(size=(3, 4, 1)).astype(np.float32)
 LENGTHS = np.int32([5, 2, 3, 1])
 OPTIMIZER = optax.adamw(0.05, weight_decay=0.5)
+
+
+@pytest.fixture(autouse=True)
+def without_plots(monkeypatch):
+    monkeypatch.setattr("lstm_jax.run.show.plots.png", lambda *arguments: b"")
 
 
 class Fixed(lj.Task):
@@ -295,3 +302,21 @@ def test_a_method_that_steps_needs_a_state_and_the_tasks_width(task, method):
     for model, message in ((Flax(nn.Dense(1)), "carries no state"), (wide, "needs outputs of")):
         with pytest.raises(ValueError, match=message):
             lj.fit(model, TASKS.get(task)(), method=method, batch_size=1 + (method == "ppo"))
+
+
+@pytest.mark.parametrize("padding", ["SAME", "CAUSAL"])
+def test_a_module_that_reads_ahead_is_refused_where_the_targets_are_the_next_inputs(padding):
+    def call(self, tokens):
+        hs = nn.Conv(4, (3,), padding=padding)(jax.nn.one_hot(tokens, 4))
+        return nn.Dense(4, kernel_init=nn.initializers.zeros)(hs)
+
+    model, texts = Flax(compact(call)), [RANDOM.integers(0, 4, 7 + n % 3) for n in range(20)]
+    xs = [text[:-1] for text in texts]
+    task = lj.Arrays(xs, [text[1:] for text in texts], loss="cross_entropy")
+    require_causal(job_of(model, lj.Arrays(xs, xs, loss="cross_entropy")))
+    if padding == "CAUSAL":
+        return require_causal(job_of(model, task))
+    with pytest.raises(lj.RunError, match="depend on later inputs"):
+        lj.fit(model, task)
+    with pytest.raises(lj.RunError, match="bidirectional"):
+        lj.fit([Bidirectional(lj.cells.GRU(2))], task)

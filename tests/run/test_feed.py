@@ -18,12 +18,13 @@ RNG = np.random.default_rng(0)
 XS = RNG.normal(size=(60, 5, 2))
 YS = XS[:, -2:, 0].sum(1)
 HELD_OUT = {"validation": (XS[40:50], YS[40:50]), "test": (XS[50:], YS[50:])}
+CELL = lj.cells.RNN(3)
 SGD = optax.sgd(0.1)
 
 
 def fit(task, **options):
     options = {"steps": 40, "batch_size": 8, "eval_every": 10, "quiet": True} | options
-    return lj.fit(lj.cells.GRU(3), task, optimizer=SGD, backend="scan", **options)
+    return lj.fit(CELL, task, optimizer=SGD, backend="scan", **options)
 
 
 def assert_same(first, second, tolerance=0.0):
@@ -42,7 +43,8 @@ def mapped(array, path):
 
 
 @pytest.fixture(autouse=True)
-def no_thread_is_left():
+def no_thread_is_left(monkeypatch):
+    monkeypatch.setattr("lstm_jax.run.show.plots.png", lambda *arguments: b"")
     yield
     assert not [thread for thread in threading.enumerate() if "feed" in thread.name]
 
@@ -160,7 +162,7 @@ def test_the_members_of_a_sweep_share_one_feed(tmp_path):
     options = {"steps": 80, "eval_every": 10, "backend": "scan", "quiet": True}
 
     def build(rate):
-        return lj.cells.GRU(3), lj.Arrays(once, **HELD_OUT), optax.sgd(rate)
+        return CELL, lj.Arrays(once, **HELD_OUT), optax.sgd(rate)
 
     lj.sweep(build, {"rate": [0.1, 0.01]}, out=tmp_path, **options)
     alone = fit(lj.Arrays(batches, **HELD_OUT), steps=80).result["metrics"]["mse"]

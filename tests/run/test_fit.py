@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+import yaml
 from flax import nnx
 
 import lstm_jax as lj
-from lstm_jax.run.store.objects import described
+from lstm_jax.run.store.objects import ObjectsFolder, described
 from lstm_jax.tasks import TASKS
 
 CELL = lj.cells.GRU(4)
@@ -194,3 +195,22 @@ def test_a_mistake_is_named_by_its_argument_before_anything_is_written(changes, 
         fit(**({"out": "run"} | changes))
     assert not any(key in str(caught.value) for key in ("train.", "Plan", "--"))
     assert not Path("run").exists()
+
+
+def test_after_an_upgrade_objects_that_look_different_only_draw_a_warning():
+    fit(out="run", steps=2)
+    marker = Path("run/objects.yaml")
+    saved = yaml.safe_load(marker.read_text())
+    del saved["chunk"]
+    earlier = {"versions": "optax 0.1", "optimizer": "chain()", "model": "GRU()"}
+    text = yaml.safe_dump(saved | earlier)
+    ObjectsFolder("run").write(marker, text)
+    with pytest.warns(UserWarning, match="optax 0.1") as caught:
+        lj.load_run("run", CELL)
+        with pytest.raises(lj.RunError, match="seed was 0"):
+            fit(out="run", resume=True, seed=1)
+        with pytest.raises(lj.RunError):
+            lj.load_run("run", lj.cells.GRU(5))
+        resumed = fit(out="run", resume=True)
+    assert any("optimizer had `chain()`" in str(own.message) for own in caught)
+    same(resumed.params, fit().params)

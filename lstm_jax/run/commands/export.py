@@ -54,6 +54,8 @@ def export(run: Path, file: Path) -> list[str]:
     ]
     if task.fits and own is None:
         lines.append(f"xs must be prepared as in training, with the values in {folder.fitted}")
+    if config.train.dtype != "float32":
+        lines.append(f"it computes in float32, where the run rounded to {config.train.dtype}")
     files = {}
     if legend and suffix == ".jax":  # That format has no metadata.
         files[file.with_name(f"{file.name}.json")] = json.dumps(legend).encode()

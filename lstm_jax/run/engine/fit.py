@@ -9,6 +9,7 @@ from jax.typing import DTypeLike
 
 from lstm_jax.core.types import Backend
 from lstm_jax.run.engine import cluster
+from lstm_jax.run.engine.causality import require_causal
 from lstm_jax.run.engine.objects import in_terms_of_arguments, job_of, loaded, signature
 from lstm_jax.run.engine.run import Run
 from lstm_jax.run.engine.solo import Callback, begun
@@ -16,7 +17,7 @@ from lstm_jax.run.engine.store import Place
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.show.terminal import plain_console
 from lstm_jax.run.store.documents import read_document
-from lstm_jax.run.store.objects import ObjectsFolder
+from lstm_jax.run.store.objects import ObjectsFolder, versions
 from lstm_jax.tasks import Task
 
 
@@ -99,7 +100,9 @@ def fit(
                 backend=backend,
                 chunk=chunk,
             )
-        with begun(job, {} if out is None else signature(job, optimizer), place, started) as solo:
+        require_causal(job)
+        tree = {} if out is None else signature(job, optimizer) | {"versions": versions()}
+        with begun(job, tree, place, started) as solo:
             return solo.finish(callbacks)
 
 

@@ -22,7 +22,7 @@ from lstm_jax.models.precision import precision_named
 from lstm_jax.run.engine.job import Job, Plan
 from lstm_jax.run.errors import DivergedError, RunError, blame
 from lstm_jax.run.store.documents import Tree, read_document
-from lstm_jax.run.store.objects import ObjectsFolder, described, difference
+from lstm_jax.run.store.objects import ObjectsFolder, described, difference, excused
 from lstm_jax.run.store.weights import read_params
 from lstm_jax.tasks import Task
 from lstm_jax.training.method import METHODS, MethodConfig
@@ -145,7 +145,8 @@ def load_objects(path: str | Path, model: Any) -> tuple[Any, Params]:
     saved = read_document(folder.marker)
     with blame(folder.marker):
         whole = with_ends(model, saved.get("vocabulary"), saved.get("output_size", 0))
-    if (before := saved.get("model")) != (now := described(whole, weights=True)):
+    before, now = saved.get("model"), described(whole, weights=True)
+    if before != now and not excused(saved, "model", now):
         raise RunError(f"the model of {folder.path} {difference(before, now)}; give the same one")
     try:
         inputs = jax.ShapeDtypeStruct(saved["input_shape"], saved["input_dtype"])

@@ -4,8 +4,11 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import importlib.metadata
 import itertools
+import sys
 import types
+import warnings
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,6 +25,7 @@ _MAX_LENGTH = 20_000
 _QUOTED = 40
 # Their code changes between versions, and its name says enough.
 _LIBRARIES = ("flax", "jax", "lstm_jax", "numpy", "optax", "sklearn")
+_DESCRIBED = ("model", "task", "optimizer", "method")
 
 
 class ObjectsFolder(RunFolder):
@@ -35,6 +39,10 @@ class ObjectsFolder(RunFolder):
         self.marker = self.path / "objects.yaml"
 
     def require_unchanged(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        # A key that a later release adds is not held against an earlier folder.
+        before = {**now, **before}
+        before |= {key: now[key] for key in _DESCRIBED if excused(before, key, now[key])}
+        before, now = ({k: own[k] for k in now if k != "versions"} for own in (before, now))
         for key, own in now.items():
             if isinstance(own, str) and before[key] != own:
                 raise RunError(
@@ -46,6 +54,26 @@ class ObjectsFolder(RunFolder):
     def _require_own_kind(self) -> None:
         if self.config.exists():
             raise RunError(f"{self.path} was trained from a config, so lj.train resumes it")
+
+
+def versions() -> str:
+    """Of all whose insides show in a description."""
+    own = {name: importlib.metadata.version(name) for name in ("flax", "jax", "optax")}
+    own["lstm_jax"] = sys.modules["lstm_jax"].__version__  # No layer imports the top one.
+    own["Python"] = "{}.{}".format(*sys.version_info)
+    return ", ".join(f"{name} {version}" for name, version in own.items())
+
+
+def excused(saved: Mapping[str, Any], key: str, now: str) -> bool:
+    """Whether an upgrade may be why an object is described otherwise. If so, it warns."""
+    if saved.get(key) == now or saved.get("versions", versions()) == versions():
+        return False
+    warnings.warn(
+        f"the run's {key} {difference(saved.get(key), now)}. It is taken to be the same, since "
+        f"the run was written under other versions: {saved['versions']}",
+        stacklevel=1,
+    )
+    return True
 
 
 def difference(before: object, now: str) -> str:

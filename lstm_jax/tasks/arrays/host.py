@@ -15,6 +15,7 @@ from lstm_jax.tasks.arrays.streams import Stream
 from lstm_jax.tasks.task import Batch, Split
 
 Metric = Callable[[np.ndarray, np.ndarray], Any]
+_ROWS_COMPARED = 8
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,6 +36,19 @@ class Source:
     @property
     def measures(self) -> bool:
         return bool(self.metrics)
+
+    @property
+    def predicts_inputs(self) -> bool:
+        """Whether each target is the next input, and not merely the present one, in a batch."""
+        if not self.form.per_step:
+            return False
+        batch = self.first_batch(_ROWS_COMPARED)
+        if batch.inputs.size != batch.targets.size:
+            return False
+        xs, ys = batch.inputs, batch.targets.reshape(batch.inputs.shape)
+        inner = np.asarray(batch.scored)[:, 1:]
+        present, following, targets = xs[:, :-1][inner], xs[:, 1:][inner], ys[:, :-1][inner]
+        return np.array_equal(targets, following) and not np.array_equal(targets, present)
 
     def batches(self, batch_size: int, start: int) -> Iterator[Batch]:
         if self.stream is not None:

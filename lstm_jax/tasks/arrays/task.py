@@ -48,6 +48,7 @@ class _Plan:
     widths: tuple[int, ...] = ()
     groups: tuple[tuple[str, int, int], ...] = ()
     fed: Any = None
+    predicts_inputs: bool = False
 
 
 class Arrays(Task):
@@ -112,6 +113,7 @@ class Arrays(Task):
             plan = _Plan(source.form, goal, fed=(source.stream and len(first.inputs), *shapes))
         else:
             data, plan = _for_the_device(source, goal)
+        plan = dataclasses.replace(plan, predicts_inputs=source.predicts_inputs)
         vars(self).update(data=data, plan=plan, source=source, notes=notes)
 
     @property
@@ -126,6 +128,10 @@ class Arrays(Task):
     @property
     def outputs(self) -> Outputs:  # type: ignore[override]
         return "all" if self.plan.form.per_step else "last"
+
+    @property
+    def predicts_inputs(self) -> bool:  # type: ignore[override]
+        return self.plan.predicts_inputs
 
     @property
     def output_size(self) -> int:
