@@ -37,6 +37,8 @@ class Activation(FeedForward):
     function: Function
     alpha: float | None = None
 
+    weightless = True
+
     def validate(self) -> None:
         if self.alpha is not None and self.function not in _USUAL_ALPHA:
             raise ValueError(f"Activation.alpha has no meaning for {self.function}")

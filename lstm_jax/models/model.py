@@ -26,6 +26,7 @@ class Model(Settings, abc.ABC):
     """
 
     decodes: ClassVar[bool] = False
+    weightless: ClassVar[bool] = False
 
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:

@@ -271,13 +271,17 @@ class Task(Settings, abc.ABC):
         return [(1, self.sample)]
 
     def sampler_at(self, step: Array, batch_size: int) -> Array | None:
-        """Which of the `samplers` a step needs. By default, each comes up by its examples."""
+        """Which of the `samplers` a step needs; any later one must serve too. None for a draw."""
         return None
 
     @property
     def host(self) -> Host | None:
         """What feeds and scores it, if compiled code alone cannot."""
         return None
+
+    def seeded(self, seed: Array | int) -> Self:
+        """Knowing the run's seed, for an order that spans steps and so cannot follow their keys."""
+        return self
 
     def fed(self, block: Batch, first: Array) -> Self:
         """Sampling from these stacked batches of its `host`, which begin at step `first`."""

@@ -62,7 +62,7 @@ class Supervised(Judge):
 
         sizes, samples = zip(*self.task.samplers(), strict=True)
         chosen = self.task.sampler_at(furthest(step), self.batch_size)
-        chosen = bucket_at(step, sizes) if chosen is None else chosen
+        chosen = bucket_at(step, sizes) if chosen is None else furthest(chosen)
         return jax.lax.switch(chosen, [functools.partial(drawn, s) for s in samples])
 
     def loss(self, params: Params, key: PRNGKeyArray, step: Array) -> Array:

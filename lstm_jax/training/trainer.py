@@ -117,10 +117,12 @@ class Trainer(Settings):
         def is_task(node: Any) -> bool:
             return isinstance(node, Task)
 
-        def fed(node: Any) -> Any:
-            return node.fed(*block) if is_task(node) else node
+        def told(node: Any) -> Any:
+            if not is_task(node):
+                return node
+            return node.fed(*block) if block else node.seeded(state.seed)
 
-        trainer = jax.tree.map(fed, self, is_leaf=is_task) if block else self
+        trainer = jax.tree.map(told, self, is_leaf=is_task)
         return jax.lax.fori_loop(0, steps, lambda _, state: trainer._step(state), state)
 
     def review(self, state: TrainState) -> tuple[TrainState, Scores]:

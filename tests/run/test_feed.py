@@ -4,6 +4,7 @@ import itertools
 import threading
 import tracemalloc
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -168,3 +169,14 @@ def test_the_members_of_a_sweep_share_one_feed(tmp_path):
     alone = fit(lj.Arrays(batches, **HELD_OUT), steps=80).result["metrics"]["mse"]
     table = pd.read_csv(tmp_path / "results.csv").set_index("rate")
     assert table.loc[0.1]["test_mse"] == pytest.approx(alone, rel=1e-4)
+
+
+def test_the_seed_orders_the_batches_alike_on_the_device_from_the_host_and_in_a_sweep(tmp_path):
+    flat = lj.models.Flax(nn.Dense(1, kernel_init=nn.initializers.zeros))
+    task, options = lj.Arrays(XS, YS), {"steps": 3, "batch_size": 4, "quiet": True}
+    lj.sweep(lambda: (flat, task, SGD), {"seed": [1, 2**32 - 1]}, out=tmp_path, **options)
+    swept = pd.read_csv(tmp_path / "results.csv").set_index("seed")["test_mse"]
+    assert swept.nunique() == 2
+    for own in (task, lj.Arrays(XS, YS, on_host=True)):
+        run = lj.fit(flat, own, optimizer=SGD, seed=2**32 - 1, **options)
+        assert run.result["metrics"]["mse"] == pytest.approx(swept[2**32 - 1], rel=1e-5)

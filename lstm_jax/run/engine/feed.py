@@ -46,7 +46,8 @@ class Hosted:
     """`advance`, `review` and `test` of a `Trainer`, for one run or for members in step."""
 
     def __init__(self, host: Host, job: Job, call: Call) -> None:
-        self._host, self._plan, self._call = host, job.plan, call
+        self._host = job.task.seeded(job.seed).host or host
+        self._plan, self._call = job.plan, call
         self._length = _block_length(job.task.batch_shapes(job.plan.batch_size))
         self._batches: Iterator[Batch] = iter(())
         self._blocks: list[_Block] = []

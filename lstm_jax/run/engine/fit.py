@@ -9,7 +9,6 @@ from jax.typing import DTypeLike
 
 from lstm_jax.core.types import Backend
 from lstm_jax.run.engine import cluster
-from lstm_jax.run.engine.causality import require_causal
 from lstm_jax.run.engine.objects import in_terms_of_arguments, job_of, loaded, signature
 from lstm_jax.run.engine.run import Run
 from lstm_jax.run.engine.solo import Callback, begun
@@ -56,8 +55,7 @@ def fit(
             otherwise a tenth of the run, up to 100.
         patience: Stop after this many validations without a better score.
         stop_at: Stop once the validation score is this good.
-        seed: Decides the first weights, every mask, and the batches that a task draws. `Arrays`
-            has its own `shuffle_seed`.
+        seed: Decides the first weights, every mask, and the batches. The splits are alike for all.
         dtype: "float32", or "bfloat16" for the matrix products. The weights stay in float32.
         method: How the weights change: a name such as "ppo", or a config's `method` section.
         backend: As for `unroll`.
@@ -100,7 +98,6 @@ def fit(
                 backend=backend,
                 chunk=chunk,
             )
-        require_causal(job)
         tree = {} if out is None else signature(job, optimizer) | {"versions": versions()}
         with begun(job, tree, place, started) as solo:
             return solo.finish(callbacks)

@@ -10,6 +10,7 @@ import numpy as np
 from lstm_jax import kernels
 from lstm_jax.core.validation import is_array
 from lstm_jax.run.engine import devices
+from lstm_jax.run.engine.causality import require_causal
 from lstm_jax.run.engine.feed import Hosted, rehearsals, shapes_of
 from lstm_jax.run.engine.job import Job
 from lstm_jax.run.engine.memory import require_memory, size_in_bytes
@@ -59,6 +60,7 @@ class Checked:
             )
             self.backend = "+".join(sorted(kernels.backends_used(*step))) or "none"
             jax.eval_shape(*review)
+        require_causal(job)
 
     def function(self, name: str) -> Any:
         """The method `name` of `Trainer`, with `arguments` in the place of `self`."""

@@ -39,10 +39,8 @@ class ObjectsFolder(RunFolder):
         self.marker = self.path / "objects.yaml"
 
     def require_unchanged(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-        # A key that a later release adds is not held against an earlier folder.
-        before = {**now, **before}
-        before |= {key: now[key] for key in _DESCRIBED if excused(before, key, now[key])}
-        before, now = ({k: own[k] for k in now if k != "versions"} for own in (before, now))
+        free = ["versions", *(k for k in _DESCRIBED if k in now and excused(before, k, now[k]))]
+        before = {**before, **{key: now[key] for key in free if key in now}}
         for key, own in now.items():
             if isinstance(own, str) and before[key] != own:
                 raise RunError(

@@ -24,6 +24,7 @@ class Source:
 
     Attributes:
         order: The permutation from which each epoch's shuffle is made.
+        seed: That of the run, which decides the shuffles.
     """
 
     form: Form
@@ -32,6 +33,7 @@ class Source:
     stream: Stream | None
     metrics: Mapping[str, Metric]
     feeds: bool
+    seed: Any = 0
 
     @property
     def measures(self) -> bool:
@@ -57,7 +59,7 @@ class Source:
         pool, items = part = self.parts["training"]
         widths, lengths = part.widths(), pool.all_lengths()
         for step in itertools.count(start):
-            places, counts = drawn(np, self.order, batch_size, step)
+            places, counts = drawn(np, self.order, batch_size, step, self.seed)
             width = widths[np.searchsorted(widths, lengths[items[places]].max())]
             yield self.form.batch(pool, items[places], counts, width)
 

@@ -13,6 +13,7 @@ from lstm_jax.tasks.arrays.parts import Part, divided
 from lstm_jax.tasks.arrays.pools import Pool
 from lstm_jax.tasks.arrays.reading import read_pair
 from lstm_jax.tasks.arrays.streams import Stream, is_pair, joined, stream_of
+from lstm_jax.tasks.splits import fixed_order
 from lstm_jax.tasks.task import Goal
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def source_of(task: "Arrays") -> tuple[Source, np.ndarray, list[str]]:
     if stream is None and form.labels and not per_step and not task.classes:
         _require_seen(pool, given, form)
     count = len(parts["training"].items) if stream is None else 0
-    order = np.random.RandomState(task.shuffle_seed).permutation(count).astype(np.int32)
+    order = fixed_order(count).astype(np.int32)
     feeds = _feeds(task.on_host, stream, list(parts.values()))
     return Source(form, parts, order, stream, dict(task.metrics or {}), feeds), digest, notes
 

@@ -59,16 +59,17 @@ class Part(NamedTuple):
         return tuple(widths)
 
 
-def drawn(xp: Any, order: Any, batch_size: int, step: Any) -> tuple[Any, Any]:
+def drawn(xp: Any, order: Any, batch_size: int, step: Any, seed: Any = 0) -> tuple[Any, Any]:
     """The places of a step's examples, and which of them count, in NumPy or in JAX.
 
     An epoch has each place once. Its shuffle is the permutation `order`, applied three times
-    between rotations that depend on the epoch, so that any step can be drawn without the others.
+    between rotations that depend on the epoch and the seed, so that any step can be drawn alone.
     """
     count = len(order)
     epoch, index = divmod(step, -(-count // batch_size))
     places = index * batch_size + xp.arange(batch_size)
-    bits = (xp.asarray(epoch).astype(np.uint32) + _SALTS) * _SALTS
+    bits = xp.asarray(seed, np.uint32) * _SALTS[::-1]
+    bits = (xp.asarray(epoch).astype(np.uint32) + _SALTS + (bits ^ (bits >> 16))) * _SALTS
     bits = (bits ^ (bits >> 15)) * np.uint32(0x85EBCA6B)
     turns, shuffled = ((bits ^ (bits >> 13)) % np.uint32(count)).astype(np.int32), places
     for turn in turns:

@@ -77,7 +77,6 @@ class Arrays(Task):
         width: That of a prediction, if a loss of your own needs another than the target's.
         on_host: Whether to feed the device a few batches at a time. By default, memory maps and
             arrays over 1 GiB are fed so.
-        shuffle_seed: Decides the order of each epoch, which runs of any seed share.
     """
 
     xs: Any = _given(kw_only=False)
@@ -92,7 +91,6 @@ class Arrays(Task):
     classes: Count | None = dataclasses.field(default=None, kw_only=True)
     width: Count | None = dataclasses.field(default=None, kw_only=True)
     on_host: bool | None = dataclasses.field(default=None, kw_only=True)
-    shuffle_seed: int = dataclasses.field(default=0, kw_only=True)
     plan: Any = dataclasses.field(
         default=None, kw_only=True, repr=False, compare=False, metadata={"config": False}
     )
@@ -154,6 +152,11 @@ class Arrays(Task):
     @property
     def host(self) -> Host | None:
         return self.source if self.source.feeds or self.source.metrics else None
+
+    def seeded(self, seed: Array | int) -> Self:
+        task, source = copy.copy(self), self.source and dataclasses.replace(self.source, seed=seed)
+        vars(task).update(data=self.data | {"seed": seed}, source=source)
+        return task
 
     def fed(self, block: Batch, first: Array) -> Self:
         task = copy.copy(self)
@@ -236,7 +239,8 @@ class Arrays(Task):
         return self._pool("training").batch(jnp, *chosen, width, self.plan.form.per_step)
 
     def _items(self, batch_size: int, step: Array) -> tuple[Array, Array]:
-        places, counts = drawn(jnp, jnp.asarray(self.data["order"]), batch_size, step)
+        order, seed = jnp.asarray(self.data["order"]), self.data.get("seed", 0)
+        places, counts = drawn(jnp, order, batch_size, step, seed)
         return jnp.asarray(self.data["training"])[places], counts
 
     def _pool(self, split: str) -> Pool:
