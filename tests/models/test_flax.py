@@ -315,7 +315,8 @@ def test_a_module_that_reads_ahead_is_refused_where_the_targets_are_the_next_inp
     task = lj.Arrays(xs, [text[1:] for text in texts], loss="cross_entropy")
     require_causal(job_of(model, lj.Arrays(xs, xs, loss="cross_entropy")))
     if padding == "CAUSAL":
-        return require_causal(job_of(model, task))
+        require_causal(job_of(model, task))
+        return
     with pytest.raises(lj.RunError, match="depend on later inputs"):
         lj.fit(model, task)
     with pytest.raises(lj.RunError, match="bidirectional"):

@@ -156,3 +156,11 @@ np.save("ys.npy", model.call({"xs": np.ones((2, 7, 2), "f4"), **state})["ys"])
     subprocess.run([sys.executable, "-c", script], check=True)
     model, params = lj.load_run("run")
     close(np.load("ys.npy"), model.apply(params, np.ones((2, 7, 2), "f4"))[1])
+
+
+def test_an_export_says_that_it_does_not_round_as_its_run_did():
+    untrained({"type": "adding", "length": 4})
+    folder = RunFolder("run")
+    config = load_config(folder.config, {"train.dtype": "bfloat16"})
+    folder.write_json(folder.config, to_tree(config))
+    assert any("bfloat16" in line for line in export(Path("run"), Path("m.onnx")))

@@ -160,13 +160,13 @@ def test_an_iterable_that_fails_is_one_error(source, message):
 
 def test_the_members_of_a_sweep_share_one_feed(tmp_path):
     once = itertools.cycle(batches())
-    options = {"steps": 80, "eval_every": 10, "backend": "scan", "quiet": True}
+    options = {"steps": 40, "eval_every": 10, "backend": "scan", "quiet": True}
 
     def build(rate):
         return CELL, lj.Arrays(once, **HELD_OUT), optax.sgd(rate)
 
     lj.sweep(build, {"rate": [0.1, 0.01]}, out=tmp_path, **options)
-    alone = fit(lj.Arrays(batches, **HELD_OUT), steps=80).result["metrics"]["mse"]
+    alone = fit(lj.Arrays(batches, **HELD_OUT)).result["metrics"]["mse"]
     table = pd.read_csv(tmp_path / "results.csv").set_index("rate")
     assert table.loc[0.1]["test_mse"] == pytest.approx(alone, rel=1e-4)
 
