@@ -9,7 +9,7 @@ from lstm_jax.core.naming import by_name
 from lstm_jax.core.registry import imported_only
 from lstm_jax.interop.starting import imported_for
 from lstm_jax.interop.weights import Weights
-from lstm_jax.models import Activation, EncoderDecoder, Stack
+from lstm_jax.models import Model
 from lstm_jax.run.config.meanings import require_same_encoding, require_same_layers
 from lstm_jax.run.config.saved import read_run, with_data, with_same_data
 from lstm_jax.run.config.sections import Config, load_config
@@ -27,7 +27,7 @@ def prepared(config: Config) -> Config:
     if (start := config.start) is None:
         return with_data(config)
     path = Path(start.path).expanduser()
-    theirs: Stack | EncoderDecoder
+    theirs: Any
     if library := start.library or _LIBRARIES.get(path.suffix.lower()):
         config = with_data(config)
         with blame("start.path"):
@@ -52,7 +52,7 @@ def prepared(config: Config) -> Config:
         before, now = theirs.sections(), model.sections()
         for name, top in (before | now).items():
             # It has no weights to be missed by.
-            if (name in before) != (name in now) and isinstance(top, Activation):
+            if (name in before) != (name in now) and isinstance(top, Model) and top.weightless:
                 raise RunError(f"only one of start.path and the model has {top} below its head")
     return dataclasses.replace(config, start=dataclasses.replace(start, weights=weights))
 
