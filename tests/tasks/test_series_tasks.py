@@ -164,8 +164,9 @@ def test_labels_are_of_their_own_series_and_end_with_their_day(tmp_path):
 @pytest.mark.parametrize("name", ["events", "runoff"])
 def test_a_model_that_reads_ahead_is_refused(name):
     config, model = load_config(name), Bidirectional(GRU(4))
+    task = config.task.load() if name == "events" else config.task  # Its width depends on its data.
     with pytest.raises(ValueError, match="would read later inputs"):
-        Supervised(config.task, model, config.optimizer, batch_size=1, steps=1)
+        Supervised(task, model, config.optimizer, batch_size=1, steps=1)
 
 
 def test_a_forecast_asks_for_its_future_columns(table, loaded):
