@@ -71,7 +71,8 @@ def test_a_sweep_resumes_to_the_end_that_it_had():
     for spares in list(Path("sweep").rglob(".spare")):  # Else nothing would be trained again.
         shutil.rmtree(spares)
     lj.sweep("sweep/sweep.yaml", out="sweep", resume=True, quiet=True)
-    pd.testing.assert_frame_equal(pd.read_csv("sweep/results.csv"), wanted, rtol=1e-4)
+    kept = [name for name in wanted if name != "seconds_per_step"]
+    pd.testing.assert_frame_equal(pd.read_csv("sweep/results.csv")[kept], wanted[kept], rtol=1e-4)
 
 
 def test_a_folder_of_a_later_format_is_refused():
