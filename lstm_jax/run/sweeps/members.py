@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 
+from lstm_jax.run.comparison.labels import short_names
 from lstm_jax.run.engine.job import Job
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.store.documents import Tree
@@ -108,18 +109,6 @@ def spelt(value: Any) -> str:
 def as_overrides(swept: Tree) -> str:
     """As in `seed=1 model.layers=2`."""
     return " ".join(f"{key}={spelt(value)}" for key, value in swept.items())
-
-
-def short_names(keys: Collection[str]) -> dict[str, str]:
-    """For each dotted key, the shortest ending that no other has. A `type` keeps its section."""
-
-    def shortest(key: str) -> str:
-        names = key.split(".")
-        endings = (".".join(names[-count:]) for count in range(1, len(names) + 1))
-        clear = (e for e in endings if sum(f".{k}".endswith(f".{e}") for k in keys) == 1)
-        return next((ending for ending in clear if ending != "type"), key).removesuffix(".type")
-
-    return {key: shortest(key) for key in keys}
 
 
 @contextlib.contextmanager

@@ -10,11 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
+from lstm_jax.run.comparison.labels import short_names
 from lstm_jax.run.show.plots import new_figure, spans_decades
 from lstm_jax.run.store.folder import Row
 from lstm_jax.run.sweeps.axes import Axis
 from lstm_jax.run.sweeps.folder import Outcome
-from lstm_jax.run.sweeps.members import short_names, spelt
+from lstm_jax.run.sweeps.members import spelt
 from lstm_jax.run.sweeps.ranking import ranked_settings, rule, sound, validation
 
 _MAX_CURVES = 10

@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from rich import box
 from rich.table import Table
 
+from lstm_jax.run.comparison.labels import short_names
 from lstm_jax.run.show.spreadsheet import rows_as_csv
 from lstm_jax.run.show.summary import split_name
-from lstm_jax.run.sweeps.members import short_names, spelt
+from lstm_jax.run.sweeps.members import spelt
 from lstm_jax.run.sweeps.ranking import Line
 
 _SHOWN = 20

@@ -1,0 +1,1 @@
+"""Comparing finished runs: choosing on validation, intervals, tables and figures."""
