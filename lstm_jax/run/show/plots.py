@@ -8,19 +8,33 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from lstm_jax.run.store.folder import Result, Row, RunFolder
 
 _MAX_PANELS = 4
 _MAX_MARKERS = 50
-_STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "text.usetex": False}
+_STYLE: Any = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "text.usetex": False,
+    "pdf.fonttype": 42,  # Publishers refuse Type 3, the default.
+    "svg.hashsalt": "lstm_jax",
+}
+_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def png(draw: Callable[..., Figure], *arguments: Any) -> bytes:
     """The figure that `draw` makes of the `arguments`."""
+    return rendered("png", draw, *arguments)
+
+
+def rendered(kind: str, draw: Callable[..., Figure], *arguments: Any) -> bytes:
+    """Likewise as a "png", "pdf" or "svg". The same figure gives the same bytes."""
     content = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         # A letter that the font lacks is drawn as a box, which says as much.
@@ -31,7 +45,7 @@ def png(draw: Callable[..., Figure], *arguments: Any) -> bytes:
             text.set_parse_math(
                 text.get_text() == "" or text.get_text().startswith("$\\mathdefault")
             )
-        figure.savefig(content, format="png")
+        figure.savefig(content, format=kind, metadata=_UNDATED.get(kind))
     return content.getvalue()
 
 
@@ -43,6 +57,40 @@ def new_figure(width: float, height: float) -> Figure:
 def spans_decades(low: float, high: float) -> bool:
     """Whether values between these call for a logarithmic scale."""
     return 0 < 10 * low < high
+
+
+def logarithmic(axis: Axis) -> None:
+    """Gives an axis whose data are drawn a log scale, with few enough labels never to overlap."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    log_ticks(axis, *getattr(axis.axes, f"get_{axis.axis_name}lim")())  # type: ignore[attr-defined]
+
+
+def log_ticks(axis: Axis, *limits: float) -> None:
+    """Marks a log scale between these limits."""
+    low, high = sorted(map(math.log10, limits))
+    if high - low > 2.3:
+        stride = math.ceil((high - low) / 5)
+        powers = range(math.ceil(low / stride) * stride, math.floor(high) + 1, stride)
+        ticks = {10.0**power: f"10{str(power).translate(_RAISED)}" for power in powers}
+    else:
+        locator = LogLocator(subs=(1, 3), numticks=9) if high - low > 1 else MaxNLocator(3)
+        values = locator.tick_values(10**low, 10**high)
+        ticks = {value: f"{value:g}" for value in values if 10**low <= value <= 10**high}
+    axis.set_ticks(list(ticks), list(ticks.values()))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def count_from_zero(axis: Axis, whole: bool = True) -> None:
+    """Marks an x axis of steps or seconds, with thousands as `20k`."""
+
+    def brief(value: float, _: int) -> str:
+        unit, suffix = (1e6, "M") if end >= 2e6 else (1e3, "k") if end >= 5e3 else (1, "")
+        return f"{value / unit:g}{suffix}" if value else "0"
+
+    axis.axes.autoscale(axis="x")
+    _, end = axis.axes.set_xlim(left=0)
+    axis.set_major_locator(MaxNLocator(5, integer=whole, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(brief)
 
 
 def write_curve(folder: RunFolder, result: Result, objective: str, title: str) -> None:
@@ -74,9 +122,8 @@ def learning_curve(
 
 def _finish(axes: Axes, may_be_logarithmic: bool) -> None:
     if may_be_logarithmic and spans_decades(*axes.dataLim.intervaly):
-        axes.set_yscale("log")
+        logarithmic(axes.yaxis)
     axes.set_xlabel("step")
-    axes.set_xlim(left=0)
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    count_from_zero(axes.xaxis)
     axes.grid(alpha=0.25)
     axes.legend(frameon=False)
