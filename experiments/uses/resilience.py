@@ -109,7 +109,7 @@ def outcome(folder: Path) -> dict[str, object]:
             with np.load(path) as arrays:
                 found[name] = {key: array.tobytes() for key, array in arrays.items()}
         elif path.is_file() and not name.startswith("checkpoints") and path.name[0] != ".":
-            found[name] = re.sub(rb'"seconds": [\d.]+', b"", path.read_bytes())
+            found[name] = re.sub(rb'"seconds\w*": [\w.-]+', b"", path.read_bytes())
     return found
 
 

@@ -53,7 +53,9 @@ def outcome(path):
     arrays = ocp.PyTreeCheckpointer().restore(last) | dict(np.load(folder.params))
     bits = {name: array.tobytes() for name, array in arrays.items()}
     records = [bits, json.loads(folder.result.read_text()), *folder.rows()]
-    return [record | {"seconds": None} for record in records]
+    return [
+        record | dict.fromkeys(("seconds", "seconds_per_step", "step_times")) for record in records
+    ]
 
 
 def snapshot(folder):

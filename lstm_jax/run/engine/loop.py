@@ -14,6 +14,7 @@ import numpy as np
 from lstm_jax.run.engine import cluster
 from lstm_jax.run.engine.job import Job
 from lstm_jax.run.engine.store import Store
+from lstm_jax.run.engine.timing import StepTimes
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.store import inputs
 from lstm_jax.run.store.folder import Row, RunFolder
@@ -40,13 +41,14 @@ class HostLoop(abc.ABC):
 
     Attributes:
         state: The state so far.
+        step_times: Of training alone. Members that step together each have an equal share.
     """
 
     def __init__(
         self, job: Job, program: Steppable, template: Any, store: Store[Any], started: float
     ) -> None:
         self._job, self._program, self._store = job, program, store
-        self._started = started
+        self._started, self.step_times = started, StepTimes()
         if jax.process_count() > 1:
             cluster.require_alike("the task's data", self._inputs["data"].encode())
             cluster.require_alike("the weights in start.path", self._inputs["start"].encode())
@@ -107,10 +109,12 @@ class HostLoop(abc.ABC):
 
     def _advance(self, steps: int) -> int:
         """Returns the number of steps that would suit the next call."""
-        before = time.perf_counter()
+        before, made = time.perf_counter(), int(np.sum(self.state.step))
         self.state = jax.block_until_ready(self._program.advance(self.state, steps))
+        spent = time.perf_counter() - before
+        self.step_times.add(spent, int(np.sum(self.state.step)) - made)
         seconds = _SECONDS_PER_CALL if jax.process_count() == 1 else _SECONDS_PER_SHARED_CALL
-        return math.ceil(steps * seconds / (time.perf_counter() - before))
+        return math.ceil(steps * seconds / spent)
 
     def _review(self) -> None:
         before = self.state
@@ -119,7 +123,8 @@ class HostLoop(abc.ABC):
 
     def _checkpoint(self, state: TrainState) -> dict[str, Any]:
         data = np.frombuffer(bytes.fromhex(self._inputs["data"]), np.uint8)
-        return {"state": state, "seconds": np.array(self.seconds), "data": data}
+        times = {"seconds": np.array(self.seconds), "step_times": self.step_times.saved()}
+        return {"state": state, **times, "data": data}
 
     def _save(self, state: TrainState) -> None:
         self._store.do(lambda folder: folder.checkpoints.save(self.step, self._checkpoint(state)))
@@ -147,4 +152,5 @@ class HostLoop(abc.ABC):
         if (step := np.max(saved["state"].step)) > self._job.plan.steps:
             raise RunError(f"train.steps is {self._job.plan.steps}, but the run is at step {step}")
         self._started -= float(saved["seconds"])
+        self.step_times.restore(saved["step_times"])
         return saved["state"]

@@ -18,6 +18,7 @@ def conclude(
     baseline: Mapping[str, Any],
     repeated: float,
     seconds: float,
+    seconds_per_step: float | None,
     cut_short: str | None = None,
 ) -> Result:
     """The result of a run that ended in `state`. `cut_short` is its status if it was stopped."""
@@ -36,6 +37,7 @@ def conclude(
         "status": status,
         "steps": step,
         "seconds": round(seconds, 2),
+        "seconds_per_step": seconds_per_step,
         "backend": backend,
         "parameters": count_parameters(state.best.params),
         "solved_at": int(state.solved_at) or None,

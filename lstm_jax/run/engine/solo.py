@@ -117,7 +117,8 @@ class Solo(HostLoop):
         self._unsound += not_finite(metrics)
         repeated = task.repeated_share(job.plan.batch_size, self.step) if metrics else 0
         shared = self._checked.backend, task.baseline(), repeated, self.seconds
-        return conclude(job, self.state, metrics, *shared, None if ended else "interrupted")
+        status = None if ended else "interrupted"
+        return conclude(job, self.state, metrics, *shared, self.step_times.median, status)
 
     def _why_diverged(self) -> str:
         cause = f", where held-out {', '.join(self._unsound)} is not finite" * bool(self._unsound)

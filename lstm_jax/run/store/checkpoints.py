@@ -30,7 +30,7 @@ _UNFINISHED = ".orbax-checkpoint-tmp"
 # name is stored by number, and the names in the array `_ALIASES`.
 _SAFE_NAME = re.compile(r"[a-z0-9_][a-z0-9_.]{0,199}")
 _ALIASES = "aliases"
-_TALLIES = "state.tallies."
+_SINCE_FORMAT_2 = ("state.tallies.", "step_times")
 
 
 class Checkpoints:
@@ -83,7 +83,7 @@ class Checkpoints:
                 arrays = _unaliased(_checkpointer().restore(folder.resolve()))
             if template is None:
                 return arrays
-            return from_arrays(_empty_tallies(template) | arrays, template)
+            return from_arrays(_empty_additions(template) | arrays, template)
         except MemoryError:
             raise
         except Exception as error:  # Orbax reports damage with many types, even bare Exception.
@@ -91,10 +91,13 @@ class Checkpoints:
             raise RunError(f"cannot read the checkpoint {folder} ({reason})") from error
 
 
-def _empty_tallies(template: Any) -> dict[str, np.ndarray]:
+def _empty_additions(template: Any) -> dict[str, np.ndarray]:
     """Format 1 kept none."""
-    tallies = {name: like for name, like in by_name(template).items() if name.startswith(_TALLIES)}
-    return {name: np.zeros(like.shape, like.dtype) for name, like in tallies.items()}
+    return {
+        name: np.zeros(like.shape, like.dtype)
+        for name, like in by_name(template).items()
+        if name.startswith(_SINCE_FORMAT_2)
+    }
 
 
 def _aliased(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -38,6 +38,7 @@ class ResultShape(_Record):
     status: Literal["completed", "stopped_early", "diverged", "interrupted", "dropped"]
     steps: int
     seconds: float
+    seconds_per_step: float | None = None
     backend: str
     solved_at: int | None
     metrics: dict[str, float]

@@ -116,7 +116,8 @@ class CohortLoop(HostLoop):
                 self._logs[member.number] = tensorboard_log(folder.events / member.name, self.step)
 
     def _outcomes(self, metrics: Scores) -> list[Outcome]:
-        plan, backend, seconds = self._job.plan, self._cohort.mapped.checked.backend, self.seconds
+        plan, backend = self._job.plan, self._cohort.mapped.checked.backend
+        times = self.seconds, self.step_times.median
         repeated = self._job.task.repeated_share(plan.batch_size, self.step)
         cut_short = self._waves.dropped & self._waves.would_run(self.state)
         outcomes, task, baseline = [], None, {}
@@ -125,7 +126,7 @@ class CohortLoop(HostLoop):
                 task, baseline = job.task, job.task.baseline()
             state, scores = jax.tree.map(lambda leaf, i=index: leaf[i], (self.state, metrics))
             status = "dropped" if cut_short[index] and state.step < plan.steps else None
-            result = conclude(job, state, scores, backend, baseline, repeated, seconds, status)
+            result = conclude(job, state, scores, backend, baseline, repeated, *times, status)
             identity = {"member": member.number, "trial": member.trial, "swept": member.swept}
             outcomes.append({**identity, "config": member.recipe.tree, "result": result})
         return outcomes
