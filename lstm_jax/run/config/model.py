@@ -69,6 +69,9 @@ class ModelConfig(Settings):
     Attributes:
         cell: A cell or a model, or a list of them with the lowest first.
         layers: How many times `cell` is repeated.
+        parameters: Replaces every layer's `features` by the one width that brings the whole
+            model's count of learned weights nearest to this, once the task is loaded. An
+            embedding that must be as wide as the layers follows. The run's config keeps the width.
         embedding: The width into which the inputs are embedded. By default, vectors go straight
             in, and tokens get one feature each up to 64.
         bidirectional: How each layer's two directions are merged; true is "concatenate".
@@ -99,6 +102,7 @@ class ModelConfig(Settings):
     zoneout_c: Rate | None = None
     head: HeadConfig = dataclasses.field(default_factory=HeadConfig)
     decoder: DecoderConfig | None = None
+    parameters: Annotated[int, Gt(0), Le(10**12)] | None = None
 
     def validate(self) -> None:
         if not 1 <= (count := len(self._cells())) <= MAX_LAYERS:

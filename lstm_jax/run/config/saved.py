@@ -7,6 +7,7 @@ from typing import Any
 from lstm_jax.core.registry import imported_only
 from lstm_jax.core.types import Params
 from lstm_jax.run.config.sections import Config, load_config
+from lstm_jax.run.config.widths import nearest_widths
 from lstm_jax.run.engine.objects import load_objects
 from lstm_jax.run.engine.run import Run
 from lstm_jax.run.errors import RunError, blame
@@ -29,7 +30,15 @@ def with_fitted(config: Config, fitted: dict[str, Any] | None) -> Config:
 
 
 def with_data(config: Config) -> Config:
-    """`config`, whose task has read its files."""
+    """`config`, whose task has read its files, and whose model has the width that they imply."""
+    config = _with_task_loaded(config)
+    if config.model.parameters is None:
+        return config
+    widths = nearest_widths(config.model, config.task)
+    return dataclasses.replace(config, model=widths.of(config.model))
+
+
+def _with_task_loaded(config: Config) -> Config:
     given = [key for key, value in vars(config.task).items() if frames.is_stored(value)]
     if given and not config.task.reads_tables:
         raise RunError(
@@ -46,7 +55,7 @@ def _in_its_format(config: Config) -> Config:
 def with_same_data(config: Config, folder: RunFolder) -> Config:
     """The `config` of the run in `folder`, whose task has read again what it was trained on."""
     with frames.kept_in(folder.path):
-        config = with_data(config)
+        config = _with_task_loaded(config)
     inputs.require_same(folder, inputs.hashes(config.task))
     return config
 

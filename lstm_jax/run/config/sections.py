@@ -14,7 +14,9 @@ from lstm_jax.run.config.model import ModelConfig
 from lstm_jax.run.config.schema import from_tree, setting_names, to_tree
 from lstm_jax.run.config.shipped import find_config
 from lstm_jax.run.config.start import Names, StartConfig
+from lstm_jax.run.config.widths import with_some_width
 from lstm_jax.run.engine.job import Job, Plan
+from lstm_jax.run.errors import RunError
 from lstm_jax.run.show.reports import net_of
 from lstm_jax.run.store.documents import Tree, overridden, read_document
 from lstm_jax.run.store.formats import FORMAT
@@ -26,7 +28,7 @@ from lstm_jax.training.optimizer import Optimizer
 from lstm_jax.training.start import Start
 
 ConfigSource = str | Path | Mapping[str, Any]
-SWEEP_SECTIONS = ("sweep", "search")
+SWEEP_SECTIONS = ("sweep", "search", "cases")
 
 
 class Config(Settings):
@@ -80,6 +82,8 @@ def load_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
     Its attributes are the config's keys. `task` is a `Task`, whose `load()` reads any files.
     """
     tree = read_config(source, overrides)
+    if "model" in tree:
+        tree["model"] = with_some_width(tree["model"])
     return from_tree(Config, {key: tree[key] for key in tree if key not in SWEEP_SECTIONS})
 
 
@@ -89,7 +93,13 @@ def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
     tree, overrides = written, overrides or {}
     for key, value in overrides.items():
         tree = overridden(tree, key, value)
-    return _retyped(written, tree, {key for key, value in overrides.items() if value is not None})
+    asked = {key for key, value in overrides.items() if value is not None}
+    if "model.cell.features" in asked and tree["model"].get("parameters") is not None:
+        raise RunError(
+            "model.parameters picks model.cell.features; to set the width yourself, "
+            "add model.parameters=null"
+        )
+    return _retyped(written, tree, asked)
 
 
 def config_name(source: ConfigSource, otherwise: str) -> str:
