@@ -3,15 +3,18 @@
 import dataclasses
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 
 from lstm_jax.run.config.fine_tuning import prepared
 from lstm_jax.run.config.schema import to_tree
 from lstm_jax.run.config.sections import Config, load_config
+from lstm_jax.run.config.widths import Widths, nearest_widths
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.store.documents import Tree
 from lstm_jax.run.sweeps.axes import misspelt_kind
+from lstm_jax.run.sweeps.cases import spelt_out
 from lstm_jax.run.sweeps.folder import OBJECTS
 from lstm_jax.run.sweeps.members import Member, Recipe
 from lstm_jax.run.sweeps.space import Space
@@ -25,6 +28,7 @@ class Configs:
             raise RunError("this is a sweep of a function, so only lj.sweep(function) resumes it")
         self.space, self.notes = space, list[str]()
         self._read: dict[str, Config] = {}
+        self._widths: dict[Any, Widths] = {}
 
     def recipe(self, swept: Tree) -> Recipe:
         """See `Origin`."""
@@ -45,7 +49,7 @@ class Configs:
 
     def _loaded(self, swept: Tree) -> Config:
         try:
-            config = load_config(self.space.base, swept)
+            config = load_config(self.space.base, spelt_out(swept, self.space.cases))
         except RunError as error:
             advice = next(filter(None, map(misspelt_kind, swept)), "")
             raise RunError(f"{error}{advice}") from error
@@ -60,5 +64,11 @@ class Configs:
         if source not in self._read:
             self._read[source] = prepared(config)
         read = self._read[source]
+        model = config.model
+        if model.parameters is not None:
+            # Floats are traced, and so decide no shape.
+            if (kind := (source, jax.tree.structure(model))) not in self._widths:
+                self._widths[kind] = nearest_widths(model, read.task)
+            model = self._widths[kind].of(model)
         with blame("task"):
-            return dataclasses.replace(config, task=read.task, start=read.start)
+            return dataclasses.replace(config, task=read.task, model=model, start=read.start)

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import types
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
@@ -17,6 +18,7 @@ from lstm_jax.run.config.sections import SWEEP_SECTIONS, ConfigSource, read_conf
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.store.documents import Tree
 from lstm_jax.run.sweeps.axes import MAX_MEMBERS, Axis, read_axis, written_axes
+from lstm_jax.run.sweeps.cases import Cases, read_cases
 
 _DEFAULT_TRIALS = 20
 _CHECKED_COMBINATIONS = 64
@@ -48,11 +50,13 @@ class Space(NamedTuple):
 
     Attributes:
         base: What the members share, as a config that may lack the swept keys.
+        cases: What the values of an axis set, if they are names and it is no key of a config.
     """
 
     base: Tree
     axes: dict[str, Axis]
     search: Search
+    cases: Cases = types.MappingProxyType({})
 
     @property
     def drawn(self) -> dict[str, Axis]:
@@ -109,7 +113,8 @@ class Space(NamedTuple):
     def tree(self) -> Tree:
         """A config that reads back as this space."""
         axes = {k: {a.kind: a.values} if a.drawn else _grid(a.values) for k, a in self.axes.items()}
-        return {**self.base, "sweep": axes, "search": to_tree(self.search)}
+        cases = {"cases": self.cases} if self.cases else {}
+        return {**self.base, **cases, "sweep": axes, "search": to_tree(self.search)}
 
 
 def new_trials(draw: Callable[[], Tree], count: int, known: Iterable[Tree] = ()) -> list[Tree]:
@@ -133,6 +138,15 @@ def read_space(source: ConfigSource, overrides: Mapping[str, Any] | None) -> Spa
     source = _plain(source) if isinstance(source, Mapping) else source
     given = {key: overrides.pop(key) for key in list(overrides) if key.startswith("sweep.")}
     tree = read_config(source, overrides)
+    cases = {
+        axis: {
+            name: {key: value for key, value in keys.items() if not _within(key, overrides)}
+            for name, keys in named.items()
+        }
+        for axis, named in read_cases(tree.get("cases")).items()
+    }
+    given = {f"sweep.{axis}": [tree.pop(axis)] for axis in cases if axis in overrides} | given
+    overrides = {key: value for key, value in overrides.items() if key not in cases}
     written = written_axes(tree.get("sweep") or {})
     written = {key: axis for key, axis in written.items() if not _within(key, overrides)}
     written |= written_axes({key.removeprefix("sweep."): axis for key, axis in given.items()})
@@ -144,6 +158,7 @@ def read_space(source: ConfigSource, overrides: Mapping[str, Any] | None) -> Spa
         base={key: value for key, value in tree.items() if key not in SWEEP_SECTIONS},
         axes={key: read_axis(key, written[key]) for key in order},
         search=from_tree(Search, tree.get("search"), "search"),
+        cases=cases,
     )
     return checked(space)
 
