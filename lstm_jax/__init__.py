@@ -25,6 +25,7 @@ __all__ = [
     "Task",
     "batchwise",
     "cells",
+    "compare",
     "ctc",
     "diagnostics",
     "expose",
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from lstm_jax.run import (
         DivergedError,
         RunError,
+        compare,
         extract,
         fit,
         load_config,
@@ -84,6 +86,7 @@ _HOMES = {
     "RunError": "run",
     "Task": "tasks",
     "batchwise": "tasks",
+    "compare": "run",
     "expose": "core.gates",
     "extract": "run",
     "fit": "run",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from lstm_jax.run.errors import DivergedError, RunError
 
 if TYPE_CHECKING:
+    from lstm_jax.run.commands.compare import compare
     from lstm_jax.run.commands.predict import predict
     from lstm_jax.run.commands.train import train
     from lstm_jax.run.config.saved import load_run
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DivergedError",
     "RunError",
+    "compare",
     "extract",
     "fit",
     "load_config",
@@ -28,6 +30,7 @@ __all__ = [
 
 # Imported on first use, so that `lstm-jax --help` does not wait for JAX.
 _HOMES = {
+    "compare": "commands.compare",
     "extract": "sweeps.extraction",
     "fit": "engine.fit",
     "load_config": "config.sections",

@@ -78,6 +78,25 @@ _add_training(
 
 
 @app.command()
+def compare(
+    folders: Annotated[list[Path], Argument(help="Runs, sweeps, or folders of them.")],
+    rows: Annotated[str, Option(help="Dotted keys, with commas between.")] = "model.cell.type",
+    columns: Annotated[str, Option(help="Likewise.")] = "task.type",
+    metric: Annotated[str | None, Option(help="Another test score, as 'lowest mae'.")] = None,
+    out: Annotated[
+        list[Path] | None,
+        Option(help="A new .tex, .md, .csv, .pdf, .svg or .png file. May be repeated."),
+    ] = None,
+    against: Annotated[str, Option(help="A figure's x axis: steps or seconds.")] = "steps",
+) -> None:
+    """Choose settings on validation, and tabulate their test scores with intervals."""
+    from lstm_jax.run.commands import compare as comparing
+
+    with _reported():
+        comparing.command(folders, rows, columns, metric, out or [], against)
+
+
+@app.command()
 def extract(
     sweep: Annotated[Path, Argument(help="The folder of a sweep.")],
     member: Annotated[int, Argument(help="A number from the first column of its results.csv.")],

@@ -57,7 +57,13 @@ class Entry:
         if isinstance(layers := flat.get("model.cell"), list):
             names = (str(own.get("type")) for own in layers if isinstance(own, dict))
             flat["model.cell.type"] = " + ".join(names)
-        return flat | _newer_defaults(flat)
+        return flat | _newer_defaults(flat) | self.cases
+
+    @functools.cached_property
+    def cases(self) -> Tree:
+        """Its value of each axis that names a set of settings, and is no key of its config."""
+        named = (key for key in self.swept if key.partition(".")[0] not in self.tree)
+        return {} if self.of_objects else {key: self.swept[key] for key in named}
 
     def value(self, key: str) -> Any:
         """A setting, or a whole section as a tree. None if it has no such key."""
@@ -72,7 +78,10 @@ class Entry:
     @functools.cached_property
     def choices(self) -> Tree:
         """The settings that can be tuned: all but the task's, the seed and the incidental."""
-        free = (key for key in self.settings if key not in _INCIDENTAL and not is_of_task(key))
+        fixed = {*_INCIDENTAL, *self.cases}
+        if self.settings.get("model.parameters"):  # The width then follows from the rest.
+            fixed.add("model.cell.features")
+        free = (key for key in self.settings if key not in fixed and not is_of_task(key))
         return {key: self.settings[key] for key in free}
 
     @property

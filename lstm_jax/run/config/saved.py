@@ -6,6 +6,7 @@ from typing import Any
 
 from lstm_jax.core.registry import imported_only
 from lstm_jax.core.types import Params
+from lstm_jax.run.config.schema import to_tree
 from lstm_jax.run.config.sections import Config, load_config
 from lstm_jax.run.config.widths import nearest_widths
 from lstm_jax.run.engine.objects import load_objects
@@ -73,7 +74,7 @@ def saved_run(path: str | Path) -> Run:
     config, model = _built(folder)
     shape, params = read_params(folder, model) if folder.params.exists() else ((), {})
     trained = model, params, config.task, shape, config.backend, config.train.dtype
-    return Run(folder.path, folder.read_result(), folder.rows(), *trained)
+    return Run(folder.path, folder.read_result(), folder.rows(), *trained, to_tree(config))
 
 
 def load_run(path: str | Path, model: Any = None) -> tuple[Any, Params]:

@@ -98,7 +98,7 @@ def fit(
                 backend=backend,
                 chunk=chunk,
             )
-        tree = {} if out is None else signature(job, optimizer) | {"versions": versions()}
+        tree = signature(job, optimizer) | {"versions": versions()}
         with begun(job, tree, place, started) as solo:
             return solo.finish(callbacks)
 

@@ -12,6 +12,7 @@ from jaxtyping import ArrayLike
 from lstm_jax.core.types import Backend, Params, Shape
 from lstm_jax.models.precision import Precision, narrowed
 from lstm_jax.run.engine.predicting import Predictor
+from lstm_jax.run.store.documents import Tree
 from lstm_jax.run.store.folder import Result, Row
 from lstm_jax.tasks import Task
 
@@ -27,6 +28,7 @@ class Run:
         model: With any head and embedding that it was given.
         params: The weights with the best validation score.
         feature_shape: The shape of one input step.
+        tree: Its config or, for a run of objects, their descriptions.
     """
 
     folder: Path | None
@@ -38,6 +40,7 @@ class Run:
     feature_shape: Shape = dataclasses.field(repr=False)
     backend: Backend = dataclasses.field(repr=False)
     dtype: Precision = dataclasses.field(repr=False)
+    tree: Tree = dataclasses.field(repr=False)
 
     def predict(self, xs: Any, lengths: ArrayLike | None = None) -> np.ndarray | list[np.ndarray]:
         """The model's outputs, which for classes are logits, a few sequences at a time.

@@ -98,7 +98,7 @@ class Solo(HostLoop):
         history = store.do(RunFolder.rows) or self._history
         shape = self._checked.feature_shape
         trained = job.model, params, job.task, shape, job.backend, job.plan.dtype
-        return Run(folder.path if folder else None, result, history, *trained)
+        return Run(folder.path if folder else None, result, history, *trained, self._tree)
 
     def _introduce(self) -> None:
         job, folder = self._job, self.store.folder

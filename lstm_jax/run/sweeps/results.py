@@ -56,7 +56,8 @@ class Sweep:
         job, result = ended.members[index].recipe.own(), ended.outcomes[index]["result"]
         history = [anonymous(row) for row in ended.rows() if row["member"] == number]
         trained = job.model, ended.params(index), job.task, ended.feature_shape
-        return Run(None, result, history, *trained, job.backend, job.plan.dtype)
+        tree = ended.outcomes[index]["config"]
+        return Run(None, result, history, *trained, job.backend, job.plan.dtype, tree)
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.folder, self.results))

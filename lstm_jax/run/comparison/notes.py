@@ -1,0 +1,52 @@
+"""What a reader of a comparison must know, and its numbers do not show."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from lstm_jax.run.comparison.scores import Score
+from lstm_jax.run.show.summary import split_name
+
+_NAMED = 4
+_UNEQUAL_SIZES = 1.25
+
+
+def notes_on(scores: Sequence[Score]) -> list[str]:
+    """A sentence for each doubt, with the scores that it applies to."""
+    notes = []
+    for doubt, applies in _DOUBTS.items():
+        if names := [f"{score.row} on {score.column.label}" for score in scores if applies(score)]:
+            more = f"; and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+            where = "; ".join(names[:_NAMED]) + more
+            notes.append(doubt if len(names) == len(scores) else f"{doubt}: {where}")
+    return [*notes, *_unequal_sizes(scores)]
+
+
+def _unequal_sizes(scores: Sequence[Score]) -> Iterator[str]:
+    for label in dict.fromkeys(score.column.label for score in scores):
+        counts = [own.typical("parameters") for own in scores if own.column.label == label]
+        known = list(filter(None, counts))
+        if known and max(known) > _UNEQUAL_SIZES * min(known):
+            yield f"on {label}, the models have from {min(known):,} to {max(known):,} parameters"
+
+
+def _is_trivial(score: Score) -> bool:
+    mean, baseline = score.mean, score.column.baseline
+    if score.mark != "best" or mean is None or baseline is None:
+        return False
+    return mean <= baseline if score.column.maximize else mean >= baseline
+
+
+def _was_seen(score: Score) -> bool:
+    return any(split_name(entry.result.get("repeated", 0)) != "test" for entry in score.entries)
+
+
+_DOUBTS: dict[str, Callable[[Score], bool]] = {
+    "one seed gives no interval, and cannot be told from another": lambda s: len(s.tests) == 1,
+    "the mean is of the seeds that did not diverge": lambda s: bool(s.diverged and s.tests),
+    "settings that diverged were passed over": lambda s: (
+        bool(s.tests) and any(entry.diverged for seeds in s.tried[1:] for entry in seeds)
+    ),
+    "halving stopped the chosen setting early": lambda s: any(own.dropped for own in s.entries),
+    "the settings tried have unequal numbers of seeds": lambda s: len(set(map(len, s.tried))) > 1,
+    "the test rows repeat training rows": _was_seen,
+    "the best does not beat the baseline": _is_trivial,
+}
