@@ -9,18 +9,18 @@ cases:
   benchmark:
     memory:
       task: {type: copy, delay: 20, items: 5, symbols: 8}
-      train: {steps: 1500, batch_size: 16, eval_every: 150}
+      train: {steps: 1000, batch_size: 16, eval_every: 200}
     tracking:
       task: {type: cycle-navigation, length: 16, test_length: 48}
-      train: {steps: 1000, eval_every: 100}
+      train: {steps: 750, eval_every: 150}
     recall:
       task: {type: associative-recall, length: 12, pairs: 3, symbols: 16}
       model: {embedding: 8}
-      train: {steps: 2000, eval_every: 200}
+      train: {steps: 1250, eval_every: 250}
     text:
       task: {type: text, path: text/tinyshakespeare.txt, window: 32}
       model: {embedding: 8}
-      train: {steps: 1000, batch_size: 16, eval_every: 200}
+      train: {steps: 600, batch_size: 16, eval_every: 150}
     series:
       task:
         type: forecast
@@ -29,7 +29,7 @@ cases:
         target: Sunspots
         context: 48
         horizon: 12
-      train: {steps: 400, batch_size: 16, eval_every: 50}
+      train: {steps: 300, batch_size: 16, eval_every: 60}
 sweep:
   benchmark: [memory, tracking, recall, text, series]
   model.cell.type: [lstm, gru]

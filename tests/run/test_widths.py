@@ -19,6 +19,13 @@ class Sevens(lj.cells.RNN):
             raise ValueError("features must be a multiple of 7")
 
 
+class Doubling(lj.cells.RNN):
+    inner: int | None = None
+
+    def validate(self):
+        object.__setattr__(self, "inner", self.inner or 2 * self.features)
+
+
 def sized(model, task=ADDING):
     return with_data(load_config({"task": task, "model": model}))
 
@@ -65,6 +72,12 @@ def test_an_embedding_follows_the_width_if_it_must():
     assert config.model.embedding == config.model.cell.features > 4
     assert count(config) == pytest.approx(3000, rel=0.06)
     assert with_data(config).model == config.model
+
+
+def test_a_setting_that_a_cell_derives_follows_the_width_and_a_given_one_stays():
+    derived = sized({"cell": {"type": Doubling}, "parameters": 500}).model.cell
+    given = sized({"cell": {"type": Doubling, "inner": 3}, "parameters": 500}).model.cell
+    assert (derived.inner, given.inner) == (2 * derived.features, 3)
 
 
 def test_mistakes_are_named():

@@ -149,7 +149,17 @@ def _widened(part: Any, width: int) -> Any:
     if not dataclasses.is_dataclass(part) or isinstance(part, type):
         return part
     inner = {name: _widened(value, width) for name, value in _inner_layers(part).items()}
-    return dataclasses.replace(part, **inner, **({"features": width} if _own_width(part) else {}))
+    own = {"features": width, **dict.fromkeys(_filled_in(part))} if _own_width(part) else {}
+    return dataclasses.replace(part, **(inner | own))
+
+
+def _filled_in(part: Any) -> Iterator[str]:
+    """The settings that its `validate` derives if they are None, perhaps from the width."""
+    for field in dataclasses.fields(part):
+        if field.init and field.default is None and (now := getattr(part, field.name)) is not None:
+            with contextlib.suppress(*_REFUSED):
+                if getattr(dataclasses.replace(part, **{field.name: None}), field.name) == now:
+                    yield field.name
 
 
 def _written_at(tree: Any, width: int) -> Any:

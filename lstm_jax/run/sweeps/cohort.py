@@ -3,6 +3,7 @@
 import copy
 import threading
 import time
+import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -23,8 +24,11 @@ from lstm_jax.run.sweeps.folder import CohortFolder, Outcome
 from lstm_jax.run.sweeps.members import Member
 from lstm_jax.run.sweeps.plan import Cohort
 from lstm_jax.run.sweeps.waves import Waves
-from lstm_jax.tasks.task import Scores
+from lstm_jax.tasks.task import Scores, Task
 from lstm_jax.training.trainer import TrainState
+
+# By the identity of a task, since its equality ignores its data.
+_repeated: dict[int, dict[tuple[int, int], float]] = {}
 
 
 class Ended(NamedTuple):
@@ -118,7 +122,7 @@ class CohortLoop(HostLoop):
     def _outcomes(self, metrics: Scores) -> list[Outcome]:
         plan, backend = self._job.plan, self._cohort.mapped.checked.backend
         times = self.seconds, self.step_times.median
-        repeated = self._job.task.repeated_share(plan.batch_size, self.step)
+        repeated = _repeated_share(self._job.task, plan.batch_size, self.step)
         cut_short = self._waves.dropped & self._waves.would_run(self.state)
         outcomes, task, baseline = [], None, {}
         for index, member in enumerate(self._members):
@@ -148,6 +152,16 @@ class CohortLoop(HostLoop):
                 log(anonymous(row))
             for callback in self._callbacks:
                 callback(copy.deepcopy(row))
+
+
+def _repeated_share(task: Task, batch_size: int, steps: int) -> float:
+    """Finding it takes two compilations, which the cohorts of one task share."""
+    if id(task) not in _repeated:
+        weakref.finalize(task, _repeated.pop, id(task))
+    known = _repeated.setdefault(id(task), {})
+    if (batch_size, steps) not in known:
+        known[batch_size, steps] = task.repeated_share(batch_size, steps)
+    return known[batch_size, steps]
 
 
 def anonymous(row: Row) -> Row:
