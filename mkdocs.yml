@@ -22,6 +22,7 @@ nav:
       - training.md
       - tasks.md
       - sweeps.md
+      - Comparing: compare.md
       - diagnostics.md
       - scaling.md
   - Applications:
