@@ -151,6 +151,17 @@ def test_copies_count_once_and_unfinished_runs_are_named():
     assert comparison.notes == [f"unfinished, and left out: {last}"]
 
 
+def test_a_repeat_with_another_score_is_named():
+    (first,), (second,) = write("lstm", [1]), write("lstm", [2])
+    assert f"{second} is left out: it repeats {first}," in lj.compare("runs").notes[-1]
+
+
+def test_a_narrow_terminal_breaks_no_number(cli):
+    for length in range(8):
+        write("lstm", [1, 1.001], task__length=length)
+    assert cli("compare", "runs").stdout.count("1.0005 ± 0.0064 *") == 8
+
+
 def test_no_module_that_a_run_names_is_imported(monkeypatch):
     Path("theirs.py").write_text("raise SystemExit")
     monkeypatch.syspath_prepend(".")

@@ -1,23 +1,27 @@
 """What a reader of a comparison must know, and its numbers do not show."""
 
-from collections.abc import Callable, Iterator, Sequence
+import json
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
+from lstm_jax.run.comparison.entries import Entry, kind_of
 from lstm_jax.run.comparison.scores import Score
 from lstm_jax.run.show.summary import split_name
 
 _NAMED = 4
+_ROUNDING = 1e-3
 _UNEQUAL_SIZES = 1.25
 
 
-def notes_on(scores: Sequence[Score]) -> list[str]:
-    """A sentence for each doubt, with the scores that it applies to."""
+def notes_on(scores: Sequence[Score], entries: Sequence[Entry]) -> list[str]:
+    """A sentence for each doubt, with the scores that it applies to, out of all `entries`."""
     notes = []
     for doubt, applies in _DOUBTS.items():
         if names := [f"{score.row} on {score.column.label}" for score in scores if applies(score)]:
             more = f"; and {len(names) - _NAMED} more" * (len(names) > _NAMED)
             where = "; ".join(names[:_NAMED]) + more
             notes.append(doubt if len(names) == len(scores) else f"{doubt}: {where}")
-    return [*notes, *_unequal_sizes(scores)]
+    return [*notes, *_unequal_sizes(scores), *_unequal_repeats(scores, entries)]
 
 
 def _unequal_sizes(scores: Sequence[Score]) -> Iterator[str]:
@@ -26,6 +30,26 @@ def _unequal_sizes(scores: Sequence[Score]) -> Iterator[str]:
         known = list(filter(None, counts))
         if known and max(known) > _UNEQUAL_SIZES * min(known):
             yield f"on {label}, the models have from {min(known):,} to {max(known):,} parameters"
+
+
+def _unequal_repeats(scores: Sequence[Score], entries: Sequence[Entry]) -> Iterator[str]:
+    """As when a cell's code has changed under the same name."""
+
+    def identity(entry: Entry) -> Hashable:
+        return kind_of(entry), json.dumps(entry.choices, sort_keys=True), entry.seed
+
+    counted = {entry for score in scores for seeds in score.tried for entry in seeds}
+    if not (repeats := [entry for entry in entries if entry not in counted and not entry.dropped]):
+        return
+    firsts = {identity(entry): entry for entry in counted}
+    pairs = [(own, firsts.get(identity(own), own)) for own in repeats]
+    if unequal := [
+        (own, first)
+        for own, first in pairs
+        if not math.isclose(own.validation or 0, first.validation or 0, rel_tol=_ROUNDING)
+    ]:
+        (own, first), more = unequal[0], f", as are {len(unequal) - 1} more" * (len(unequal) > 1)
+        yield f"{own.name} is left out{more}: it repeats {first.name}, but with another score"
 
 
 def _is_trivial(score: Score) -> bool:

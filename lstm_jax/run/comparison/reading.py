@@ -47,7 +47,7 @@ def _folders(path: Path) -> Iterator[RunFolder]:
         inner[:] = sorted(name for name in inner if not name.startswith("."))
         for folder in (RunFolder(own), ObjectsFolder(own)):
             marked = folder.marker.name in files and _was_trained(folder)
-            if marked or (_SWEEP in files and (folder.path / "members").is_dir()):
+            if marked or (_SWEEP in files and _has_members(folder)):
                 inner.clear()
                 yield folder
                 break
@@ -60,6 +60,10 @@ def _folders(path: Path) -> Iterator[RunFolder]:
 def _was_trained(folder: RunFolder) -> bool:
     """Tells a run from a folder in which the user keeps a config."""
     return any(own.exists() for own in (folder.spares, folder.metrics, folder.result))
+
+
+def _has_members(folder: RunFolder) -> bool:
+    return (folder.path / "members").is_dir() or _was_trained(folder)
 
 
 def _run(folder: RunFolder) -> Entry:

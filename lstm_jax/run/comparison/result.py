@@ -89,8 +89,10 @@ class Comparison:
         """Shows the details, the scores and the notes."""
         console = console or plain_console()
         grid, remarks = self._content(False, "*", "~")
-        for own in (tables.details_grid(self.scores), grid):
-            console.print(tables.for_terminal(own))
+        details = tables.for_terminal(tables.details_grid(self.scores), console.width, keys=2)
+        for table in (*details, *tables.for_terminal(grid, console.width)):
+            console.print(table)
+            console.print()
         for remark in remarks:
             console.print(tables.printable(remark), markup=False, emoji=False, highlight=False)
 

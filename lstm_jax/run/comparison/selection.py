@@ -37,14 +37,14 @@ def compare_entries(
     tasks = {key for key in (*down, *across) if is_of_task(key) or key in cases}
     if turned := bool(across) and tasks == set(down):
         down, across = across, down
-    entries, asked = _without_copies(entries), _asked(metric, entries)
+    given, entries, asked = entries, _without_copies(entries), _asked(metric, entries)
     named = dict(zip(entries, setting_labels([_values(e, down) for e in entries]), strict=True))
     order = {label: place for place, label in enumerate(dict.fromkeys(named.values()))}
     scores: list[Score] = []
     for column, within in _columns(entries, across, asked):
         by_row = sorted(_grouped(within, named.get), key=lambda own: order[named[own[0]]])
         scores += marked([_score(named[own[0]], down, column, own) for own in by_row])
-    return Comparison(scores, list(order), [*notes, *notes_on(scores)], turned)
+    return Comparison(scores, list(order), [*notes, *notes_on(scores, given)], turned)
 
 
 def _keys(name: str, given: Keys, entries: Sequence[Entry]) -> list[str]:
@@ -118,7 +118,7 @@ def _telling_apart(entries: Sequence[Entry]) -> list[Tree]:
 
 def _score(row: str, keys: Sequence[str], column: Column, entries: Sequence[Entry]) -> Score:
     settings = map(_once_each, _grouped(entries, lambda entry: _json(entry.choices)))
-    tried = sorted(settings, key=lambda seeds: _standing(seeds, column.kind))
+    tried = sorted(settings, key=lambda seeds: standing_of(seeds, column.kind))
     best, others = tried[0][0], [seeds[0] for seeds in tried[1:]]
     differs = [k for k, v in best.choices.items() if any(o.choices.get(k, v) != v for o in others)]
     if best.of_objects:  # Axes say in a word what the objects' descriptions spell out.
@@ -133,7 +133,7 @@ def _once_each(entries: Sequence[Entry]) -> list[Entry]:
     return [min(copies, key=lambda entry: entry.dropped) for copies in by_seed]
 
 
-def _standing(seeds: Sequence[Entry], kind: Kind) -> tuple[float, float]:
+def standing_of(seeds: Sequence[Entry], kind: Kind) -> tuple[float, float]:
     """Orders settings by the share of seeds that did not last, and then by mean validation."""
     known = [entry.validation for entry in seeds if entry.validation is not None]
     lost = sum(entry.validation is None or entry.dropped for entry in seeds)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rich import box
+from rich.cells import cell_len
 from rich.table import Table
 from rich.text import Text
 
@@ -13,6 +14,7 @@ from lstm_jax.run.comparison.labels import labels, short_names
 from lstm_jax.run.comparison.scores import Column, Mark, Score
 
 _MAX_DIGITS = 7
+_GAP = 2
 _IN_TERMINAL = {"best": " *", "tied": " ~", "": ""}
 _IN_MARKDOWN = {"best": "**{}**", "tied": "*{}*", "": "{}"}
 _IN_LATEX = {"best": r"{{\boldmath {}}}", "tied": r"\underline{{{}}}", "": "{}"}
@@ -49,7 +51,7 @@ def with_margin(mean: float, margin: float | None) -> str:
         return f"{mean:.4g}" + " ± 0" * (margin is not None)
     size = math.floor(math.log10(max(abs(mean), margin)))
     place = max(int(f"{margin:.1e}".partition("e")[2]) - 1, size - _MAX_DIGITS + 1)
-    power = 0 if -4 < size < 6 else size
+    power = 0 if -5 < size < 6 else size
     pair = (f"{round(x, -place) / 10**power:z.{max(power - place, 0)}f}" for x in (mean, margin))
     return f"({' ± '.join(pair)})e{power}" if power else " ± ".join(pair)
 
@@ -70,7 +72,7 @@ def scores_grid(scores: Sequence[Score], rows: Sequence[str]) -> Grid:
 
 def details_grid(scores: Sequence[Score]) -> Grid:
     """A line for each score, with what was chosen, its size and its speed."""
-    lines = [["", "", "seeds", "diverged", "parameters", "ms/step", "chosen on validation"]]
+    lines = [["", "", "seeds", "parameters", "ms/step", "chosen on validation"]]
     for score in scores:
         count, seconds = score.typical("parameters"), score.typical("seconds_per_step")
         names = short_names(score.chosen).items()
@@ -78,8 +80,8 @@ def details_grid(scores: Sequence[Score]) -> Grid:
         of = f" (of {len(score.tried)})" * (len(score.tried) > 1)
         size = "" if count is None else f"{count:,}"
         speed = "" if seconds is None else f"{float(f'{1000 * seconds:.3g}'):g}"
-        seeds = str(len(score.entries)), str(score.diverged)
-        lines.append([score.column.label, score.row, *seeds, size, speed, chosen + of])
+        seeds = f"{len(score.entries)}" + f" ({score.diverged} diverged)" * bool(score.diverged)
+        lines.append([score.column.label, score.row, seeds, size, speed, chosen + of])
     used = (column for column in zip(*lines, strict=True) if any(column[1:]))
     return [list(map(Field, line)) for line in zip(*used, strict=True)]
 
@@ -90,19 +92,33 @@ def seeds_of_all(scores: Sequence[Score]) -> int | None:
     return counts.pop() if len(counts) == 1 else None
 
 
-def for_terminal(grid: Grid) -> Table:
-    """No text is read as markup."""
+def for_terminal(grid: Grid, width: int, keys: int = 1) -> list[Table]:
+    """As many tables as the width needs, each with the first `keys` columns. Text is no markup."""
 
     def shown(field: Field) -> Text:
         text = _joined(field.number and field.number + _IN_TERMINAL[field.mark], field.text)
         return Text(text, style="bold" if field.mark == "best" else "")
 
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in grid[0]:
-        table.add_column(shown(heading), overflow="fold")
-    for line in grid[1:]:
-        table.add_row(*map(shown, line))
-    return table
+    header = [Text("\n".join(printable(own.text).rsplit(": ", 1))) for own in grid[0]]
+    lines = [header, *(list(map(shown, line)) for line in grid[1:])]
+    needs = [
+        _GAP + max(cell_len(part) for text in column for part in text.plain.split("\n"))
+        for column in zip(*lines, strict=True)
+    ]
+    blocks = [list(range(keys + 1))]
+    for at in range(keys + 1, len(needs)):
+        if sum(needs[own] for own in (*blocks[-1], at)) > width:
+            blocks.append(list(range(keys)))
+        blocks[-1].append(at)
+    tables = []
+    for block in blocks:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for at in block:
+            table.add_column(header[at], overflow="fold")
+        for line in lines[1:]:
+            table.add_row(*(line[at] for at in block))
+        tables.append(table)
+    return tables
 
 
 def as_markdown(grid: Grid, remarks: Sequence[str]) -> str:
