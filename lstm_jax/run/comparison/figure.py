@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from lstm_jax.run.comparison.labels import WIDTH, labels
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.show import paper
 from lstm_jax.run.show.plots import count_from_zero, logarithmic, rendered, spans_decades
@@ -25,13 +26,13 @@ _CLOCKS = {"steps": "training steps", "seconds": "training time (s)"}
 _MAX_BANDS = 10
 _MARKERS_PER_LINE = 5
 _BASELINE = "trivial baseline (test split)"
-_DIVERGED = "seed diverged; left out"
+DIVERGED = "seed diverged; left out"
 _STOPPED = "seed stopped; last score held"
 _BEYOND = "off the scale"
 _MARKS: dict[str, dict[str, Any]] = {
     _BASELINE: {"linestyle": (0, (3, 2)), "linewidth": 0.8},
     _STOPPED: {"linestyle": "", "marker": "|", "markersize": 5},
-    _DIVERGED: {"linestyle": "", "marker": "x", "markersize": 4.5, "clip_on": False},
+    DIVERGED: {"linestyle": "", "marker": "x", "markersize": 4.5, "clip_on": False},
     _BEYOND: {"linestyle": "", "marker": "d", "fillstyle": "none", "clip_on": False},
 }
 
@@ -87,7 +88,8 @@ def curves(
     names = dict.fromkeys([*order, *(name for panel in panels for name in panel.curves)])
     places = {name: place for place, name in enumerate(names)}
     crowded = max(len(panel.curves) for panel in panels) > _MAX_BANDS
-    figure, grid = paper.grid([panel.title for panel in panels], roomy=crowded)
+    wordy = any(len(name) > WIDTH for name in names)
+    figure, grid = paper.grid([panel.title for panel in panels], roomy=crowded or wordy)
     counts: set[int] = set()
     for axes, panel in zip(grid, panels, strict=True):
         counts |= _draw(axes, panel, places, against, bands=not crowded)
@@ -98,17 +100,30 @@ def curves(
             keys[f"median of {seeds}"] = Line2D([], [], color="0.4")
         else:
             keys[f"median and range of {seeds}"] = Patch(color="0.85", linewidth=0)
-    marked = {line.get_gid() for axes in grid for line in axes.lines}
-    keys |= {name: Line2D([], [], color="0.4", **_MARKS[name]) for name in _MARKS if name in marked}
     lines = {name: Line2D([], [], **paper.line_style(at)) for name, at in places.items() if name}
-    paper.add_legend(figure, lines, keys, {note: Patch(visible=False)} if note else {})
+    paper.add_legend(figure, lines, keys | marks_in(grid), paper.remark(note))
     return figure
 
 
-def selected_by(result: Result) -> tuple[str, int]:
-    """The name of the score that selects, and the sign that makes lower better."""
-    extreme, _, metric = result["selection"]["rule"].split(" ", 2)
-    return metric, -1 if extreme == "highest" else 1
+def score_name(metric: str) -> str:
+    """The label of an axis of validation scores."""
+    return paper.wrapped(f"validation {labels([metric.replace('_', ' ')])[0]}", 1.7)
+
+
+def mark_edge(
+    axes: Axes, kind: str, places: Sequence[float], sign: int, colour: str, depth: float = 0
+) -> None:
+    """Puts what has no score on the scale along its bad edge, or at some `depth` from it."""
+    if places:
+        heights, edge = [0.5 + sign * (0.48 - depth)] * len(places), axes.get_xaxis_transform()
+        axes.plot(places, heights, color=colour, gid=kind, transform=edge, **_MARKS[kind])
+        axes.update_datalim([(place, 1) for place in places], updatey=False)
+
+
+def marks_in(grid: Iterable[Axes]) -> dict[str, Artist]:
+    """The legend's entries for the marks that these panels have."""
+    marked = {own.get_gid() for axes in grid for own in axes.get_children()}
+    return {name: Line2D([], [], color="0.4", **_MARKS[name]) for name in _MARKS if name in marked}
 
 
 def score_axis(axes: Axes, results: Sequence[Result], centres: Sequence[np.ndarray] = ()) -> None:
@@ -116,12 +131,12 @@ def score_axis(axes: Axes, results: Sequence[Result], centres: Sequence[np.ndarr
 
     Given the lines' `centres`, it leaves out scores that are far worse than those at the start.
     """
-    metric, sign = selected_by(results[0])
+    metric, sign = _selected_by(results[0])
     baselines = [result["baseline"][metric] for result in results if metric in result["baseline"]]
     if baselines and math.isclose(min(baselines), max(baselines), rel_tol=0.05):
         baselines = [statistics.fmean(baselines)]
         axes.axhline(baselines[0], color="0.4", gid=_BASELINE, zorder=1.5, **_MARKS[_BASELINE])
-    axes.set_ylabel(paper.wrapped(f"validation {metric}", 1.7))
+    axes.set_ylabel(score_name(metric))
     best, worst = sorted(sign * axes.dataLim.intervaly)
     if not math.isfinite(best):
         axes.set_yticks([])
@@ -159,7 +174,7 @@ def _draw(
             axes.plot(*zip(*stops, strict=True), color=colour, gid=_STOPPED, **_MARKS[_STOPPED])
     if results := [seed.result for seeds in panel.curves.values() for seed in seeds]:
         score_axis(axes, results, list(centres.values()))
-        _mark_failures(axes, drawn, places, selected_by(results[0])[1])
+        _mark_failures(axes, drawn, places, _selected_by(results[0])[1])
     axes.set_xlabel(_CLOCKS[against])
     ends = [drawn[name].times[-1] for name in centres]
     if against == "seconds" and ends and spans_decades(min(ends), max(ends)):
@@ -172,18 +187,14 @@ def _draw(
 def _mark_failures(
     axes: Axes, drawn: Mapping[str, _Curve], places: Mapping[str, int], sign: int
 ) -> None:
-    """What has no place on the scale goes along its bad edge, each line's a little further in."""
+    """Each line's are a little further in, so that none hides another's."""
     limit, depth = max(sign * np.array(axes.get_ylim())), 0.0
     for name, curve in drawn.items():
         unseen = curve.scores.size and (sign * np.median(curve.scores, 0) > limit).all()
-        marks = {_DIVERGED: curve.divergences, _BEYOND: list(curve.times[-1:]) if unseen else []}
-        colour, edge = paper.line_style(places[name])["color"], axes.get_xaxis_transform()
+        marks = {DIVERGED: curve.divergences, _BEYOND: list(curve.times[-1:]) if unseen else []}
         for kind, times in marks.items():
-            if times:
-                heights = [0.5 + sign * (0.47 - depth % 0.3)] * len(times)
-                axes.plot(times, heights, color=colour, gid=kind, transform=edge, **_MARKS[kind])
-                axes.update_datalim([(time, 1) for time in times], updatey=False)
-                depth += 0.05
+            mark_edge(axes, kind, times, sign, paper.line_style(places[name])["color"], depth % 0.3)
+            depth += 0.05 * bool(times)
 
 
 def _curve(seeds: Sequence[Seed], against: str) -> _Curve:
@@ -200,9 +211,15 @@ def _curve(seeds: Sequence[Seed], against: str) -> _Curve:
 
 
 def _path(seed: Seed, pace: float) -> list[tuple[float, float]]:
-    metric, _ = selected_by(seed.result)
+    metric, _ = _selected_by(seed.result)
     points = ((row["step"] * pace, row["validation"].get(metric)) for row in seed.history)
     return [(time, score) for time, score in points if score is not None and math.isfinite(score)]
+
+
+def _selected_by(result: Result) -> tuple[str, int]:
+    """The name of the score that selects, and the sign that makes lower better."""
+    extreme, _, metric = result["selection"]["rule"].split(" ", 2)
+    return metric, -1 if extreme == "highest" else 1
 
 
 def _diverged(seed: Seed) -> bool:

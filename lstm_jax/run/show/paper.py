@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 COLUMN, PAGE = 3.25, 6.75
 """The widths in inches of one column of a two-column paper, and of both."""
@@ -29,6 +30,7 @@ _MARKERS = "osD^vPp*"
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (2, 2)), (0, (8, 1.5)))
 _LETTERS_PER_INCH = 14
 _TICK_POINTS = 7
+_GAP, _HANDLE = 0.06, 0.5
 
 
 def line_style(index: int) -> dict[str, Any]:
@@ -40,17 +42,23 @@ def line_style(index: int) -> dict[str, Any]:
     }
 
 
-def grid(titles: Sequence[str], columns: int = 0, roomy: bool = False) -> tuple[Figure, list[Axes]]:
-    """A panel for each title. One alone fills a column, unless it must be `roomy`."""
+def grid(
+    titles: Sequence[str], columns: int = 0, roomy: bool = False, height: float = 0, extra: float = 0
+) -> tuple[Figure, list[Axes]]:
+    """A panel for each title. One alone fills a column, unless it must be `roomy`.
+
+    The `height` of each, in inches, follows its width unless given, and `extra` is for its labels.
+    """
     count = len(titles)
     if not columns:
         widest = (2 if count <= 6 else 3) if roomy else (3 if count <= 9 else 4)
         columns = math.ceil(count / math.ceil(count / widest))
+    columns = min(columns, count)
     lines = math.ceil(count / columns)
     width = COLUMN if count == 1 and not roomy else PAGE
     titles = [wrapped(title, width / columns - 0.35) for title in titles]
     title_lines = max(len(title.splitlines()) for title in titles)
-    height = min(0.55 + 0.53 * width / columns, 3.2) + 0.14 * title_lines
+    height = (height or min(0.55 + 0.53 * width / columns, 3.2)) + 0.14 * title_lines + extra
     figure = Figure(figsize=(width, lines * height), dpi=300, layout="constrained")
     panels = [figure.add_subplot(lines, columns, place + 1) for place in range(count)]
     for axes, title in zip(panels, titles, strict=True):
@@ -72,20 +80,23 @@ def wrapped(text: str, inches: float) -> str:
     return textwrap.fill(text, int(inches * _LETTERS_PER_INCH))
 
 
+def remark(text: str) -> dict[str, Artist]:
+    """An entry of a legend that has no symbol, or none for no text."""
+    return {text: Patch(visible=False)} if text else {}
+
+
 def add_legend(figure: Figure, *groups: Mapping[str, Artist]) -> None:
     """Lists each group under the last. The figure grows to hold them, so no panel shrinks."""
     renderer = FigureCanvasAgg(figure).get_renderer()  # type: ignore[no-untyped-call]
     width, height = figure.get_size_inches()
     legends, below = [], 0.0
     for group in filter(None, reversed(groups)):
-        longest = max(_inches(figure, renderer, text) for text in group) + 0.5
-        fitting = max(1, int(width / longest))
-        if sum(_inches(figure, renderer, text) + 0.5 for text in group) <= width:
-            fitting = len(group)
+        needs = [_inches(figure, renderer, text) + _HANDLE for text in group]
+        fitting = len(group) if sum(needs) <= width else max(1, int(width / max(needs)))
         legend = figure.legend(
             list(group.values()),
             [" "] * len(group),  # It would leave out a name that begins with an underscore.
-            loc="lower center",
+            loc="lower left" if width < PAGE else "lower center",
             ncols=math.ceil(len(group) / math.ceil(len(group) / fitting)),
             frameon=False,
             borderaxespad=0,
@@ -99,9 +110,10 @@ def add_legend(figure: Figure, *groups: Mapping[str, Artist]) -> None:
             text.set_text(name)
         legends.append((legend, below))
         below += legend.get_window_extent(renderer).height / figure.dpi
+    below += _GAP * bool(legends)
     figure.set_size_inches(width, height + below)
     for legend, bottom in legends:
-        legend.set_bbox_to_anchor((0.5, bottom / (height + below)))
+        legend.set_bbox_to_anchor((0.04 if width < PAGE else 0.5, bottom / (height + below)))
     share = below / (height + below)
     figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share))
 

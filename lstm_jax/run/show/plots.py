@@ -61,15 +61,16 @@ def spans_decades(low: float, high: float) -> bool:
 
 def logarithmic(axis: Axis) -> None:
     """Gives an axis whose data are drawn a log scale, with few enough labels never to overlap."""
-    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
-    log_ticks(axis, *getattr(axis.axes, f"get_{axis.axis_name}lim")())  # type: ignore[attr-defined]
+    (axis.axes.set_xscale if axis is axis.axes.xaxis else axis.axes.set_yscale)("log")
+    axis.axes.autoscale_view()
+    log_ticks(axis, *axis.get_view_interval())
 
 
 def log_ticks(axis: Axis, *limits: float) -> None:
     """Marks a log scale between these limits."""
     low, high = sorted(map(math.log10, limits))
-    if high - low > 2.3:
-        stride = math.ceil((high - low) / 5)
+    if high - low > 2:
+        stride = math.ceil((high - low) / (4 if axis is axis.axes.xaxis else 6))
         powers = range(math.ceil(low / stride) * stride, math.floor(high) + 1, stride)
         ticks = {10.0**power: f"10{str(power).translate(_RAISED)}" for power in powers}
     else:

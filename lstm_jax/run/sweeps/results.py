@@ -1,6 +1,5 @@
 """What a sweep leaves behind when it ends: its members, tables, plots, and the best as a run."""
 
-import collections
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,12 +8,13 @@ from typing import Any, Self
 from rich.console import Console
 
 from lstm_jax.models.precision import narrowed
+from lstm_jax.run.comparison.entries import member_entries
 from lstm_jax.run.engine.run import Run
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.show.plots import png, write_curve
 from lstm_jax.run.show.reports import net_of, reported
 from lstm_jax.run.show.summary import score_lines
-from lstm_jax.run.store.folder import Result, Row
+from lstm_jax.run.store.folder import Result
 from lstm_jax.run.sweeps import plots, ranking
 from lstm_jax.run.sweeps.cohort import Ended, anonymous
 from lstm_jax.run.sweeps.extraction import write_member
@@ -81,9 +81,7 @@ def report(sweep: Sweep, folder: SweepFolder | None, space: Space, console: Cons
     best, result = sound[0], sound[0]["result"]
     if folder:
         result = _write_best(folder, *_place(sweep._ended, best["member"]))
-        # Scores of different kinds share no axis, so only the best member's kind is drawn.
-        drawn = [own for own in outcomes if ranking.rule(own) == ranking.rule(best)]
-        _draw(folder, space, drawn, sweep._ended)
+        _draw(folder, space, outcomes, sweep._ended)
 
     metrics = [ranking.rule(seeds[0])[0] for seeds in by_setting]
     for metric in dict.fromkeys(metrics):
@@ -131,18 +129,21 @@ def _write_best(folder: SweepFolder, ended: Ended, index: int) -> Result:
 def _draw(
     folder: SweepFolder, space: Space, outcomes: Sequence[Outcome], ended: Sequence[Ended]
 ) -> None:
-    rows: dict[int, list[Row]] = collections.defaultdict(list)
-    for row in (row for own in ended for row in own.rows()):
-        rows[row["member"]].append(row)
-    varied = {key: axis for key, axis in space.varied.items() if key != SEED}
-    figures = {"curves": png(plots.curves, outcomes, rows, varied)}
+    trials = {
+        entry: outcome["trial"]
+        for own in ended
+        for entry, outcome in zip(member_entries(own.outcomes, own.rows), own.outcomes, strict=True)
+    }
+    entries, varied = list(trials), {k: axis for k, axis in space.varied.items() if k != SEED}
+    figures = {"curves": png(plots.curves, entries, varied)}
     if space.evolves:
-        figures["trials"] = png(plots.by_trial, outcomes)
+        figures["trials"] = png(plots.by_trial, trials, varied)
     else:
-        figures["settings"] = png(plots.by_setting, outcomes, varied or space.axes)
-    if len(varied) > 1 and not space.evolves:
-        figures["heat-map"] = png(plots.heat_map, outcomes, varied)
-    if space.search.sampler == "optuna" and (shares := adaptive.importances(space, outcomes)):
+        figures["settings"] = png(plots.by_setting, entries, varied)
+    if not space.evolves and plots.has_heat_map(entries, varied):
+        figures["heat-map"] = png(plots.heat_map, entries, varied)
+    alike = [own for own in outcomes if ranking.rule(own) == ranking.rule(outcomes[0])]
+    if space.search.sampler == "optuna" and (shares := adaptive.importances(space, alike)):
         folder.write_json(folder.path / "importance.json", shares)
         figures["importance"] = png(plots.importance, shares)
     for name, content in figures.items():
