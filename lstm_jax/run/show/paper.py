@@ -43,7 +43,11 @@ def line_style(index: int) -> dict[str, Any]:
 
 
 def grid(
-    titles: Sequence[str], columns: int = 0, roomy: bool = False, height: float = 0, extra: float = 0
+    titles: Sequence[str],
+    columns: int = 0,
+    roomy: bool = False,
+    height: float = 0,
+    extra: float = 0,
 ) -> tuple[Figure, list[Axes]]:
     """A panel for each title. One alone fills a column, unless it must be `roomy`.
 
