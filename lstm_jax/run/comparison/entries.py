@@ -16,7 +16,7 @@ from lstm_jax.run.store.documents import Tree, dotted, overridden
 from lstm_jax.run.store.folder import Result, Row
 from lstm_jax.tasks import Task
 
-_TYPED = {"task.": REGISTRIES[Task], "model.cell.": CELLS}
+_TYPED: dict[str, Any] = {"task.": REGISTRIES[Task], "model.cell.": CELLS}
 # They say where or how fast a run is computed, and not what it learns.
 _INCIDENTAL = {"seed", "format", "versions", "backend", "chunk", "train.chunk", "train.tensorboard"}
 

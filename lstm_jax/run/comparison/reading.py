@@ -20,7 +20,7 @@ class _Cohort(RunFolder):
     result_shape = OutcomesShape
 
 
-def read_entries(path: str | Path) -> tuple[list[Entry], list[str]]:
+def read_entries(path: str | os.PathLike[str]) -> tuple[list[Entry], list[str]]:
     """Those of a run, a sweep or a folder of them, and the names of what has not finished."""
     path = Path(path).expanduser()
     if not path.is_dir():
