@@ -1,5 +1,4 @@
 import dataclasses
-import json
 from pathlib import Path
 
 import jax
@@ -7,32 +6,65 @@ import pytest
 from stand_ins import write_stand_ins
 
 import lstm_jax as lj
+from lstm_jax.run.config.fine_tuning import prepared
+from lstm_jax.run.config.schema import to_tree
 from lstm_jax.run.config.sections import load_config
 from lstm_jax.run.config.shipped import shipped_configs
+from lstm_jax.run.engine.program import Checked
 from lstm_jax.tasks import TASKS
 
 # Sizes that would take far longer than two steps of training.
 LIMITS = {"length": 100, "test_length": 42, "test_count": 12, "delay": 100, "buckets": 1}
 
 
-# The peers' tests train on gymnax, which is optional.
-@pytest.mark.parametrize("name", [name for name in shipped_configs() if name != "gymnax"])
-def test_it_trains(cli, text_config, mnist, monkeypatch, name):
+# One of each family of tasks and methods. The others are traced, which finds all but a wrong report.
+TRAINED = {
+    *("adding", "anbn", "bouncing", "meta-quadratic", "parity", "reber"),
+    *("airline", "anomalies", "events", "jsb", "nowcasting", "runoff", "vowels"),
+    *("handwriting", "permuted-mnist", "shakespeare", "spoken-digits", "translation"),
+    *("double-pole", "evolino", "tmaze"),
+}
+
+
+@pytest.fixture
+def overrides(name, text_config, mnist):
     write_stand_ins(name, mnist.parent)
-    monkeypatch.setattr("lstm_jax.run.show.plots.png", lambda *arguments: b"")
-    task = dataclasses.asdict(load_config(name).task)
-    overrides = [f"task.{key}={most}" for key, most in LIMITS.items() if task.get(key, 0) > most]
-    overrides.append(f"train.batch_size={min(load_config(name).train.batch_size, 4)}")
+    config = load_config(name)
+    task = dataclasses.asdict(config.task)
+    small = {f"task.{key}": most for key, most in LIMITS.items() if task.get(key, 0) > most}
     if "alphabet" in task:
-        overrides.append(f"task.path={text_config.with_suffix('.txt')}")
-    cli("train", name, "train.steps=2", *overrides, "--out", "run")
-    result, task = json.loads(Path("run/result.json").read_text()), load_config(name).task
-    assert result["steps"] == 2 and task.goal.metric in result["baseline"]
+        files = (key for key in task if key.endswith("path") and task[key])
+        small |= {f"task.{key}": str(text_config.with_suffix(".txt")) for key in files}
+    return small | {"train.steps": 2, "train.batch_size": min(config.train.batch_size, 4)}
+
+
+def assert_scored_like_its_baseline(task, metrics, baseline):
+    assert task.goal.metric in baseline
     # Some baselines are a rate of success, which implies no loss.
-    main = {name for name in result["baseline"] if "." not in name}
     losses = set() if isinstance(task, lj.Environment) else {task.objective}
-    assert main | losses == result["metrics"].keys()
+    assert {name for name in baseline if "." not in name} | losses == metrics.keys()
+
+
+@pytest.mark.parametrize("name", sorted(TRAINED))
+def test_it_trains(name, overrides, monkeypatch):
+    monkeypatch.setattr("lstm_jax.run.show.plots.png", lambda *arguments: b"")
+    if isinstance(cell := to_tree(load_config(name))["model"]["cell"], dict):
+        overrides["model.cell.features"] = min(cell["features"], 16)
+    result = lj.train(name, overrides, out="run", quiet=True).result
+    assert result["steps"] == 2
+    assert_scored_like_its_baseline(load_config(name).task, result["metrics"], result["baseline"])
     assert all(Path("run", file).stat().st_size for file in result.get("files", []))
+
+
+# The peers' tests train on gymnax, which is optional.
+@pytest.mark.parametrize("name", sorted(set(shipped_configs()) - TRAINED - {"gymnax"}))
+def test_it_traces(name, overrides):
+    job = prepared(load_config(name, overrides)).job()
+    checked = Checked(job)
+    metrics = jax.eval_shape(checked.function("test"), checked.arguments, checked.template)
+    assert job.task.goal.metric in metrics
+    if not job.task.fits:  # Else its report adds scores, and the baseline.
+        assert_scored_like_its_baseline(job.task, metrics, job.task.baseline())
 
 
 def test_every_task_has_one():
