@@ -218,3 +218,23 @@ def test_the_ticks_of_a_log_axis_never_overlap():
         ]
         assert axes.get_xscale() == "log" and len(boxes) >= 2
         assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
+
+
+@pytest.mark.parametrize("against", ["steps", "seconds"])
+def test_panels_with_nothing_or_little_to_show_are_still_drawn(against):
+    def alone(scores, status="completed", **result):
+        return {"gru": [entry(scores, status, seconds_per_step=0.1, **result)]}
+
+    panels = {
+        "diverged": alone([], "diverged", baseline={}, seconds=0),
+        "history lost": alone([]),
+        "zero": alone([0.0, 0.0], baseline={}),
+        "one point": alone([math.nan, 0.3]),
+    }
+    figure = laid_out(curves([Panel(*item) for item in panels.items()], against))
+    diverged, lost, zero, point = figure.axes
+    assert diverged.get_xlim()[1] >= line(diverged, "seed diverged; left out").get_xdata()[0]
+    assert len(lost.lines) == 1 and zero.get_ylim()[0] < 0 < zero.get_ylim()[1]
+    assert list(line(point, "gru").get_ydata()) == [0.3] and "one seed each" in legend(figure)
+    first, _ = line(point, "gru").get_markevery()
+    assert first == 0

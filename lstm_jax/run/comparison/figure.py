@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -14,12 +14,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from lstm_jax.run.comparison.entries import Entry, kind_of
 from lstm_jax.run.comparison.labels import WIDTH, labels
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.show import paper
 from lstm_jax.run.show.plots import count_from_zero, logarithmic, rendered, spans_decades
 from lstm_jax.run.store.files import require_unused, write_files
-from lstm_jax.run.store.folder import Result, Row
 
 _SUFFIXES = (".pdf", ".svg", ".png")
 _CLOCKS = {"steps": "training steps", "seconds": "training time (s)"}
@@ -37,20 +37,11 @@ _MARKS: dict[str, dict[str, Any]] = {
 }
 
 
-class Seed(Protocol):
-    """One trained run."""
-
-    @property
-    def result(self) -> Result: ...
-    @property
-    def history(self) -> Sequence[Row]: ...
-
-
 class Panel(NamedTuple):
     """The seeds of each line by its label, all selected by the same score."""
 
     title: str
-    curves: Mapping[str, Sequence[Seed]]
+    curves: Mapping[str, Sequence[Entry]]
 
 
 class _Curve(NamedTuple):
@@ -100,6 +91,8 @@ def curves(
             keys[f"median of {seeds}"] = Line2D([], [], color="0.4")
         else:
             keys[f"median and range of {seeds}"] = Patch(color="0.85", linewidth=0)
+    elif most:
+        keys = paper.remark("one seed each")
     lines = {name: Line2D([], [], **paper.line_style(at)) for name, at in places.items() if name}
     paper.add_legend(figure, lines, keys | marks_in(grid), paper.remark(note))
     return figure
@@ -126,13 +119,14 @@ def marks_in(grid: Iterable[Axes]) -> dict[str, Artist]:
     return {name: Line2D([], [], color="0.4", **_MARKS[name]) for name in _MARKS if name in marked}
 
 
-def score_axis(axes: Axes, results: Sequence[Result], centres: Sequence[np.ndarray] = ()) -> None:
+def score_axis(axes: Axes, entries: Sequence[Entry], centres: Sequence[np.ndarray] = ()) -> None:
     """Adds the baseline, and scales and names the y axis, once the scores are drawn.
 
     Given the lines' `centres`, it leaves out scores that are far worse than those at the start.
     """
-    metric, sign = _selected_by(results[0])
-    baselines = [result["baseline"][metric] for result in results if metric in result["baseline"]]
+    kind = kind_of(entries[0])
+    metric, sign, trivial = kind.metric, kind.sign, (own.result["baseline"] for own in entries)
+    baselines = [own[metric] for own in trivial if metric in own]
     if baselines and math.isclose(min(baselines), max(baselines), rel_tol=0.05):
         baselines = [statistics.fmean(baselines)]
         axes.axhline(baselines[0], color="0.4", gid=_BASELINE, zorder=1.5, **_MARKS[_BASELINE])
@@ -153,7 +147,7 @@ def score_axis(axes: Axes, results: Sequence[Result], centres: Sequence[np.ndarr
     else:
         margin = 0.05 * ((high - low) or abs(high) or 1)
         axes.set_ylim(low - margin, high + margin)
-        axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
+        axes.locator_params(axis="y", nbins=6, steps=[1, 2, 5, 10])
 
 
 def _draw(
@@ -172,9 +166,9 @@ def _draw(
             axes.fill_between(times, scores.min(0), scores.max(0), color=colour, alpha=0.15, lw=0)
         if bands and stops:
             axes.plot(*zip(*stops, strict=True), color=colour, gid=_STOPPED, **_MARKS[_STOPPED])
-    if results := [seed.result for seeds in panel.curves.values() for seed in seeds]:
-        score_axis(axes, results, list(centres.values()))
-        _mark_failures(axes, drawn, places, _selected_by(results[0])[1])
+    if entries := [seed for seeds in panel.curves.values() for seed in seeds]:
+        score_axis(axes, entries, list(centres.values()))
+        _mark_failures(axes, drawn, places, kind_of(entries[0]).sign)
     axes.set_xlabel(_CLOCKS[against])
     ends = [drawn[name].times[-1] for name in centres]
     if against == "seconds" and ends and spans_decades(min(ends), max(ends)):
@@ -197,11 +191,11 @@ def _mark_failures(
             depth += 0.05 * bool(times)
 
 
-def _curve(seeds: Sequence[Seed], against: str) -> _Curve:
+def _curve(seeds: Sequence[Entry], against: str) -> _Curve:
     """A seed that stopped keeps its last score, or the line would follow the survivors alone."""
     pace = 1 if against == "steps" else statistics.median(map(_seconds_per_step, seeds))
-    failed = [seed.result["steps"] * pace for seed in seeds if _diverged(seed)]
-    paths = [path for seed in seeds if not _diverged(seed) and (path := _path(seed, pace))]
+    failed = [seed.result["steps"] * pace for seed in seeds if seed.diverged]
+    paths = [path for seed in seeds if not seed.diverged and (path := _path(seed, pace))]
     if not paths:
         return _Curve(np.empty(0), np.empty((0, 0)), [], failed)
     times = np.unique([time for path in paths for time, _ in path])
@@ -210,23 +204,13 @@ def _curve(seeds: Sequence[Seed], against: str) -> _Curve:
     return _Curve(times, scores, [path[-1] for path in paths if path[-1][0] < times[-1]], failed)
 
 
-def _path(seed: Seed, pace: float) -> list[tuple[float, float]]:
-    metric, _ = _selected_by(seed.result)
+def _path(seed: Entry, pace: float) -> list[tuple[float, float]]:
+    metric = kind_of(seed).metric
     points = ((row["step"] * pace, row["validation"].get(metric)) for row in seed.history)
     return [(time, score) for time, score in points if score is not None and math.isfinite(score)]
 
 
-def _selected_by(result: Result) -> tuple[str, int]:
-    """The name of the score that selects, and the sign that makes lower better."""
-    extreme, _, metric = result["selection"]["rule"].split(" ", 2)
-    return metric, -1 if extreme == "highest" else 1
-
-
-def _diverged(seed: Seed) -> bool:
-    return seed.result["status"] == "diverged"
-
-
-def _seconds_per_step(seed: Seed) -> float:
+def _seconds_per_step(seed: Entry) -> float:
     """The clock in the history would charge a member for all that trained beside it."""
     if not (seconds := seed.result.get("seconds_per_step")):
         raise RunError("a run has no seconds_per_step in its result; draw against steps instead")

@@ -10,6 +10,7 @@ import numpy as np
 
 from lstm_jax.run.comparison.entries import Entry, kind_of
 from lstm_jax.run.comparison.labels import setting_labels
+from lstm_jax.run.comparison.selection import standing_of
 from lstm_jax.run.sweeps.axes import Axis
 from lstm_jax.run.sweeps.members import spelt
 from lstm_jax.run.sweeps.rulers import is_numeric
@@ -65,13 +66,9 @@ def _by_setting(entries: Iterable[Entry], keys: Collection[str]) -> dict[str, li
 
 
 def ranked(entries: Sequence[Entry], axes: Axes) -> dict[str, list[Entry]]:
-    """The seeds of each setting, by the share that diverged and then by their mean."""
-    settings, sign = _by_setting(entries, axes), kind_of(entries[0]).sign
-    standing = {
-        setting: (np.isnan(scores_of(seeds)).mean(), np.nan_to_num(sign * mean_of(seeds)))
-        for setting, seeds in settings.items()
-    }
-    return {setting: settings[setting] for setting in sorted(standing, key=standing.__getitem__)}
+    """The seeds of each setting, the best first."""
+    settings, kind = _by_setting(entries, axes), kind_of(entries[0])
+    return dict(sorted(settings.items(), key=lambda item: standing_of(item[1], kind)))
 
 
 def scores_of(entries: Sequence[Entry]) -> np.ndarray:
