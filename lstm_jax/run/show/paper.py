@@ -91,7 +91,7 @@ def remark(text: str) -> dict[str, Artist]:
 
 def add_legend(figure: Figure, *groups: Mapping[str, Artist]) -> None:
     """Lists each group under the last. The figure grows to hold them, so no panel shrinks."""
-    renderer = FigureCanvasAgg(figure).get_renderer()  # type: ignore[no-untyped-call]
+    renderer = FigureCanvasAgg(figure).get_renderer()
     width, height = figure.get_size_inches()
     legends, below = [], 0.0
     for group in filter(None, reversed(groups)):

@@ -84,7 +84,7 @@ def log_ticks(axis: Axis, *limits: float) -> None:
 def count_from_zero(axis: Axis, whole: bool = True) -> None:
     """Marks an x axis of steps or seconds, with thousands as `20k`."""
 
-    def brief(value: float, _: int) -> str:
+    def brief(value: float, _: float) -> str:
         unit, suffix = (1e6, "M") if end >= 2e6 else (1e3, "k") if end >= 5e3 else (1, "")
         return f"{value / unit:g}{suffix}" if value else "0"
 
