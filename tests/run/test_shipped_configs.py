@@ -17,7 +17,7 @@ from lstm_jax.tasks import TASKS
 LIMITS = {"length": 100, "test_length": 42, "test_count": 12, "delay": 100, "buckets": 1}
 
 
-# One of each family of tasks and methods. The others are traced, which finds all but a wrong report.
+# One of each family of tasks and methods. The others are only traced.
 TRAINED = {
     *("adding", "anbn", "bouncing", "meta-quadratic", "parity", "reber"),
     *("airline", "anomalies", "events", "jsb", "nowcasting", "runoff", "vowels"),
