@@ -240,8 +240,7 @@ def as_stack(model: Cell | Model, params: Params, library: str) -> tuple[Stack, 
             )
     params = jax.tree.map(lambda array: np.array(array, np.float32), params)
     if model.tied:
-        table = params["embedding"]["table"]
-        params["head"]["kernel"] = table.T * np.float32(table.shape[1] ** -0.5)
+        params["head"]["kernel"] = model.tied_kernel(params["embedding"]["table"])
     return model, params
 
 

@@ -29,3 +29,12 @@ def dropout(xs: Array, rate: float, call: Call) -> Array:
         return xs
     dropped = chosen(call.key_for("dropout"), rate, xs.shape)
     return jnp.where(dropped, 0, xs / (1 - rate)).astype(xs.dtype)
+
+
+def locked_dropout(xs: Array, rate: float, call: Call) -> Array:
+    """Like `dropout`, with one mask for all the steps of a row, if `call` outputs all."""
+    if not (call.training and is_on(rate)):
+        return xs
+    time = len(call.batch_shape)
+    shape = (*call.batch_shape, 1, *xs.shape[time + 1 :]) if call.outputs == "all" else xs.shape
+    return (xs * dropout_scales(call.key_for("locked dropout"), rate, shape)).astype(xs.dtype)

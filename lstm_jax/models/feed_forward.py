@@ -11,8 +11,9 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.initializers import input_kernel, input_width, uniform
 from lstm_jax.core.ops import dense
 from lstm_jax.core.params import check_params
-from lstm_jax.core.types import Count, Free, Params, Shape, State
+from lstm_jax.core.types import Count, Free, Params, Rate, Shape, State
 from lstm_jax.models.call import Call
+from lstm_jax.models.dropout import dropout_scales, is_on
 from lstm_jax.models.model import MODELS, Model
 
 
@@ -78,14 +79,21 @@ class Embedding(FeedForward):
     Attributes:
         vocabulary: The number of distinct tokens.
         features: The width of each vector.
+        init_range: If set, the table starts uniform within ± this, and not at unit variance.
+        word_dropout: While training, drops whole rows of the table, so that a token is missing
+            wherever it comes in the batch (Gal and Ghahramani 2016). A tied head keeps them.
     """
 
     vocabulary: Count
     features: Count
+    init_range: Free[Annotated[float, Gt(0)] | None] = None
+    word_dropout: Free[Rate] = 0.0
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
         if feature_shape not in ((), []):
             raise ValueError(f"expected the feature shape () of tokens; got {feature_shape}")
+        if self.init_range is not None:
+            return uniform(key, self.init_range, {"table": (self.vocabulary, self.features)})
         # Unit variance, which is what the next layer's initialiser assumes of its inputs.
         return {"table": jax.random.normal(key, (self.vocabulary, self.features), jnp.float32)}
 
@@ -105,6 +113,14 @@ class Embedding(FeedForward):
                 f"tokens must lie between 0 and {self.vocabulary - 1}; got {x[unknown][0]}"
             )
         return table.at[tokens].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
+
+    def forward(self, params: Params, xs: Array, call: Call) -> tuple[State, Array]:
+        state, ys = super().forward(params, xs, call.replace(outputs="all"))
+        if call.training and is_on(self.word_dropout):
+            key = call.key_for("word_dropout")
+            scales = dropout_scales(key, self.word_dropout, (self.vocabulary, 1))
+            ys = (ys * scales[call.zero_masked(xs)]).astype(ys.dtype)
+        return state, call.select_outputs(ys)
 
     @property
     def num_feature_axes(self) -> int:

@@ -1,19 +1,24 @@
 """Layers in sequence, between an embedding and a head."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import jax
-from jaxtyping import PRNGKeyArray
+from annotated_types import Ge
+from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.cell import Cell
 from lstm_jax.core.types import Free, Params, Rate, Shape, State
 from lstm_jax.models.call import Call
-from lstm_jax.models.dropout import dropout
+from lstm_jax.models.dropout import dropout, is_on, locked_dropout
 from lstm_jax.models.feed_forward import FeedForward
 from lstm_jax.models.learned_state import state_from_params, state_to_params
 from lstm_jax.models.model import MODELS, Model, check_names
+from lstm_jax.models.penalties import mean_square, mean_square_change
 from lstm_jax.models.recurrent import as_model
+
+Tied = Literal[False, True, "unscaled"]
+Penalty = Annotated[float, Ge(0)]
 
 
 @MODELS.register("stack")
@@ -32,9 +37,14 @@ class Stack(Model):
         learn_initial_state: Makes parameters of the state that a sequence starts from when
             `state` is None, and that a reset returns to.
         tied: Gives a `Dense` head no kernel of its own. It uses the `Embedding`'s table instead,
-            over the root of its width (Press and Wolf 2017).
+            over the root of its width (Press and Wolf 2017). "unscaled" takes the table as it
+            is, which suits one with a small `init_range`.
         mask_value: Masks every step whose inputs all equal this, as Keras's `Masking` and
             `mask_zero` do, beside any that `lengths` or `mask` leave out.
+        locked_dropout_output: Drops the top layer's outputs, with one mask per row for all steps.
+        activation_penalty: While training, adds this times the mean square of those outputs, after
+            dropout, to the ledger: AR (Merity, McCann and Socher 2017).
+        temporal_penalty: Likewise for their change from step to step, before dropout: TAR.
     """
 
     layers: Sequence[Cell | Model]
@@ -42,8 +52,11 @@ class Stack(Model):
     head: FeedForward | None = None
     dropout: Free[Rate] = 0.0
     learn_initial_state: bool = False
-    tied: bool = False
+    tied: Tied = False
     mask_value: float | None = None
+    locked_dropout_output: Free[Rate] = 0.0
+    activation_penalty: Free[Penalty] = 0.0
+    temporal_penalty: Free[Penalty] = 0.0
 
     def validate(self) -> None:
         layers = self.layers if isinstance(self.layers, tuple) else ()
@@ -97,7 +110,8 @@ class Stack(Model):
         calls = call.replace(key=layers_key).split(count)
 
         if self.embedding is not None:
-            _, xs = self.embedding.forward(params["embedding"], xs, call.replace(outputs="all"))
+            below = _rekeyed(call, dropout_keys[0]).replace(outputs="all")
+            _, xs = self.embedding.forward(params["embedding"], xs, below)
         # The last output of a bidirectional layer is not its last step, so that is picked first.
         stateless = [isinstance(layer, FeedForward) for layer in self.layers]
         top = max((index for index in range(count) if not stateless[index]), default=0)
@@ -115,14 +129,20 @@ class Stack(Model):
                 params[f"layer_{index}"], xs, calls[index].replace(outputs=outputs)
             )
             states.append(state)
+        raw, xs = xs, locked_dropout(xs, self.locked_dropout_output, _rekeyed(call, head_key))
         if self.head is not None:
             xs = dropout(xs, self.dropout, call.replace(key=head_key))
+        self._penalize(raw, xs, head_mask, call)
+        if self.head is not None:
             head = params["head"]
             if self.tied:
-                table = params["embedding"]["table"]
-                head = {**head, "kernel": table.T * table.shape[1] ** -0.5}
+                head = {**head, "kernel": self.tied_kernel(params["embedding"]["table"])}
             xs = call.replace(mask=head_mask).zero_masked(self.head.transform(head, xs))
         return tuple(states), xs
+
+    def tied_kernel(self, table: Any) -> Any:
+        """What a tied head multiplies by."""
+        return table.T if self.tied == "unscaled" else table.T * table.shape[1] ** -0.5
 
     @property
     def num_feature_axes(self) -> int:
@@ -137,6 +157,16 @@ class Stack(Model):
 
     def sections(self) -> dict[str, Any]:
         return {f"layer_{index}": layer for index, layer in enumerate(self.layers)}
+
+    def _penalize(self, raw: Array, dropped: Array, valid: Array | None, call: Call) -> None:
+        if not call.training or call.ledger is None:
+            return
+        if is_on(self.activation_penalty):
+            call.ledger.penalize(self.activation_penalty * mean_square(dropped, valid))
+        if is_on(self.temporal_penalty):
+            if call.outputs != "all":
+                raise ValueError("temporal_penalty needs an output at every step, not only the last")
+            call.ledger.penalize(self.temporal_penalty * mean_square_change(raw, call))
 
     def _deciding(self) -> Iterator[Model]:
         """The parts that have a say in the shape of the inputs."""
@@ -154,6 +184,11 @@ class Stack(Model):
             feature_shape = feature_shape if below is None else below.output_shape(feature_shape)
             yield name, part, feature_shape
             below = part
+
+
+def _rekeyed(call: Call, key: PRNGKeyArray | None) -> Call:
+    """For a second draw at a place whose `key` is that of `dropout`."""
+    return call.replace(key=None if key is None else jax.random.fold_in(key, 2**32 - 1))
 
 
 def _drop_tied_kernel(params: Params) -> None:

@@ -16,7 +16,7 @@ Predictor = Callable[[HeldOut, Callable[[Any, Batch], Any]], Any]
 def split_scores(task: Task, parts: Sequence[HeldOut], predictor: Predictor) -> Scores:
     """What `task.score` gives for all the rows at once."""
     if getattr(task.score, "batchwise", False):
-        return _weighted_means(task, task.score, parts, predictor)[0]
+        return task.from_means(_weighted_means(task, task.score, parts, predictor)[0])
     return task.score(*as_one_batch(parts, predictor))
 
 

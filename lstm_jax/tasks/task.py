@@ -189,6 +189,10 @@ class Task(Settings, abc.ABC):
             return batch.lengths.sum()
         return len(batch.inputs)
 
+    def from_means(self, means: Scores) -> Scores:
+        """All scores of a split, from the `batchwise` ones: a perplexity is no mean of batches'."""
+        return means
+
     @property
     def vocabulary(self) -> int | None:
         """The number of distinct tokens, if the inputs are tokens."""

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax  # type: ignore[import-untyped]
 from jaxtyping import Array, PRNGKeyArray
 
@@ -17,7 +18,7 @@ from lstm_jax.training.gradients import all_finite, stayed_finite
 from lstm_jax.training.judge import Judged
 from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
 from lstm_jax.training.supervised import Left, Supervised
-from lstm_jax.training.tallies import Tally
+from lstm_jax.training.tallies import Mean, Tally
 
 
 class BPTT(Judged):
@@ -58,10 +59,13 @@ class BPTT(Judged):
         sound = stayed_finite(proposed, (params, moments))
         sound &= all_finite(moved.scalars["gradient_norm"])
         params, moments = optax.tree.where(sound, proposed, (params, moments))
-        return Update(Learner(params, (moments, left.carry)), loss, ~sound, moved.scalars)
+        scalars = {**moved.scalars, "penalty": left.penalty}
+        # The penalty is logged apart, but one that is not finite must still end the run.
+        logged = jnp.where(jnp.isfinite(loss), left.loss, loss)
+        return Update(Learner(params, (moments, left.carry)), logged, ~sound, scalars)
 
     def tallies(self) -> dict[str, Tally]:
-        return descent.tallies()
+        return {**descent.tallies(), "penalty": Mean.empty()}
 
     def weights(self, learner: Learner) -> Params:
         params, (moments, _) = learner

@@ -10,6 +10,9 @@ from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Params, State
 from lstm_jax.models.buffers import Ledger, require_none
+from lstm_jax.models.dropout import is_on
+from lstm_jax.models.model import parts_of
+from lstm_jax.models.penalties import PENALTIES
 from lstm_jax.models.precision import widened
 from lstm_jax.tasks.stream import StreamTask, Symbol
 from lstm_jax.training import descent, traces
@@ -54,6 +57,9 @@ class Online(Judged):
         if self.judge.batch_size != 1:
             raise ValueError("online learning follows one stream, so train.batch_size must be 1")
         self.judge.require_state("online learning")
+        parts = parts_of(self.judge.model)
+        if any(is_on(getattr(part, name, None)) for part in parts for name in PENALTIES):
+            raise ValueError(f"online learning takes no {' or '.join(PENALTIES)}; only bptt does")
 
     def init(self, key: PRNGKeyArray) -> Learner:
         params = self.judge.first_params(key)

@@ -11,6 +11,7 @@ from lstm_jax.core.registry import suggestion
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Rate
 from lstm_jax.training import rules
+from lstm_jax.training.averaging import Average
 from lstm_jax.training.gradients import clip_by_global_norm
 
 MAX_STEPS = 2**31 - 1
@@ -35,6 +36,7 @@ class Optimizer(Settings):
         warmup_steps: The length of a linear rise to the peak.
         decay_steps: The step at which the fall ends. By default, the run's last.
         final_fraction: The rate from then on, as a fraction of the peak.
+        average: Validates and keeps an average of the weights, in place of the latest.
         arguments: Those further keys.
     """
 
@@ -48,6 +50,7 @@ class Optimizer(Settings):
     warmup_steps: Annotated[int, Ge(0), Le(MAX_STEPS)] = 0
     decay_steps: Steps | None = None
     final_fraction: Annotated[float, Gt(0), Le(1)] = 0.01
+    average: Average | None = None
     arguments: dict[str, Any] = dataclasses.field(
         default_factory=dict, metadata={"config": False, "rest": True}
     )

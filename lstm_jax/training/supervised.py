@@ -25,6 +25,10 @@ class Left(NamedTuple):
 
     carry: State | None
     params: Params
+    loss: Array
+    """The task's own."""
+    penalty: Array
+    """The rest of the objective, or NaN if the model has no penalties."""
 
 
 class Supervised(Judge):
@@ -103,7 +107,9 @@ class Supervised(Judge):
         noise = {"training": key is not None, "key": key}
         carry, predictions = self._run(ledger.params, carry, batch, first, ledger=ledger, **noise)
         scores = _with_scalar(self.task.score(predictions, batch), self.task.objective)
-        return sum(ledger.penalties, scores[self.task.objective]), Left(carry, ledger.updated())
+        loss = scores[self.task.objective]
+        penalty = jnp.float32(sum(ledger.penalties) if ledger.penalties else jnp.nan)
+        return sum(ledger.penalties, loss), Left(carry, ledger.updated(), loss, penalty)
 
     def first_carry(self, input_shape: Shape) -> State | None:
         """The state before the first batch, or None if each batch starts afresh."""

@@ -15,6 +15,7 @@ from jaxtyping import Array, PRNGKeyArray
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Count, Params
 from lstm_jax.tasks.task import Batch, Scores, Task
+from lstm_jax.training.averaging import Average, Averaged
 from lstm_jax.training.gradients import all_finite
 from lstm_jax.training.method import Learner, Method
 from lstm_jax.training.tallies import Tally
@@ -55,6 +56,7 @@ class TrainState(NamedTuple):
     skipped_in_a_row: Array
     tallies: dict[str, Tally]
     """The method's scalars since the last validation."""
+    averaged: Averaged | None = None
 
 
 def log_line(
@@ -65,12 +67,14 @@ def log_line(
     (step, loss_sum, loss_count, skipped, tallies), scores = jax.tree.map(
         lambda leaf: np.asarray(leaf)[index], (counted, scores)
     )
+    averaged = before.averaged
     return {
         "step": int(step),
         "seconds": round(seconds, 2),
         "loss": float(loss_sum) / int(loss_count),
         "skipped": int(skipped),
         **{name: tally.logged(int(step)) for name, tally in tallies.items() if tally.steps},
+        **({"averaged_steps": int(np.asarray(averaged.count)[index])} if averaged else {}),
         "validation": {name: float(score) for name, score in scores.items()},
     }
 
@@ -81,11 +85,13 @@ class Trainer(Settings):
     Attributes:
         patience: Stop after this many validations in a row without a better score.
         stop_at: Stop once the validation score is this good.
+        average: Validate and keep this, in place of the method's latest weights.
     """
 
     method: Method
     patience: Count | None = None
     stop_at: float | None = None
+    average: Average | None = None
 
     def init(self, seed: Array) -> TrainState:
         """The state before the first step."""
@@ -106,6 +112,7 @@ class Trainer(Settings):
             skipped=zero,
             skipped_in_a_row=zero,
             tallies=self.method.tallies(),
+            averaged=self.average and self.average.init(learner.params),
         )
 
     def advance(self, state: TrainState, steps: Array, *block: Any) -> TrainState:
@@ -127,18 +134,18 @@ class Trainer(Settings):
 
     def review(self, state: TrainState) -> tuple[TrainState, Scores]:
         """Scores the weights on the validation split, and keeps them if they are the best."""
-        scores = self.method.evaluate(self.method.weights(state.learner), "validation")
+        scores = self.method.evaluate(self._weights(state), "validation")
         return self.reviewed((state, scores)), scores
 
     def scored(self, state: TrainState, batch: Batch, best: Array) -> tuple[Any, Scores, Scores]:
         """See `Method.score`: of the `best` weights, or else of those to be validated."""
-        params = optax.tree.where(best, state.best.params, self.method.weights(state.learner))
+        params = optax.tree.where(best, state.best.params, self._weights(state))
         return self.method.score(params, batch)
 
     def reviewed(self, validated: tuple[TrainState, Scores]) -> TrainState:
         """The second half of `review`, given the scores."""
         state, scores = validated
-        goal, params = self.method.goal, self.method.weights(state.learner)
+        goal, params = self.method.goal, self._weights(state)
         score, sound = jnp.float32(scores[goal.metric]), all_finite(scores)
         improved = sound & ~self._reaches(state.best.score, score)
         solved = sound & (state.solved_at == 0) & self._reaches(score, goal.solved)
@@ -151,6 +158,9 @@ class Trainer(Settings):
             loss_count=jnp.zeros_like(state.loss_count),
             tallies=self.method.tallies(),
         )
+        if self.average and state.averaged:
+            averaged = self.average.validated(state.averaged, -score if goal.maximize else score)
+            reviewed = reviewed._replace(averaged=averaged)
         return optax.tree.where(self.running(state), reviewed, state)
 
     def test(self, state: TrainState) -> Scores:
@@ -165,6 +175,11 @@ class Trainer(Settings):
     def out_of_patience(self, state: TrainState) -> Array | bool:
         """Whether the validation score has stopped improving."""
         return self.patience is not None and state.stale >= self.patience
+
+    def _weights(self, state: TrainState) -> Params:
+        """Those to validate and keep."""
+        latest = self.method.weights(state.learner)
+        return state.averaged.weights(latest) if state.averaged else latest
 
     def _reaches(self, score: Array, level: Array | float | None) -> Array | bool:
         if level is None:
@@ -191,6 +206,9 @@ class Trainer(Settings):
             tallies={name: state.tallies[name].add(scalars[name]) for name in scalars},
         )
         learner = optax.tree.where(running & ~diverged, learner, state.learner)
+        if self.average and state.averaged:
+            averaged = self.average.add(state.averaged, self.method.weights(learner), state.step)
+            counted = counted._replace(averaged=averaged)
         counted = optax.tree.where(running, counted, state)
         return counted._replace(learner=learner, best=state.best)
 

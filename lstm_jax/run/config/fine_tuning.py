@@ -47,6 +47,8 @@ def prepared(config: Config) -> Config:
             config = dataclasses.replace(config, task=_after(earlier, path, config.task))
         with blame("model"):
             model = config.model.build(config.task)
+    if {getattr(each, "tied", False) for each in (theirs, model)} == {True, "unscaled"}:
+        raise RunError(f"model.head.tied was {theirs.tied!r}, and is now {model.tied!r}")
     require_same_layers(theirs, model, start.fresh_names)
     if "head" not in (*start.fresh_names, *start.drawn):
         before, now = theirs.sections(), model.sections()

@@ -22,13 +22,17 @@ from lstm_jax.models import (
 )
 from lstm_jax.models.dropout import is_on
 from lstm_jax.models.model import parts_of
+from lstm_jax.models.penalties import PENALTIES
 from lstm_jax.models.regularized import Deviation
+from lstm_jax.models.stack import Penalty, Tied
 from lstm_jax.tasks import Task
 
 MAX_LAYERS = 128
 _DEFAULT_EMBEDDING = 64
 _CONNECTIONS = {"residual": Residual, "highway": Highway, "shortcut": Shortcut}
+_AT_THE_INPUT = ("input_noise", "word_dropout", "locked_dropout_input")
 _EVERY_LAYER = ("locked_dropout", "recurrent_dropout", "drop_connect", "zoneout", "zoneout_c")
+_ON_TOP = ("locked_dropout_output", *PENALTIES)
 
 
 class HeadConfig(Settings):
@@ -37,12 +41,13 @@ class HeadConfig(Settings):
     Attributes:
         use_bias: Whether the head has a bias.
         init_range: If set, its weights start uniform within ± this.
-        tied: Reuses the table of the token embedding as its kernel.
+        tied: Reuses the table of the token embedding as its kernel: over the root of its width,
+            or "unscaled".
     """
 
     use_bias: bool = True
     init_range: Annotated[float, Gt(0)] | None = None
-    tied: bool = False
+    tied: Tied = False
 
 
 class DecoderConfig(Settings):
@@ -85,6 +90,12 @@ class ModelConfig(Settings):
         drop_connect: Of the entries of the recurrent matrices.
         zoneout: The probability that a unit of the state keeps its old value.
         zoneout_c: Replaces `zoneout` for the cell state.
+        locked_dropout_input: Replaces `locked_dropout` for the first layer.
+        locked_dropout_output: The same for the top layer's outputs.
+        word_dropout: Of whole rows of the token embedding.
+        activation_penalty: AR: the weight in the loss of the top layer's mean squared output.
+        temporal_penalty: TAR: likewise for its change from step to step.
+        embedding_init_range: If set, the embedding starts uniform within ± this.
     """
 
     cell: Cell | Model | tuple[Cell | Model, ...]
@@ -100,6 +111,12 @@ class ModelConfig(Settings):
     drop_connect: Rate = 0.0
     zoneout: Rate = 0.0
     zoneout_c: Rate | None = None
+    locked_dropout_input: Rate | None = None
+    locked_dropout_output: Rate = 0.0
+    word_dropout: Rate = 0.0
+    activation_penalty: Penalty = 0.0
+    temporal_penalty: Penalty = 0.0
+    embedding_init_range: Annotated[float, Gt(0)] | None = None
     head: HeadConfig = dataclasses.field(default_factory=HeadConfig)
     decoder: DecoderConfig | None = None
     parameters: Annotated[int, Gt(0), Le(10**12)] | None = None
@@ -112,7 +129,8 @@ class ModelConfig(Settings):
     @property
     def regularizers(self) -> list[str]:
         """The names of those that are on."""
-        parts, names = list(parts_of(self._stack())), ("dropout", "input_noise", *_EVERY_LAYER)
+        parts = [self, *parts_of(self._stack())]
+        names = (*_AT_THE_INPUT, "dropout", *_EVERY_LAYER, *_ON_TOP)
         return [name for name in names if any(is_on(getattr(p, name, None)) for p in parts)]
 
     def build(self, task: Task) -> Stack | EncoderDecoder:
@@ -120,7 +138,12 @@ class ModelConfig(Settings):
         stack = self._stack()
         embedding = stack.embedding
         if task.vocabulary is not None:
-            embedding = Embedding(task.vocabulary, self._embedding(task.vocabulary))
+            shape = task.vocabulary, self._embedding(task.vocabulary)
+            embedding = Embedding(*shape, self.embedding_init_range, self.word_dropout)
+        elif is_on(self.word_dropout):
+            raise ValueError("model.word_dropout is only for a task whose inputs are tokens")
+        elif embedding is None and self.embedding_init_range is not None:
+            raise ValueError("model.embedding_init_range needs a model.embedding")
         if task.decodes:
             return self._with_decoder(dataclasses.replace(stack, embedding=embedding), task)
         if self.decoder is not None:
@@ -152,22 +175,25 @@ class ModelConfig(Settings):
         return (self.cell if isinstance(self.cell, tuple) else (self.cell,)) * self.layers
 
     def _stack(self) -> Stack:
-        layers = [self._layer(cell) for cell in self._cells()]
+        first, *upper = self._cells()
+        layers = [self._layer(first, self.locked_dropout_input), *map(self._layer, upper)]
         if is_on(self.input_noise):
             layers[0] = Regularized(layers[0], input_noise=self.input_noise)
-        embedding = None if self.embedding is None else Dense(self.embedding)
-        return Stack(layers, embedding, None, self.dropout, self.learn_initial_state)
+        width, on_top = self.embedding, {name: getattr(self, name) for name in _ON_TOP}
+        embedding = None if width is None else Dense(width, init_range=self.embedding_init_range)
+        return Stack(layers, embedding, None, self.dropout, self.learn_initial_state, **on_top)
 
-    def _layer(self, layer: Cell | Model) -> Cell | Model:
-        layer = self._regularized(layer)
+    def _layer(self, layer: Cell | Model, locked_dropout: float | None = None) -> Cell | Model:
+        layer = self._regularized(layer, locked_dropout)
         if self.bidirectional:
             layer = Bidirectional(
                 layer, merge="sum" if self.bidirectional == "sum" else "concatenate"
             )
         return self._connected(layer)
 
-    def _regularized(self, layer: Cell | Model) -> Cell | Model:
+    def _regularized(self, layer: Cell | Model, locked: float | None = None) -> Cell | Model:
         rates = {name: getattr(self, name) for name in _EVERY_LAYER}
+        rates |= {} if locked is None else {"locked_dropout": locked}
         return Regularized(layer, **rates) if any(map(is_on, rates.values())) else layer
 
     def _connected(self, layer: Cell | Model) -> Cell | Model:

@@ -10,7 +10,7 @@ from lstm_jax.models.precision import Precision
 from lstm_jax.run.store.formats import FORMAT
 from lstm_jax.tasks import Task
 from lstm_jax.training.method import MethodConfig
-from lstm_jax.training.optimizer import Steps
+from lstm_jax.training.optimizer import Optimizer, Steps
 from lstm_jax.training.start import Start
 from lstm_jax.training.trainer import Trainer
 
@@ -92,5 +92,6 @@ class Job:
             start=start,
             dtype=plan.dtype,
         )
-        trainer = Trainer(built, plan.patience, plan.stop_at)
+        average = optimizer.average if isinstance(optimizer, Optimizer) else None
+        trainer = Trainer(built, plan.patience, plan.stop_at, average)
         return cls(trainer, task, model, method, plan, seed, backend, start.weights, **labels)
