@@ -16,10 +16,10 @@ model:
 optimizer:
   type: adamw
   learning_rate: 6e-3
-  weight_decay: 0.1
+  weight_decay: 0.15
   clip_norm: 0.5
   schedule: linear
   warmup_steps: 50
   final_fraction: 0.1
   average: {decay: 0.997}
-train: {steps: 5400, batch_size: 32, eval_every: 450}  # Six epochs.
+train: {steps: 4540, batch_size: 32, eval_every: 454}  # Five epochs.

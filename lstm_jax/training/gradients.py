@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import optax  # type: ignore[import-untyped]
 from jaxtyping import Array
 
+_LARGE = 2**20
+
 
 def all_finite(tree: Any) -> Array:
     """Whether no array in `tree` has a NaN or an infinity."""
@@ -21,8 +23,11 @@ def stayed_finite(after: Any, before: Any) -> Array:
 
 def global_norm(gradients: Any) -> Array:
     """Like optax's, whose square overflows above 1e19."""
-    # As one vector, since a small model's time goes by the number of reductions.
-    scaled, unit = _scaled(jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(gradients)]))
+    leaves = jax.tree.leaves(gradients)
+    # A small model's time goes by the number of reductions, and a large one's by its copies.
+    if sum(leaf.size for leaf in leaves) < _LARGE:
+        leaves = [jnp.concatenate([leaf.ravel() for leaf in leaves])]
+    scaled, unit = _scaled(leaves)
     return optax.tree.norm(scaled) * unit
 
 

@@ -25,6 +25,8 @@ from lstm_jax.training.trainer import TrainState, log_line
 _SECONDS_PER_CALL = 0.5
 # A call of many processes also exchanges every array, and waits for the slowest.
 _SECONDS_PER_SHARED_CALL = 5
+# Each call gets its memory afresh, which for a large model costs a third of a step.
+_FEW_STEPS, _SECONDS_FOR_FEW = 8, 4
 
 
 class Steppable(Protocol):
@@ -114,7 +116,8 @@ class HostLoop(abc.ABC):
         spent = time.perf_counter() - before
         self.step_times.add(spent, int(np.sum(self.state.step)) - made)
         seconds = _SECONDS_PER_CALL if jax.process_count() == 1 else _SECONDS_PER_SHARED_CALL
-        return math.ceil(steps * seconds / spent)
+        speed = steps / spent
+        return max(math.ceil(speed * seconds), min(int(speed * _SECONDS_FOR_FEW), _FEW_STEPS))
 
     def _review(self) -> None:
         before = self.state
