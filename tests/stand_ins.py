@@ -62,7 +62,7 @@ def write_stand_ins(config, root):
         elif name.endswith(".ts"):
             lines = (f"{random.random()},1,2:3,4,5:{row % 3}\n" for row in range(30))
             path.write_text("@classLabel true 0 1 2\n@data\n" + "".join(lines))
-        elif not name.startswith("text"):
+        elif not name.startswith(("text", "ptb")):
             joined = join.columns if join else ()
             own = [column for role in task.roles for column in role if column not in joined]
             time, columns = (join.time, joined) if join and name == join.path else (task.time, own)

@@ -165,7 +165,9 @@ class Stack(Model):
             call.ledger.penalize(self.activation_penalty * mean_square(dropped, valid))
         if is_on(self.temporal_penalty):
             if call.outputs != "all":
-                raise ValueError("temporal_penalty needs an output at every step, not only the last")
+                raise ValueError(
+                    "temporal_penalty needs an output at every step, not only the last"
+                )
             call.ledger.penalize(self.temporal_penalty * mean_square_change(raw, call))
 
     def _deciding(self) -> Iterator[Model]:

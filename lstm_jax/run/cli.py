@@ -118,9 +118,7 @@ def predict(
     prompt: Annotated[str, Option(help="What to continue, or to translate.")] = "",
     length: Annotated[
         int | None,
-        Option(
-            min=1, max=MAX_SAMPLE_LENGTH, help="Characters to add (400), or frames of music (64)."
-        ),
+        Option(min=1, max=MAX_SAMPLE_LENGTH, help="Tokens to add (400), or frames of music (64)."),
     ] = None,
     temperature: Annotated[float, Option(help="0 takes the likeliest at each step.")] = 0.8,
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="Chooses the sample.")] = 0,

@@ -21,7 +21,7 @@ from lstm_jax.training.judge import Judge
 
 
 class Left(NamedTuple):
-    """What a batch leaves for the next: any carried state, and the params with new buffers."""
+    """What a batch leaves: any carried state, the params with new buffers, and terms to log."""
 
     carry: State | None
     params: Params
