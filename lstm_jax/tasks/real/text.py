@@ -123,7 +123,7 @@ class Text(Task):
         def read(name: str) -> tuple[Path, Sequence[str]]:
             text = read_text(path := find_data(name), self.encoding)
             if self.tokens == "words":
-                return path, words.split(text.removesuffix("\n") + "\n")
+                return path, words.split(text.rstrip() + "\n")
             return path, text
 
         (path, text), parts = read(self.path), {}
