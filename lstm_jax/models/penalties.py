@@ -27,7 +27,8 @@ def mean_square_change(ys: Array, call: Call) -> Array:
     if call.reverse:
         ys, valid, continues = (jnp.flip(each, time) for each in (ys, valid, continues))
     ys = ys.astype(jnp.float32)
-    before, after = (jax.lax.slice_in_dim(ys, *ends, axis=time) for ends in ((0, -1), (1, None)))
+    before = jax.lax.slice_in_dim(ys, 0, -1, axis=time)
+    after = jax.lax.slice_in_dim(ys, 1, None, axis=time)
     latest = jax.lax.cummax(jnp.where(valid, jnp.arange(steps[-1]), -1), time)[..., :-1]
     if call.mask is not None:
         places = jnp.expand_dims(jnp.maximum(latest, 0), range(time + 1, ys.ndim))

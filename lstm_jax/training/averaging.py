@@ -13,10 +13,10 @@ from lstm_jax.models.buffers import learned, with_learned
 
 
 class Averaged(NamedTuple):
-    """Of the weights after each of `count` steps."""
+    """Of the weights after each of the last `steps`."""
 
     mean: Params
-    count: Array
+    steps: Array
     triggered: Array
     recent: Array
     """The last `patience` validation losses, oldest first."""
@@ -50,18 +50,18 @@ class Average(Settings):
 
     def add(self, averaged: Averaged, params: Params, step: Array) -> Averaged:
         """With the weights that step number `step`, counted from 0, has left."""
-        count = averaged.count + (averaged.triggered & (step >= self.start))
-        share = 1 / jnp.maximum(count, 1)
+        steps = averaged.steps + (averaged.triggered & (step >= self.start))
+        share = 1 / jnp.maximum(steps, 1)
         if self.decay is not None:
             # Normalised over the steps so far, so that the first weights get no undue share.
             log_decay = jnp.log(jnp.float32(self.decay))
             share = jnp.expm1(log_decay) / jnp.expm1(log_decay / share)
 
         def moved(mean: Array, new: Array) -> Array:
-            return jnp.where(count > 1, mean + share * (new - mean), new).astype(mean.dtype)
+            return jnp.where(steps > 1, mean + share * (new - mean), new).astype(mean.dtype)
 
         mean = jax.tree.map(moved, averaged.mean, learned(params))
-        return averaged._replace(mean=mean, count=count)
+        return averaged._replace(mean=mean, steps=steps)
 
     def validated(self, averaged: Averaged, loss: Array) -> Averaged:
         """After a validation, of whose `loss` less is better."""

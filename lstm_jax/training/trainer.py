@@ -74,7 +74,7 @@ def log_line(
         "loss": float(loss_sum) / int(loss_count),
         "skipped": int(skipped),
         **{name: tally.logged(int(step)) for name, tally in tallies.items() if tally.steps},
-        **({"averaged_steps": int(np.asarray(averaged.count)[index])} if averaged else {}),
+        **({"averaged_steps": int(np.asarray(averaged.steps)[index])} if averaged else {}),
         "validation": {name: float(score) for name, score in scores.items()},
     }
 
@@ -112,7 +112,7 @@ class Trainer(Settings):
             skipped=zero,
             skipped_in_a_row=zero,
             tallies=self.method.tallies(),
-            averaged=self.average and self.average.init(learner.params),
+            averaged=self.average.init(learner.params) if self.average else None,
         )
 
     def advance(self, state: TrainState, steps: Array, *block: Any) -> TrainState:
