@@ -10,6 +10,7 @@ and chooses the damage.
 
 import argparse
 import contextlib
+import csv
 import io
 import json
 import os
@@ -105,6 +106,9 @@ def outcome(folder: Path) -> dict[str, object]:
         name = path.relative_to(folder).as_posix()
         if path.name == "checkpoints":
             found[name] = max(int(step.name) for step in path.iterdir() if step.name.isdecimal())
+        elif path.name == "results.csv":
+            rows = csv.DictReader(path.read_text("utf-8").splitlines())
+            found[name] = [row | {"seconds_per_step": ""} for row in rows]
         elif path.suffix == ".npz":
             with np.load(path) as arrays:
                 found[name] = {key: array.tobytes() for key, array in arrays.items()}

@@ -47,34 +47,52 @@ Sheet = Annotated[str | None, Option(help="Of a workbook.")]
 Quotes = Annotated[bool | None, Option(help="Whether quotation marks enclose cells.")]
 
 
-def _add_training(name: str, summary: str) -> None:
-    """Adds the command that calls the function `name` of this package."""
+@app.command()
+def train(
+    config: Config,
+    overrides: Overrides = None,
+    out: Out = None,
+    resume: Resume = False,
+    coordinator: Coordinator = None,
+    processes: Processes = None,
+    rank: Rank = None,
+    allow: Allow = None,
+) -> None:
+    """Train a model, and write its run folder."""
+    from lstm_jax import run
+    from lstm_jax.run.store.documents import parse_override
+    from lstm_jax.run.store.resuming import comes_with
 
-    @app.command(name, help=summary)
-    def command(
-        config: Config,
-        overrides: Overrides = None,
-        out: Out = None,
-        resume: Resume = False,
-        coordinator: Coordinator = None,
-        processes: Processes = None,
-        rank: Rank = None,
-        allow: Allow = None,
-    ) -> None:
-        from lstm_jax import run
-        from lstm_jax.run.store.documents import parse_override
-        from lstm_jax.run.store.resuming import comes_with
-
-        start = getattr(run, name)
-        with _reported(), joined(coordinator, processes, rank):
-            _import(allow, own_config=not (resume and comes_with(config, out)))
-            start(config, dict(map(parse_override, overrides or [])), out=out, resume=resume)
+    with _reported(), joined(coordinator, processes, rank):
+        _import(allow, own_config=not (resume and comes_with(config, out)))
+        run.train(config, dict(map(parse_override, overrides or [])), out=out, resume=resume)
 
 
-_add_training("train", "Train a model, and write its run folder.")
-_add_training(
-    "sweep", "Train many settings at once, such as 'sweep.seed=[0, 1, 2]', and rank them."
-)
+@app.command()
+def sweep(
+    config: Annotated[
+        str, Argument(help="A YAML file, a shipped config, or a sweep to go on with.")
+    ],
+    overrides: Overrides = None,
+    out: Out = None,
+    resume: Resume = False,
+    extend: Annotated[bool, Option("--extend", help="Add values, and train only those.")] = False,
+    coordinator: Coordinator = None,
+    processes: Processes = None,
+    rank: Rank = None,
+    allow: Allow = None,
+) -> None:
+    """Train many settings at once, such as 'sweep.seed=[0, 1, 2]', and rank them."""
+    from lstm_jax import run
+    from lstm_jax.run.store.documents import parse_override
+    from lstm_jax.run.store.resuming import comes_with
+    from lstm_jax.run.sweeps.extension import located, modules_named
+
+    with _reported(), joined(coordinator, processes, rank):
+        given = dict(map(parse_override, overrides or []))
+        is_saved = (resume or extend) and comes_with(*located(config, out))
+        _import(allow, own_config=not is_saved or bool(extend and modules_named(given)))
+        run.sweep(config, given, out=out, resume=resume, extend=extend)
 
 
 @app.command()

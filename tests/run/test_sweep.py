@@ -36,6 +36,10 @@ def table(path):
     return list(csv.DictReader(Path(path).read_text("utf-8").splitlines()))
 
 
+def untimed(lines):
+    return [line | {"seconds_per_step": 0} for line in lines]
+
+
 def weights(folder):
     return lj.load_run(folder)[1]
 
@@ -102,7 +106,7 @@ def test_a_sweep_is_neither_overwritten_nor_changed(grid, refused):
 def test_members_stop_on_their_own_and_more_of_them_change_none(no_plots):
     def by_member(rates):
         axes = {f"sweep.{RATE}": rates, "sweep.train.stop_at": [0.0, 0.3], "train.patience": 2}
-        lines = lj.sweep(BASE, axes, quiet=True).results
+        lines = untimed(lj.sweep(BASE, axes, quiet=True).results)
         return {(line[RATE], line["train.stop_at"]): line for line in lines}
 
     few, more = by_member([0.0, 0.03]), by_member([1e30, 0.03, 0.0, 0.1])
@@ -131,7 +135,7 @@ def test_halving_keeps_the_best_settings_and_a_kill_repeats_nothing(no_plots, mo
     monkeypatch.setattr(Waves, "advance", counted)
     with pytest.raises(KeyboardInterrupt):
         lj.sweep(config, out="cut", quiet=True)
-    assert lj.sweep("cut/sweep.yaml", out="cut", resume=True, quiet=True).results == whole
+    assert untimed(lj.sweep("cut", resume=True, quiet=True).results) == untimed(whole)
     assert sum(spent) == sum(line["steps"] for line in whole)
 
 

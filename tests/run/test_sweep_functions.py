@@ -14,7 +14,7 @@ import pytest
 import lstm_jax as lj
 from lstm_jax.run.engine.objects import job_of
 from lstm_jax.run.engine.program import Checked
-from lstm_jax.run.sweeps import results, waves
+from lstm_jax.run.sweeps import best_run, results, waves
 from lstm_jax.run.sweeps.functions import Function
 from lstm_jax.run.sweeps.members import members_of
 from lstm_jax.run.sweeps.plan import groups
@@ -47,7 +47,7 @@ def assert_equals_its_solo_run(member, function, seed=0, **values):
 @pytest.fixture
 def no_plots(monkeypatch):
     monkeypatch.setattr(results, "_draw", lambda *arguments: None)
-    monkeypatch.setattr(results, "write_curve", lambda *arguments: None)
+    monkeypatch.setattr(best_run, "write_curve", lambda *arguments: None)
 
 
 def test_floats_of_the_model_loss_and_optimiser_share_one_program_and_the_data(monkeypatch):

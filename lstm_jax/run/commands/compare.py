@@ -1,29 +1,28 @@
 """Comparing runs and sweeps, from their folders or as objects."""
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from lstm_jax.run.comparison.entries import Entry, member_entries
-from lstm_jax.run.comparison.figure import curves
+from lstm_jax.run.comparison.entries import Entry
 from lstm_jax.run.comparison.reading import read_entries
 from lstm_jax.run.comparison.result import Comparison
+from lstm_jax.run.comparison.scores import Score
 from lstm_jax.run.comparison.selection import COLUMNS, ROWS, Keys, compare_entries
 from lstm_jax.run.engine.run import Run
 from lstm_jax.run.errors import RunError
-from lstm_jax.run.show.plots import rendered
 from lstm_jax.run.store import inputs
+from lstm_jax.run.store.documents import read_document
 from lstm_jax.run.store.files import require_unused, write_files
+from lstm_jax.run.sweeps.advice import to_extend, with_edges
+from lstm_jax.run.sweeps.folder import SweepFolder
 from lstm_jax.run.sweeps.results import Sweep
+from lstm_jax.run.sweeps.space import read_space
 
 Source = str | os.PathLike[str] | Run | Sweep
-_TABLES: dict[str, Callable[[Comparison], str]] = {
-    ".csv": Comparison.to_csv,
-    ".md": Comparison.to_markdown,
-    ".tex": Comparison.to_latex,
-}
-_SUFFIXES = (*_TABLES, ".pdf", ".png", ".svg")
+_SUFFIXES = (".csv", ".md", ".tex", ".pdf", ".png", ".svg")
 
 
 def compare(
@@ -59,7 +58,7 @@ def compare(
         why = f"none has finished: {left_out}" if left_out else "no folder was given"
         raise RunError(f"there is nothing to compare, as {why}")
     notes = [f"unfinished, and left out: {left_out}"] * bool(left_out)
-    return compare_entries(entries, rows, columns, metric, notes)
+    return with_edges(compare_entries(entries, rows, columns, metric, notes))
 
 
 def command(
@@ -77,15 +76,23 @@ def command(
     require_unused(out)
     comparison = compare(folders, rows, columns, metric=metric)
     comparison.print()
-    write_files({path: _content(comparison, path.suffix.lower(), against) for path in out})
+    for command in _extensions(comparison):
+        print(command)
+    write_files({path: comparison.as_file(path.suffix.lower(), against) for path in out})
     if out:
         print(f"wrote {', '.join(map(str, out))}")
 
 
-def _content(comparison: Comparison, suffix: str, against: str) -> bytes:
-    if suffix in _TABLES:
-        return _TABLES[suffix](comparison).encode()
-    return rendered(suffix[1:], curves, comparison.panels(), against)
+def _extensions(comparison: Comparison) -> Iterator[str]:
+    """For each sweep that has a best member on an edge, the command that goes beyond it."""
+    sweeps: dict[str, list[Score]] = {}
+    for score in comparison.scores:
+        if (best := score.entries[0]).swept:
+            sweeps.setdefault(best.name.partition(" of ")[2], []).append(score)
+    for path, scores in sweeps.items():
+        with contextlib.suppress(RunError):  # The table needs no sweep.yaml.
+            space = read_space(read_document(SweepFolder(path).space), None)
+            yield from filter(None, [to_extend(scores, space, Path(path))])
 
 
 def _read(source: object) -> tuple[list[Entry], list[str]]:
@@ -98,8 +105,4 @@ def _read(source: object) -> tuple[list[Entry], list[str]]:
     if isinstance(source, Run):
         data = inputs.hashes(source.task)["data"]
         return [Entry("a run", source.tree, source.result, source.history.copy, data=data)], []
-    entries = []
-    for own in source._ended:
-        data = inputs.hashes(own.members[0].job.task)["data"]
-        entries += member_entries(own.outcomes, own.rows, data=data)
-    return entries, []
+    return source.entries(), []

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import itertools
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -135,6 +136,8 @@ def kind_of(entry: Entry) -> Kind:
     if entry.data:
         task = {key: value for key, value in task.items() if key not in paths}
     extreme, _, metric = entry.result["selection"]["rule"].split(" ", 2)
+    if entry.of_objects and metric != "loss" and "select=" in task["task"]:
+        task["task"] = _without_loss(task["task"])  # It only trains, and another score selects.
     return Kind(json.dumps(task, sort_keys=True), entry.data, metric, extreme == "highest")
 
 
@@ -165,6 +168,16 @@ def member_entries(
         return Entry(name, own["config"], own["result"], history, own["swept"], data)
 
     return list(map(entry, outcomes))
+
+
+def _without_loss(task: str) -> str:
+    """From a description such as `Arrays(loss=f(a=1, b=2), select='auc')`."""
+    name, _, rest = task.partition("(")
+    if rest.startswith("loss="):
+        depths = itertools.accumulate((char in "([{") - (char in ")]}") for char in rest)
+        ends = (at for at, depth in enumerate(depths) if not depth and rest[at] == ",")
+        return f"{name}({rest[next(ends, -2) + 2 :]}"
+    return task
 
 
 def _newer_defaults(flat: Tree) -> Tree:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from lstm_jax.run.comparison import tables
-from lstm_jax.run.comparison.figure import Panel, write_figure
+from lstm_jax.run.comparison.figure import Panel, curves, write_figure
 from lstm_jax.run.comparison.labels import labels
 from lstm_jax.run.comparison.scores import Score
+from lstm_jax.run.show.plots import rendered
 from lstm_jax.run.show.spreadsheet import table_as_csv
 from lstm_jax.run.show.terminal import plain_console
 
@@ -78,12 +79,19 @@ class Comparison:
         """
         write_figure(path, self.panels(), against)
 
+    def as_file(self, suffix: str, against: str = "steps") -> bytes:
+        """The content of a table or a figure whose name ends so."""
+        formats: Any = {".csv": self.to_csv, ".md": self.to_markdown, ".tex": self.to_latex}
+        if suffix in formats:
+            return formats[suffix]().encode()
+        return rendered(suffix[1:], curves, self.panels(), against)
+
     def panels(self) -> list[Panel]:
         """What `plot` draws."""
-        curves: dict[str, dict[str, Any]] = {}
+        lines: dict[str, dict[str, Any]] = {}
         for score in self.scores:
-            curves.setdefault(score.column.label, {})[score.row] = score.entries
-        return [Panel(*item) for item in curves.items()]
+            lines.setdefault(score.column.label, {})[score.row] = score.entries
+        return [Panel(*item) for item in lines.items()]
 
     def print(self, console: Console | None = None) -> None:
         """Shows the details, the scores and the notes."""

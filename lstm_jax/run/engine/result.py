@@ -7,6 +7,7 @@ from typing import Any
 from lstm_jax.models import count_parameters
 from lstm_jax.run.engine.job import Job
 from lstm_jax.run.store.folder import Result
+from lstm_jax.tasks.task import Goal
 from lstm_jax.training.trainer import TrainState
 
 
@@ -48,13 +49,18 @@ def conclude(
         **({"repeated": round(repeated, 4)} if repeated and metrics else {}),
         "seed": job.seed,
         "selection": {
-            "rule": f"{'highest' if goal.maximize else 'lowest'} validation {goal.metric}",
+            "rule": selection_rule(goal),
             "step": int(state.best.step) or None,
             "score": float(state.best.score) if state.best.step else None,
         },
         # The generation in which a run diverged is dropped, and its failures with it.
         **({"counts": counts} if counts and status != "diverged" else {}),
     }
+
+
+def selection_rule(goal: Goal) -> str:
+    """As a result names it."""
+    return f"{'highest' if goal.maximize else 'lowest'} validation {goal.metric}"
 
 
 def not_finite(scores: Mapping[str, Any]) -> list[str]:

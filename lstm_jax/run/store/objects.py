@@ -25,7 +25,7 @@ _MAX_LENGTH = 20_000
 _QUOTED = 40
 # Their code changes between versions, and its name says enough.
 _LIBRARIES = ("flax", "jax", "lstm_jax", "numpy", "optax", "sklearn")
-_DESCRIBED = ("model", "task", "optimizer", "method")
+DESCRIBED = ("model", "task", "optimizer", "method")
 
 
 class ObjectsFolder(RunFolder):
@@ -39,7 +39,7 @@ class ObjectsFolder(RunFolder):
         self.marker = self.path / "objects.yaml"
 
     def require_unchanged(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-        free = ["versions", *(k for k in _DESCRIBED if k in now and excused(before, k, now[k]))]
+        free = ["versions", *(k for k in DESCRIBED if k in now and excused(before, k, now[k]))]
         before = {**before, **{key: now[key] for key in free if key in now}}
         for key, own in now.items():
             if isinstance(own, str) and before[key] != own:

@@ -40,9 +40,7 @@ class Batch:
 
     def train(self, factor: int | None) -> list[Ended]:
         """Trains what is left, rung by rung. Raises `KeyboardInterrupt` after saving."""
-        for cohort in self.cohorts:
-            for note in self._home(cohort).do(reviewed, cohort.members) or ():
-                self.console.print(f"note: {note}")
+        self.review()
         for divisor in halving.rungs(self._members, factor):
             name = f"dropped-{self._members[0].number}-{divisor}"
             leaving = decided(self.store, name, functools.partial(self._weakest, divisor, factor))
@@ -55,6 +53,12 @@ class Batch:
             self.console.print(f"after 1/{divisor} of the steps, {left} members go on")
         return list(map(self._finish, self.cohorts))
 
+    def review(self) -> None:
+        """Refuses members whose inputs have changed, and reopens any that are damaged."""
+        for cohort in self.cohorts:
+            for note in self._home(cohort).do(reviewed, cohort.members) or ():
+                self.console.print(f"note: {note}")
+
     def _home(self, cohort: Cohort) -> Store[CohortFolder]:
         return Store(self.store.folder.cohort(cohort.number) if self.store.folder else None)
 
@@ -62,7 +66,7 @@ class Batch:
         scores: dict[int, float | None] = {}
         for cohort in self.cohorts:
             scores |= self._train(cohort, _rung(cohort, divisor)).standings()
-        return halving.weakest(self._members, scores, self._dropped, factor or 1)
+        return halving.weakest(self.cohorts, scores, self._dropped, factor or 1)
 
     def _finish(self, cohort: Cohort) -> Ended:
         if (home := self._home(cohort)).do(lambda folder: folder.result.exists()):

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from lstm_jax.core.types import Params, Shape
+from lstm_jax.run.comparison.entries import Entry, member_entries
 from lstm_jax.run.engine import cluster
 from lstm_jax.run.engine.loop import HostLoop
 from lstm_jax.run.engine.result import conclude
@@ -51,6 +52,8 @@ class Ended(NamedTuple):
         """It keeps nothing of the compiled program."""
         checked = cohort.mapped.checked
         shapes = checked.template.best.params, checked.feature_shape
+        data, pairs = cohort.data(), zip(outcomes, cohort.members, strict=True)
+        outcomes = [own | {"swept": member.swept, "data": data} for own, member in pairs]
         return cls(cohort.members, outcomes, rows, weights, *shapes)
 
     @classmethod
@@ -59,6 +62,10 @@ class Ended(NamedTuple):
         folder: Any = store.folder
         outcomes = store.do(RunFolder.read_result)
         return cls.of(cohort, outcomes, folder.rows, lambda: read_arrays(folder.params)[1])
+
+    def entries(self) -> list[Entry]:
+        """As `compare` would read them."""
+        return member_entries(self.outcomes, self.rows, data=self.outcomes[0]["data"])
 
     def params(self, index: int) -> Params:
         """Those of the member at `index`."""

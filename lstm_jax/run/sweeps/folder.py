@@ -9,14 +9,20 @@ from lstm_jax.run.errors import RunError
 from lstm_jax.run.store import spares
 from lstm_jax.run.store.documents import Tree, dotted, read_document
 from lstm_jax.run.store.folder import RunFolder
-from lstm_jax.run.store.objects import ObjectsFolder, difference
+from lstm_jax.run.store.objects import DESCRIBED, ObjectsFolder, difference, excused
 from lstm_jax.run.store.records import DecisionShape, MemberRowShape, OutcomesShape
 from lstm_jax.run.sweeps.space import read_space
 
 OBJECTS = "objects"
 """The section of `sweep.yaml` that only a sweep of a function has."""
+LABELLED = "labelled"
+"""The part of it that tells which values of the axes stand for objects."""
+HASH = "hash of all members"
 Outcome = dict[str, Any]
-"""How a member ended: its `member` number, `trial`, `swept` values, `config` and `result`."""
+"""How a member ended: its `member` number, `trial`, `swept` values, `config` and `result`.
+
+In memory it also has the hash of its `data`.
+"""
 
 
 class CohortFolder(RunFolder):
@@ -48,6 +54,8 @@ class SweepFolder(RunFolder):
         self.results = self.path / "results.csv"
         self.summary = self.path / "summary.csv"
         self.members = self.path / "members"
+        self.stages = self.members / "stages.json"
+        self.former_best = self.members / "former-best.json"
 
     def require_sweep(self) -> None:
         """Raises `RunError` unless a sweep was started here."""
@@ -101,10 +109,14 @@ class FunctionFolder(SweepFolder):
     run_kind = ObjectsFolder
 
     def require_unchanged(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        described = {key.removeprefix(f"{OBJECTS}."): own for key, own in before.items()}
         for key in sorted(now, key=lambda key: key.startswith(OBJECTS)):  # Other axes explain all.
-            was, own = before.get(key), now[key]
+            was, own, what = before.get(key), now[key], key.removeprefix(f"{OBJECTS}.")
+            if what == "versions" or what.startswith(f"{LABELLED}."):
+                continue
+            if what in (*DESCRIBED, HASH) and excused(described, what, own):
+                continue
             if isinstance(own, str) and was != own:
-                what = key.removeprefix(f"{OBJECTS}.")
                 raise RunError(f"cannot resume {self.path}: its {what} {difference(was, own)}")
             super().require_unchanged({key: was}, {key: own})
 

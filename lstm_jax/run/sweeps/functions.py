@@ -26,9 +26,9 @@ from lstm_jax.run.engine.objects import job_of, loaded, signature
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.store.arrays import fingerprint
 from lstm_jax.run.store.documents import Tree
-from lstm_jax.run.store.objects import described
+from lstm_jax.run.store.objects import described, versions
 from lstm_jax.run.sweeps.axes import axis_of_objects
-from lstm_jax.run.sweeps.folder import OBJECTS
+from lstm_jax.run.sweeps.folder import HASH, LABELLED, OBJECTS
 from lstm_jax.run.sweeps.members import SEED, Member, Recipe
 from lstm_jax.run.sweeps.ranking import COLUMNS
 from lstm_jax.run.sweeps.space import Search, Space, checked
@@ -98,6 +98,10 @@ class Function:
         self.space = checked(Space({"format": format_}, own_axes, search))
         self.notes: list[str] = []
         objects = {key: by_label for key, (_, by_label) in read.items()}
+        self.labelled = {key: list(by_label) for key, by_label in objects.items() if by_label}
+        named = inspect.signature(function).parameters.values()
+        self.defaults = {own.name: own.default for own in named if own.default is not own.empty}
+        self._versions = {"versions": versions()}
         self._build = functools.partial(_built, function, objects, options)
         self._ignores_seed = SEED not in inspect.signature(function).parameters
         self._settings: dict[str, tuple[Tree, Any]] = {}
@@ -139,13 +143,15 @@ class Function:
             return dataclasses.replace(job, task=task)
 
         leaves = jax.tree.leaves(trainer)
-        return Recipe(job, own, tree | {SEED: seed}, structure, leaves, range(len(numbers)))
+        recognised = tree | {SEED: seed} | self._versions
+        return Recipe(job, own, recognised, structure, leaves, range(len(numbers)))
 
     def tree(self, members: Sequence[Member]) -> Tree:
         """The first member's objects, in which most changes show, and a hash of all the others'."""
-        trees = [member.recipe.tree for member in members]
+        trees = [_without(member.recipe.tree, self._versions) for member in members]
         digest = hashlib.sha256(json.dumps(trees).encode()).hexdigest()[:16]
-        return self.space.tree() | {OBJECTS: trees[0] | {"hash of all members": digest}}
+        objects = members[0].recipe.tree | {HASH: digest, LABELLED: self.labelled}
+        return self.space.tree() | {OBJECTS: objects}
 
     def _shared(self, leaf: Any) -> Any:
         """One copy of each array serves all groups."""

@@ -52,6 +52,14 @@ class Origin(Protocol):
         """What the sweep's folder recognises it by, given the first batch of members."""
 
 
+class Point(NamedTuple):
+    """A member that is yet to be built."""
+
+    number: int
+    trial: int
+    swept: Tree
+
+
 class Member(NamedTuple):
     """One run.
 
@@ -71,17 +79,18 @@ class Member(NamedTuple):
         return self.recipe.job
 
 
-def members_of(origin: Origin, trials: Sequence[Tree], first_trial: int = 0) -> list[Member]:
-    """Those of each trial's draws, numbered through the whole sweep."""
-    space = origin.space
+def members_of(origin: Origin, trials: Sequence[Tree]) -> list[Member]:
+    """Those of each trial's draws, in a sweep that has no others."""
+    grids = enumerate(map(origin.space.on_the_grid, trials))
+    places = ((trial, swept) for trial, grid in grids for swept in grid)
+    return members_at(origin, origin.space, [Point(n, *own) for n, own in enumerate(places)])
+
+
+def members_at(origin: Origin, space: Space, points: Sequence[Point]) -> list[Member]:
+    """Named for the `space` that the sweep had when they joined it."""
     names, digits = short_names(space.varied), len(str(space.size - 1))
-    points = (
-        (trial, swept)
-        for trial, draws in enumerate(trials, first_trial)
-        for swept in space.on_the_grid(draws)
-    )
     members, structures = [], set()
-    for number, (trial, swept) in enumerate(points, first_trial * space.size // space.trials):
+    for number, trial, swept in points:
         values = (f"{name}={_briefly(swept[key])}" for key, name in names.items())
         name = re.sub(r"[^\w.=,+-]+", "_", ",".join([f"{number:0{digits}}", *values]), flags=re.A)
         with blame_member(swept):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from lstm_jax.core.validation import is_array
 from lstm_jax.run.engine.memory import size_in_bytes
-from lstm_jax.run.errors import RunError
+from lstm_jax.run.store import inputs
 from lstm_jax.run.sweeps.members import Member
 from lstm_jax.run.sweeps.space import Space
 from lstm_jax.run.sweeps.waves import Mapped
@@ -24,6 +24,10 @@ class Cohort(NamedTuple):
     def number(self) -> int:
         return self.members[0].number
 
+    def data(self) -> str:
+        """The hash of what they all train on."""
+        return inputs.hashes(self.members[0].job.task)["data"]
+
     @property
     def state_bytes(self) -> int:
         return len(self.members) * size_in_bytes(self.mapped.checked.template)
@@ -39,9 +43,6 @@ class Planner:
 
     def cohorts(self, members: Sequence[Member]) -> list[Cohort]:
         """Raises `RunError` if any member cannot be trained."""
-        goals = {member.job.task.goal.metric for member in members}
-        if len(goals) > 1 and (self._space.search.halving or self._space.adapts):
-            raise RunError(f"search cannot compare scores of {' and '.join(sorted(goals))}")
         found = []
         for group in groups(members):
             mapped = self._program(group)

@@ -1,19 +1,26 @@
 """Ordering the members of a sweep by validation, and summarising each setting over its seeds."""
 
+import bisect
 import statistics
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
+from lstm_jax.run.comparison.entries import Entry, Kind, kind_of
+from lstm_jax.run.engine.result import selection_rule
 from lstm_jax.run.sweeps.folder import Outcome
 from lstm_jax.run.sweeps.members import SEED, setting_of
+from lstm_jax.run.sweeps.plan import Cohort
 
+T = TypeVar("T")
 Line = dict[str, Any]
 """A row of a table. None is an empty cell."""
 COLUMNS = frozenset(
     ("member", "status", "steps", "validation", "solved_at", "parameters", "repeated")
-) | {"seeds", "diverged", "dropped", "solved"}
+) | {"seeds", "diverged", "dropped", "solved", "seconds_per_step", "ranking"}
 """Those that stand beside the axes."""
-_SINCE_FORMAT_2 = ("repeated", "parameters")
+_SINCE_FORMAT_2 = ("repeated", "parameters", "seconds_per_step")
+RANKING = "ranking"
+"""The column that numbers the kinds of score, if there are several. Each is ranked on its own."""
 
 
 def sound(outcomes: Iterable[Outcome]) -> list[Outcome]:
@@ -38,24 +45,70 @@ def standing(scores: Sequence[float | None], sign: int) -> tuple[float, float]:
     return 1 - len(known) / len(scores), sign * statistics.fmean(known or [0])
 
 
-def badness(outcomes: Sequence[Outcome]) -> tuple[float, str, float]:
-    """Orders sets of members by their `standing`, keeping scores of different kinds apart."""
-    metric, sign = rule(outcomes[0])
-    diverged, mean = standing(list(map(_score, outcomes)), sign)
-    return diverged, metric, mean
+def kind(outcome: Outcome) -> Kind:
+    """Equal for members whose scores can be compared."""
+    own = outcome["config"], outcome["result"]
+    return kind_of(Entry("", *own, swept=outcome["swept"], data=outcome.get("data")))
+
+
+def kinds_ahead(cohorts: Iterable[Cohort]) -> dict[int, Kind]:
+    """That which each member will have, by its number."""
+    kinds = {}
+    for cohort in cohorts:
+        data = cohort.data()
+        for number, _, swept, _, recipe in cohort.members:
+            selection = {"rule": selection_rule(recipe.job.task.goal)}
+            result = {"format": recipe.job.format, "selection": selection}
+            kinds[number] = kind_of(Entry("", recipe.tree, result, swept=swept, data=data))
+    return kinds
+
+
+def by_kind(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
+    """In the order of the scores' names, and then of the members."""
+    kinds: dict[Kind, list[Outcome]] = {}
+    for outcome in sorted(outcomes, key=lambda outcome: outcome["member"]):
+        kinds.setdefault(kind(outcome), []).append(outcome)
+    return [kinds[own] for own in sorted(kinds, key=lambda own: own.metric)]
 
 
 def ranked(outcomes: Iterable[Outcome]) -> list[Outcome]:
-    """Best first, and diverged last."""
-    return sorted(outcomes, key=lambda outcome: (badness([outcome]), outcome["member"]))
+    """Kind by kind, the best first. All that diverged come last."""
+    every = (o for own in by_kind(outcomes) for o in sorted(own, key=lambda o: _badness([o])))
+    return sorted(every, key=lambda outcome: not sound([outcome]))
 
 
 def ranked_settings(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
-    """The seeds of each setting, the best setting first."""
-    settings: dict[str, list[Outcome]] = {}
-    for outcome in sorted(outcomes, key=lambda outcome: outcome["member"]):
-        settings.setdefault(setting_of(outcome["swept"]), []).append(outcome)
-    return sorted(settings.values(), key=badness)
+    """The seeds of each setting. Kind by kind, the best setting comes first."""
+    found = []
+    for alike in by_kind(outcomes):
+        settings: dict[str, list[Outcome]] = {}
+        for outcome in alike:
+            settings.setdefault(setting_of(outcome["swept"]), []).append(outcome)
+        found += sorted(settings.values(), key=_badness)
+    return found
+
+
+def mean_ranks(outcomes: Iterable[Outcome], key: Callable[[Outcome], T]) -> dict[T, float]:
+    """For the members with each `key`, how many such sets are better, averaged over the kinds."""
+    ranks: dict[T, list[int]] = {}
+    for alike in by_kind(outcomes):
+        sets: dict[T, list[Outcome]] = {}
+        for outcome in alike:
+            sets.setdefault(key(outcome), []).append(outcome)
+        order = sorted(map(_badness, sets.values()))
+        for name, own in sets.items():
+            ranks.setdefault(name, []).append(bisect.bisect_left(order, _badness(own)))
+    return {name: statistics.fmean(own) for name, own in ranks.items()}
+
+
+def ranking_column(outcomes: Iterable[Outcome]) -> dict[int, Line]:
+    """By member, what its lines gain to tell which others they are ranked with."""
+    kinds = by_kind(outcomes)
+    return {
+        outcome["member"]: {RANKING: number} if len(kinds) > 1 else {}
+        for number, alike in enumerate(kinds, 1)
+        for outcome in alike
+    }
 
 
 def member_line(outcome: Outcome) -> Line:
@@ -92,6 +145,10 @@ def setting_line(seeds: Sequence[Outcome]) -> Line:
     if repeated := max((result.get("repeated", 0) for result in results), default=0):
         line["repeated"] = repeated
     return line
+
+
+def _badness(alike: Sequence[Outcome]) -> tuple[float, float]:
+    return standing(list(map(_score, alike)), rule(alike[0])[1])
 
 
 def _score(outcome: Outcome) -> float | None:

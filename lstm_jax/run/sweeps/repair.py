@@ -69,6 +69,7 @@ def _is_whole(folder: CohortFolder, members: Sequence[Member]) -> bool:
 
 
 def _is_of(outcome: Outcome, member: Member) -> bool:
-    identity = outcome["member"], outcome["trial"], outcome["swept"]
+    # An extension may have made an axis of what was fixed when it ran.
+    alike = outcome["swept"].items() <= member.swept.items()
     known = dotted(outcome["config"]).keys() <= dotted(member.recipe.tree).keys()
-    return known and identity == (member.number, member.trial, member.swept)
+    return known and alike and (outcome["member"], outcome["trial"]) == member[:2]

@@ -7,17 +7,15 @@ from typing import Any, Self
 
 from rich.console import Console
 
-from lstm_jax.models.precision import narrowed
-from lstm_jax.run.comparison.entries import member_entries
+from lstm_jax.run.comparison.entries import Entry
+from lstm_jax.run.comparison.selection import COLUMNS, compare_entries
 from lstm_jax.run.engine.run import Run
 from lstm_jax.run.errors import RunError
-from lstm_jax.run.show.plots import png, write_curve
-from lstm_jax.run.show.reports import net_of, reported
+from lstm_jax.run.show.plots import png
 from lstm_jax.run.show.summary import score_lines
-from lstm_jax.run.store.folder import Result
-from lstm_jax.run.sweeps import plots, ranking
+from lstm_jax.run.sweeps import best_run, plots, ranking
+from lstm_jax.run.sweeps.advice import edge_notes, to_extend, with_edges
 from lstm_jax.run.sweeps.cohort import Ended, anonymous
-from lstm_jax.run.sweeps.extraction import write_member
 from lstm_jax.run.sweeps.folder import Outcome, SweepFolder
 from lstm_jax.run.sweeps.members import SEED, as_overrides
 from lstm_jax.run.sweeps.search import adaptive, cells
@@ -25,6 +23,9 @@ from lstm_jax.run.sweeps.space import Space
 from lstm_jax.run.sweeps.tables import as_csv, summary_table
 
 _NAMED = 5
+_MAX_TABLES = 3
+_MAX_COLUMNS = 12
+_COMPARISON_FILES = (".md", ".tex", ".csv", ".pdf", ".png")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,7 +34,8 @@ class Sweep:
 
     Attributes:
         folder: Where it is kept, if anywhere.
-        results: The rows of `results.csv`: one for each member, best first.
+        results: The rows of `results.csv`: one for each member, best first. Scores of different
+            tasks, data or losses are ranked apart, and `ranking` then numbers their kinds.
     """
 
     folder: Path | None
@@ -42,12 +44,14 @@ class Sweep:
 
     @classmethod
     def of(cls, folder: SweepFolder | None, ended: Sequence[Ended]) -> Self:
-        lines = list(map(ranking.member_line, ranking.ranked(outcomes_of(ended))))
+        outcomes = ranking.ranked(outcomes_of(ended))
+        apart = ranking.ranking_column(outcomes)
+        lines = [ranking.member_line(own) | apart[own["member"]] for own in outcomes]
         return cls(folder.path if folder else None, lines, ended)
 
     @property
     def best(self) -> Run:
-        """The member with the best validation score."""
+        """The member with the best validation score. If there are several kinds, of the first."""
         return self.member(self.results[0]["member"])
 
     def member(self, number: int) -> Run:
@@ -58,6 +62,10 @@ class Sweep:
         trained = job.model, ended.params(index), job.task, ended.feature_shape
         tree = ended.outcomes[index]["config"]
         return Run(None, result, history, *trained, job.backend, job.plan.dtype, tree)
+
+    def entries(self) -> list[Entry]:
+        """Its members, as `compare` takes them."""
+        return [entry for own in self._ended for entry in own.entries()]
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.folder, self.results))
@@ -72,29 +80,36 @@ def report(sweep: Sweep, folder: SweepFolder | None, space: Space, console: Cons
     """Prints the best settings, and writes all else if there is a folder."""
     outcomes = ranking.ranked(outcomes_of(sweep._ended))
     by_setting, sound = ranking.ranked_settings(outcomes), ranking.sound(outcomes)
-    settings = list(map(ranking.setting_line, by_setting))
+    apart = ranking.ranking_column(outcomes)
+    settings = [ranking.setting_line(seeds) | apart[seeds[0]["member"]] for seeds in by_setting]
     if folder:
+        best_run.remember(folder)
         folder.write(folder.results, as_csv(sweep.results, space.axes))
         folder.write(folder.summary, as_csv(settings, space.axes))
+        if kept := best_run.make_way(folder, outcomes):
+            console.print(f"note: the best member has changed; the run you trained on is in {kept}")
     if not sound:
         return
     best, result = sound[0], sound[0]["result"]
+    entries = sweep.entries()
+    cases = [axis for axis in space.cases if axis in space.axes and axis in entries[0].settings]
+    comparison = with_edges(compare_entries(entries, columns=cases or COLUMNS))
+    kinds = max(line.get(ranking.RANKING, 1) for line in settings)
+    tabled = len(comparison.scores) > 1 and kinds <= _MAX_COLUMNS
     if folder:
-        result = _write_best(folder, *_place(sweep._ended, best["member"]))
+        result = best_run.write(folder, *_place(sweep._ended, best["member"]))
         _draw(folder, space, outcomes, sweep._ended)
+        for suffix in _COMPARISON_FILES if tabled else ():
+            folder.write(folder.path / f"compare{suffix}", comparison.as_file(suffix))
 
-    metrics = [ranking.rule(seeds[0])[0] for seeds in by_setting]
-    for metric in dict.fromkeys(metrics):
-        lines = [line for line, own in zip(settings, metrics, strict=True) if own == metric]
-        console.print(summary_table(lines, [key for key in space.axes if key != SEED], metric))
-        alike = (own for own in sound if ranking.rule(own)[0] == metric)
-        if len({own["result"]["baseline"].get(metric) for own in alike}) > 1:
-            console.print(f"note: the tasks or losses differ, so {metric} may not compare them")
+    if not tabled or kinds <= _MAX_TABLES:
+        _print_settings(by_setting, settings, space, console)
     if diverged := outcomes[len(sound) :]:
         named = (f"{o['member']} at step {o['result']['steps']}" for o in diverged[:_NAMED])
         more = f", and {len(diverged) - _NAMED:,} more" if len(diverged) > _NAMED else ""
         console.print(f"diverged  member {', '.join(named)}{more}")
-    console.print(f"best      member {best['member']}: {as_overrides(best['swept'])}")
+    among = ", among those of its task and loss" * bool(apart[best["member"]])
+    console.print(f"best      member {best['member']}{among}: {as_overrides(best['swept'])}")
     console.print("\n".join(score_lines(result)))
     if folder and space.evolves:
         equations, file = cells.winner(space, outcomes), folder.path / "cell.py"
@@ -102,6 +117,33 @@ def report(sweep: Sweep, folder: SweepFolder | None, space: Space, console: Cons
         console.print(f"cell      {equations}, best on average, in {file}")
     if folder:
         console.print(f"results in {folder.results}; {folder.path} is also the best member's run")
+    if tabled:
+        comparison.print(console)
+        if folder:
+            console.print(
+                f"table and figure in {folder.path / 'compare'}{', '.join(_COMPARISON_FILES)}"
+            )
+    else:
+        for note in edge_notes(comparison.scores):
+            console.print(f"note: {note}")
+    if folder and (command := to_extend(comparison.scores, space, folder.path)):
+        console.print(command)
+
+
+def _print_settings(
+    by_setting: Sequence[Sequence[Outcome]],
+    lines: Sequence[ranking.Line],
+    space: Space,
+    console: Console,
+) -> None:
+    tables: dict[tuple[int, str], list[ranking.Line]] = {}
+    for (first, *_), line in zip(by_setting, lines, strict=True):
+        tables.setdefault((line.get(ranking.RANKING, 1), ranking.rule(first)[0]), []).append(line)
+    for (_, metric), own in list(tables.items())[:_MAX_TABLES]:
+        console.print(summary_table(own, [key for key in space.axes if key != SEED], metric))
+    if len(tables) > 1:
+        shown = f", and the first {_MAX_TABLES} are shown" * (len(tables) > _MAX_TABLES)
+        console.print(f"note: {len(tables)} tasks or losses are ranked apart{shown}")
 
 
 def _place(ended: Sequence[Ended], number: int) -> tuple[Ended, int]:
@@ -113,26 +155,13 @@ def _place(ended: Sequence[Ended], number: int) -> tuple[Ended, int]:
     raise RunError(f"the members are numbered from 0 to {count - 1}; got {number!r}")
 
 
-def _write_best(folder: SweepFolder, ended: Ended, index: int) -> Result:
-    member, result = ended.members[index], ended.outcomes[index]["result"]
-    reached = [*folder.checkpoints.steps(), *(row["step"] for row in folder.rows())]
-    if max(reached, default=0) > result["steps"]:  # The user has trained it further.
-        return result
-    job, target = member.recipe.own(), folder.run_kind(folder.path)
-    write_member(folder, member.number, target, job.task)
-    write_curve(target, result, job.task.objective, job.title)
-    net = net_of(job.model, narrowed(ended.params(index), job.plan.dtype), job.backend)
-    target.write_json(target.result, result := reported(target, job.task, net, result))
-    return result
-
-
 def _draw(
     folder: SweepFolder, space: Space, outcomes: Sequence[Outcome], ended: Sequence[Ended]
 ) -> None:
     trials = {
         entry: outcome["trial"]
         for own in ended
-        for entry, outcome in zip(member_entries(own.outcomes, own.rows), own.outcomes, strict=True)
+        for entry, outcome in zip(own.entries(), own.outcomes, strict=True)
     }
     entries, varied = list(trials), {k: axis for k, axis in space.varied.items() if k != SEED}
     figures = {"curves": png(plots.curves, entries, varied)}
@@ -142,8 +171,7 @@ def _draw(
         figures["settings"] = png(plots.by_setting, entries, varied)
     if not space.evolves and plots.has_heat_map(entries, varied):
         figures["heat-map"] = png(plots.heat_map, entries, varied)
-    alike = [own for own in outcomes if ranking.rule(own) == ranking.rule(outcomes[0])]
-    if space.search.sampler == "optuna" and (shares := adaptive.importances(space, alike)):
+    if space.search.sampler == "optuna" and (shares := adaptive.importances(space, outcomes)):
         folder.write_json(folder.path / "importance.json", shares)
         figures["importance"] = png(plots.importance, shares)
     for name, content in figures.items():

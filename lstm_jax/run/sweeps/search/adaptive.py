@@ -8,7 +8,8 @@ from lstm_jax.run.errors import RunError
 from lstm_jax.run.store.documents import Tree
 from lstm_jax.run.sweeps.axes import Axis
 from lstm_jax.run.sweeps.folder import Outcome
-from lstm_jax.run.sweeps.ranking import badness
+from lstm_jax.run.sweeps.plan import Cohort
+from lstm_jax.run.sweeps.ranking import kinds_ahead, mean_ranks
 from lstm_jax.run.sweeps.space import Space, new_trials
 
 
@@ -32,6 +33,18 @@ def next_trials(space: Space, outcomes: Sequence[Outcome], count: int) -> list[T
 
     known = ({key: outcome["swept"][key] for key in space.drawn} for outcome in outcomes)
     return new_trials(ask, count, known)
+
+
+def require_comparable(cohorts: Sequence[Cohort]) -> None:
+    """Raises `RunError` unless every trial is scored in the same ways."""
+    kinds, trials = kinds_ahead(cohorts), dict[int, set[Any]]()
+    for member in (member for cohort in cohorts for member in cohort.members):
+        trials.setdefault(member.trial, set()).add(kinds[member.number])
+    if len(set(map(frozenset, trials.values()))) > 1:
+        raise RunError(
+            "optuna cannot compare trials whose task, data or loss differs; give that axis as a "
+            "list, so that every trial runs on all of it"
+        )
 
 
 def importances(space: Space, outcomes: Sequence[Outcome]) -> dict[str, float]:
@@ -59,7 +72,8 @@ def _study(space: Space, outcomes: Sequence[Outcome]) -> Any:
         )
     study, distributions = optuna.create_study(sampler=sampler), _distributions(space)
     # Both the sampler and the importances go by order alone. A rank places a diverged trial too.
-    ranked = sorted(trials.values(), key=badness)
+    ranks = mean_ranks(outcomes, lambda outcome: outcome["trial"])
+    ranked = (trials[trial] for trial in sorted(trials, key=ranks.__getitem__))
     for rank, (member, *_) in enumerate(ranked):
         params = {key: _parameter(a, member["swept"][key]) for key, a in space.drawn.items()}
         study.add_trial(

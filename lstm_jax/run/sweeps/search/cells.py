@@ -10,7 +10,7 @@ import numpy as np
 from lstm_jax.cells.equations import FUNCTIONS, MAP, MAX_MAPS, OPERATORS, Equations, evaluate, parse
 from lstm_jax.run.store.documents import Tree
 from lstm_jax.run.sweeps.folder import Outcome
-from lstm_jax.run.sweeps.ranking import badness
+from lstm_jax.run.sweeps.ranking import mean_ranks
 from lstm_jax.run.sweeps.space import Space, new_trials
 
 _PARENTS = 4
@@ -69,7 +69,7 @@ def next_trials(space: Space, outcomes: Sequence[Outcome], count: int) -> list[T
 
 
 def winner(space: Space, outcomes: Sequence[Outcome]) -> str:
-    """The equations that validate best, on average over all their members."""
+    """The equations that validate best, by their mean rank over the tasks."""
     (key,) = space.drawn
     return _ranked(key, outcomes)[0]
 
@@ -113,10 +113,8 @@ def mutated(text: str, random: np.random.Generator) -> str:
 
 def _ranked(key: str, outcomes: Sequence[Outcome]) -> list[str]:
     """Of cells that score alike, the shorter comes first."""
-    members: dict[str, list[Outcome]] = {}
-    for outcome in outcomes:
-        members.setdefault(outcome["swept"][key], []).append(outcome)
-    return sorted(members, key=lambda text: (badness(members[text]), len(text)))
+    ranks = mean_ranks(outcomes, lambda outcome: outcome["swept"][key])
+    return sorted(ranks, key=lambda text: (ranks[text], len(text)))
 
 
 def _changed(node: ast.expr, nodes: list[ast.expr], random: np.random.Generator) -> ast.expr:

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 
+from lstm_jax.run.comparison.entries import Kind
 from lstm_jax.run.engine.job import Plan
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.sweeps.members import Member, setting_of
-from lstm_jax.run.sweeps.ranking import standing
+from lstm_jax.run.sweeps.plan import Cohort
+from lstm_jax.run.sweeps.ranking import kinds_ahead, standing
 
 
 def rungs(members: Sequence[Member], factor: int | None) -> list[int]:
@@ -19,13 +21,18 @@ def rungs(members: Sequence[Member], factor: int | None) -> list[int]:
     return divisors[::-1]
 
 
-def require_rungs(members: Sequence[Member], factor: int | None) -> None:
+def require_rungs(cohorts: Sequence[Cohort], factor: int | None) -> None:
     """Of the first batch. A later one that is too small just has none."""
-    if factor and not rungs(members, factor):
+    if not factor:
+        return
+    members = [member for cohort in cohorts for member in cohort.members]
+    if not rungs(members, factor):
         raise RunError(
             f"search.halving={factor} needs at least that many settings in a batch, "
             "and that many validations in a run; lower it, or train.eval_every"
         )
+    if all(len(rivals) == 1 for rivals in _rivals(cohorts, ()).values()):
+        raise RunError("search.halving cannot compare settings whose task, data or loss differs")
 
 
 def rung_step(plan: Plan, divisor: int) -> int:
@@ -34,20 +41,27 @@ def rung_step(plan: Plan, divisor: int) -> int:
 
 
 def weakest(
-    members: Sequence[Member],
+    cohorts: Sequence[Cohort],
     scores: Mapping[int, float | None],
     dropped: Collection[int],
     factor: int,
 ) -> list[int]:
     """The members to drop now. A setting stands or falls with all its seeds, by their mean."""
-    settings: dict[str, list[Member]] = {}
-    for member in members:
-        if member.number not in dropped:
-            settings.setdefault(setting_of(member.swept), []).append(member)
+    leaving = []
+    for kind, rivals in _rivals(cohorts, dropped).items():
+        standings = (standing([scores[m.number] for m in seeds], kind.sign) for seeds in rivals)
+        ranked = sorted(zip(standings, rivals, strict=True), key=lambda pair: pair[0])
+        leaving += [
+            m.number for _, seeds in ranked[math.ceil(len(ranked) / factor) :] for m in seeds
+        ]
+    return leaving
 
-    def badness(seeds: list[Member]) -> tuple[float, float]:
-        sign = -1 if seeds[0].job.task.goal.maximize else 1
-        return standing([scores[m.number] for m in seeds], sign)
 
-    ranked = sorted(settings.values(), key=badness)
-    return [m.number for seeds in ranked[math.ceil(len(ranked) / factor) :] for m in seeds]
+def _rivals(cohorts: Sequence[Cohort], dropped: Collection[int]) -> dict[Kind, list[list[Member]]]:
+    """The seeds of each setting that is left, by the kind of their score."""
+    kinds, found = kinds_ahead(cohorts), dict[Kind, dict[str, list[Member]]]()
+    members = (m for cohort in cohorts for m in cohort.members if m.number not in dropped)
+    for member in sorted(members, key=lambda member: member.number):
+        settings = found.setdefault(kinds[member.number], {})
+        settings.setdefault(setting_of(member.swept), []).append(member)
+    return {kind: list(settings.values()) for kind, settings in found.items()}
