@@ -163,7 +163,9 @@ def _draw(
         axes.plot(times, centre, label=name, markevery=(first, gap), markeredgewidth=0, **style)
         colour = style["color"]
         if bands and len(scores) > 1:
-            axes.fill_between(times, scores.min(0), scores.max(0), color=colour, alpha=0.15, lw=0)
+            # Where bands overlap, their outlines tell whose each is.
+            tints: Any = {"facecolor": (colour, 0.13), "edgecolor": (colour, 0.4), "lw": 0.3}
+            axes.fill_between(times, scores.min(0), scores.max(0), **tints)
         if bands and stops:
             axes.plot(*zip(*stops, strict=True), color=colour, gid=_STOPPED, **_MARKS[_STOPPED])
     if entries := [seed for seeds in panel.curves.values() for seed in seeds]:
