@@ -14,7 +14,7 @@ cases:
       task: {type: cycle-navigation, length: 16, test_length: 48}
       train: {steps: 750, eval_every: 150}
     recall:
-      task: {type: associative-recall, length: 12, pairs: 3, symbols: 16}
+      task: {type: associative-recall, length: 14, pairs: 3, symbols: 16}
       model: {embedding: 8}
       train: {steps: 1250, eval_every: 250}
     text:
