@@ -159,3 +159,13 @@ def test_losses_are_ranked_and_halved_apart_unless_a_shared_metric_selects():
         return build(0.1, delta, metrics=metrics, select=Goal("error"))
 
     assert "ranking" not in lj.sweep(by_mae, {"delta": axes["delta"]}, **OPTIONS).results[0]
+
+
+def test_optuna_goes_on_as_if_it_had_not_stopped():
+    search = {f"sweep.{RATE}": {"log_uniform": [1e-3, 1e-1]}, "search.sampler": "optuna"}
+    search |= {"search.batch": 2}
+    lj.sweep(BASE, search | {"search.trials": 2}, out="s")
+    with pytest.raises(lj.RunError, match=r"raise search\.trials"):
+        lj.sweep("s", {"sweep.seed": [1]}, extend=True)
+    done = lj.sweep("s", {"search.trials": 4}, extend=True)
+    assert_same_results(done.results, lj.sweep(BASE, search | {"search.trials": 4}).results)
