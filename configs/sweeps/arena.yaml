@@ -8,7 +8,7 @@ train: {batch_size: 32}
 cases:
   benchmark:
     memory:
-      task: {type: copy, delay: 20, items: 5, symbols: 8}
+      task: {type: variable-copy, delay: 20, items: 5, symbols: 8}
       train: {steps: 1000, batch_size: 16, eval_every: 200}
     tracking:
       task: {type: cycle-navigation, length: 16, test_length: 48}
