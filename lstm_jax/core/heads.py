@@ -3,6 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from lstm_jax.core.ops import narrows
+
 
 def check_heads(owner: object, features: int, heads: int) -> None:
     """Raises `ValueError` unless the heads are of one width."""
@@ -27,6 +29,6 @@ def per_head(
 ) -> Float[Array, "*batch heads e"]:
     """`x` times a block-diagonal matrix, given as its blocks, in the precision of `dense`."""
     x = split_heads(x, len(kernel))
-    if kernel.dtype.itemsize < 4:
+    if narrows(kernel, x):
         x, kernel = x.astype(kernel.dtype).astype(jnp.float32), kernel.astype(jnp.float32)
     return jnp.einsum("...hd,hde->...he", x, kernel)

@@ -28,9 +28,9 @@ def conform_state(name: str, given: State, template: State, batch_shape: Shape) 
         leaf = jnp.asarray(leaf)
         if leaf.shape not in (expected.shape, expected.shape[len(batch_shape) :]):
             raise ValueError(f"expected {name} like {_shapes(template)}; got {_shapes(given)}")
-        if jnp.issubdtype(expected.dtype, jnp.floating):
+        if jnp.issubdtype(expected.dtype, jnp.inexact):
             # Lengths given in the state's place have its shape when the batch is as wide.
-            if leaf.shape == batch_shape != () and not jnp.issubdtype(leaf.dtype, jnp.floating):
+            if leaf.shape == batch_shape != () and not jnp.issubdtype(leaf.dtype, jnp.inexact):
                 raise ValueError(f"expected {name} of floats; pass lengths by name, as lengths=")
             leaf = leaf.astype(jnp.promote_types(leaf.dtype, expected.dtype))
         return jnp.broadcast_to(leaf, expected.shape)

@@ -35,9 +35,14 @@ def dense(x: Float[Array, "*batch d"], kernel: Float[Array, "d h"]) -> Float[Arr
             f"expected an array of shape (..., {kernel.shape[0]}) to match a kernel of shape "
             f"{kernel.shape}; got {x.shape}"
         )
-    if kernel.dtype.itemsize < 4:
+    if narrows(kernel, x):
         return jnp.matmul(x.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32)
     return jnp.matmul(x, kernel)
+
+
+def narrows(kernel: Array, x: Array) -> bool:
+    """Whether their product is in 16 bits, of which there is no complex type."""
+    return kernel.dtype.itemsize < 4 and not jnp.iscomplexobj(x)
 
 
 def affine(params: dict[str, Array], x: Array, h: Array) -> Array:
@@ -82,7 +87,7 @@ def _convolve_by_taps(x: Array, kernel: Array) -> Array:
 
 def _convolve_whole(x: Array, kernel: Array) -> Array:
     axes = kernel.ndim - 2
-    if kernel.dtype.itemsize < 4:
+    if narrows(kernel, x):
         x = x.astype(kernel.dtype)
     # Widened beforehand, since JAX cannot differentiate a convolution that widens its result.
     dtype = jnp.result_type(x, kernel, jnp.float32)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from lstm_jax.core.naming import by_name
+from lstm_jax.core.pairs import is_complex
 from lstm_jax.core.types import Params
 
 BUFFERS = "buffers"
@@ -73,8 +74,9 @@ def with_learned(params: Params, weights: Params) -> Params:
 
 
 def count_parameters(params: Params) -> int:
-    """How many numbers are learned. `params` may be the shapes from `jax.eval_shape`."""
-    return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(learned(params)))
+    """How many numbers are learned, a complex one being two. `params` may be only their shapes."""
+    leaves = jax.tree.leaves(learned(params))
+    return sum(math.prod(leaf.shape) * (1 + is_complex(leaf)) for leaf in leaves)
 
 
 def require_none(params: Params, method: str) -> None:

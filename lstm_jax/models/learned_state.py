@@ -13,7 +13,7 @@ def state_to_params(state: State) -> Params:
     return {
         _name(path): jnp.asarray(leaf)
         for path, leaf in jax.tree.leaves_with_path(state)
-        if jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+        if jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)
     }
 
 

@@ -97,7 +97,7 @@ def zoneout_rates(
         )
     rates = [c_rate if name == "c" and c_rate is not None else rate for name in names]
     return tuple(
-        rate if is_on(rate) and jnp.issubdtype(jnp.result_type(leaf), jnp.floating) else None
+        rate if is_on(rate) and jnp.issubdtype(jnp.result_type(leaf), jnp.inexact) else None
         for rate, (_, leaf) in zip(rates, state, strict=True)
     )
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from lstm_jax import linen
 from lstm_jax.core.scan import where_rows
+from lstm_jax.models.precision import narrowed
 from lstm_jax.testing.gradients import backends, gradients, large_inputs, parallel
 from lstm_jax.testing.specimen import ROWS, STEPS, Specimen, require_close, stating
 from lstm_jax.unroll import unroll
@@ -25,7 +26,7 @@ def types(specimen: Specimen) -> None:
             state = jax.eval_shape(
                 lambda b=batch_shape: cell.initial_state(b, specimen.feature_shape)
             )
-            params = jax.tree.map(lambda leaf, dtype=dtype: leaf.astype(dtype), specimen.params)
+            params = narrowed(specimen.params, dtype)
             x = jax.ShapeDtypeStruct((*batch_shape, *specimen.feature_shape), dtype)
             new, y = jax.eval_shape(lambda *arguments: cell.step(*arguments), params, state, x)
             before, after = (jax.tree.map(lambda a: (a.shape, a.dtype), s) for s in (state, new))

@@ -23,7 +23,7 @@ def gradients(specimen: Specimen) -> None:
     # A stabilised state may have a scale that has no gradient.
     differentiate = functools.partial(specimen.differentiate, "scan", outputs_only=True)
     with jax.enable_x64(True):
-        wide = jax.tree.map(lambda a: np.asarray(a, float) if _is_float(a) else a, arguments)
+        wide = jax.tree.map(lambda a: _in_64_bits(a) if _is_float(a) else a, arguments)
         _, found = differentiate(wide, flags)
         for (path, leaf), gradient in zip(
             jax.tree.leaves_with_path(wide), jax.tree.leaves(found), strict=True
@@ -36,7 +36,8 @@ def gradients(specimen: Specimen) -> None:
                 moved = jax.tree.map(lambda a: a + distance * direction if a is leaf else a, wide)
                 return float(differentiate(moved, flags)[0][0])
 
-            slope = np.vdot(gradient, direction)
+            # JAX's gradient of a complex array is already the conjugate of the steepest ascent.
+            slope = np.sum(np.asarray(gradient) * direction).real
             measured = [(loss(step) - loss(-step)) / (2 * step) for step in _DIFFERENCE_STEPS]
             name = jax.tree_util.keystr(path, simple=True, separator=".")
             require(
@@ -133,5 +134,10 @@ def _floats(tree: Any) -> list[Any]:
     return list(filter(_is_float, jax.tree.leaves(tree)))
 
 
+def _in_64_bits(leaf: Any) -> np.ndarray:
+    return np.asarray(leaf, complex if np.iscomplexobj(leaf) else float)
+
+
 def _is_float(leaf: Any) -> bool:
-    return jnp.issubdtype(leaf.dtype, jnp.floating)
+    """Real or complex."""
+    return jnp.issubdtype(leaf.dtype, jnp.inexact)

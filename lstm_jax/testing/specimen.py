@@ -63,7 +63,8 @@ class Specimen:
         return self.step_by_step(self.draw_inputs(), start)[0]
 
     def noise_like(self, leaf: Any) -> np.ndarray:
-        return self._rng.normal(size=np.shape(leaf)).astype(leaf.dtype)
+        draw = functools.partial(self._rng.normal, size=np.shape(leaf))
+        return np.asarray(draw() + 1j * draw() if np.iscomplexobj(leaf) else draw(), leaf.dtype)
 
     def perturbed(self, params: Params) -> Params:
         return jax.tree.map(lambda leaf: np.asarray(leaf) + 0.1 * self.noise_like(leaf), params)
@@ -122,13 +123,21 @@ class Specimen:
     ) -> Any:
         results = unroll(self.cell, **arguments, **flags, backend=backend)
         read = jax.tree.leaves(results[1] if outputs_only else results)
-        return sum((y * np.cos(np.arange(y.size)).reshape(y.shape)).sum() for y in read), results
+        return sum(map(_weighted_sum, read)), results
+
+
+def _weighted_sum(y: Any) -> Any:
+    """A real number that reads every element, and both parts of a complex one."""
+    turns = np.arange(y.size).reshape(y.shape)
+    if np.iscomplexobj(y):
+        return (y.real * np.cos(turns) + y.imag * np.sin(turns + 1)).sum()
+    return (y * np.cos(turns)).sum()
 
 
 def require_close(actual: Any, expected: Any, problem: str, tolerance: float = 2e-4) -> None:
     """Compares pytrees, each leaf relative to its largest element. NaN fails."""
     for got, wanted in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
-        got, wanted = np.asarray(got, float), np.asarray(wanted, float)
+        got, wanted = np.asarray(got, complex), np.asarray(wanted, complex)
         with stating(f"{problem} (shape {got.shape}, not {wanted.shape})"):
             chex.assert_equal_shape([got, wanted])
         with stating(f"{problem} (by {np.abs(got - wanted).max(initial=0):.2g})"):

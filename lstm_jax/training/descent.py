@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax  # type: ignore[import-untyped]
 from jaxtyping import Array
 
+from lstm_jax.core.pairs import as_pairs, from_pairs, gradients_as_pairs
 from lstm_jax.core.types import Params
 from lstm_jax.training.gradients import global_norm
 from lstm_jax.training.optimizer import Optimizer
@@ -42,6 +43,8 @@ def tallies() -> dict[str, Tally]:
 class Descent:
     """An optimiser as a transformation whose state, the moments, holds only plain arrays.
 
+    It takes JAX's gradients as they come. The optimiser sees a complex weight as two real ones.
+
     Args:
         optimizer: It may close over tracers.
         steps: The length of the run.
@@ -71,7 +74,7 @@ class Descent:
 
     def init(self, params: Params) -> Any:
         """The moments before the first update."""
-        moments = self._rule.init(params)
+        moments = self._rule.init(as_pairs(params))
         if _states(moments, lambda state: isinstance(state, optax.LookaheadState)):
             raise ValueError(
                 "optax.lookahead cannot be the optimizer: it needs two sets of weights"
@@ -84,6 +87,7 @@ class Descent:
         own = inspect.signature(update).parameters
         if not any(each.kind is each.VAR_KEYWORD for each in own.values()):
             extra = {name: extra[name] for name in extra if name in own}
+        gradients, params = gradients_as_pairs(gradients), as_pairs(params)
         try:
             changes, after = update(gradients, _live(moments), params, **extra)
         except jax.errors.JAXTypeError:
@@ -95,7 +99,7 @@ class Descent:
         if _shapes(after) != _shapes(moments):
             raise ValueError("the optimizer's state must keep the structure and shapes of its init")
         after = jax.tree.map(lambda new, old: new.astype(old.dtype), after, moments)
-        return optax.tree.scale(self._scale, changes), after
+        return from_pairs(optax.tree.scale(self._scale, changes)), after
 
     def move(
         self,
@@ -106,12 +110,16 @@ class Descent:
         loss_of: Callable[[Params], Array] | None = None,
     ) -> Moved:
         """Updates the weights. `loss_of` gives the loss of others, as a line search needs."""
-        extra: dict[str, Any] = {"value": loss, "grad": gradients}
+        extra: dict[str, Any] = {"value": loss, "grad": gradients_as_pairs(gradients)}
         if loss_of is not None:
+
+            def objective(pairs: Params) -> Array:
+                return loss_of(from_pairs(pairs))
+
             # A line search refuses any extra argument that `value_fn` does not take.
-            extra["value_fn"] = lambda params, obj_fn=None, grad_fn=None: loss_of(params)
-            extra["obj_fn"] = loss_of
-            extra["grad_fn"] = lambda params, _: jax.grad(loss_of)(params)
+            extra["value_fn"] = lambda params, obj_fn=None, grad_fn=None: objective(params)
+            extra["obj_fn"] = objective
+            extra["grad_fn"] = lambda params, _: jax.grad(objective)(params)
         changes, moments = self.update(gradients, moments, params, **extra)
         scalars = {"learning_rate": self.rate(moments), "gradient_norm": global_norm(gradients)}
         return Moved(optax.apply_updates(params, changes), moments, scalars)
@@ -130,7 +138,7 @@ def evaluated(params: Any, moments: Any) -> Any:
                 return y
             return optax.contrib.schedule_free_eval_params(state._replace(z=z), y).astype(y.dtype)
 
-        params = jax.tree.map(leaf, state.z, params, is_leaf=_is_masked)
+        params = from_pairs(jax.tree.map(leaf, state.z, as_pairs(params), is_leaf=_is_masked))
     return params
 
 

@@ -11,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.naming import by_name
+from lstm_jax.core.pairs import as_pairs, from_pairs
 from lstm_jax.core.sharding import spread
 from lstm_jax.core.types import Params
 from lstm_jax.models.buffers import require_none
@@ -103,8 +104,12 @@ class Evolution(Judged):
         names = chosen(free, self.only, "method.only") or set(free)
         if not (names := names - chosen(every, self.judge.start.frozen, "train.frozen")):
             raise ValueError("train.frozen leaves no weight to evolve")
-        genes, unravel = ravel_pytree({name: every[name] for name in names})
-        return genes, lambda genes: jax.tree.unflatten(structure, (every | unravel(genes)).values())
+        genes, unravel = ravel_pytree(as_pairs({name: every[name] for name in names}))
+
+        def expressed(genes: Array) -> Params:
+            return jax.tree.unflatten(structure, (every | from_pairs(unravel(genes))).values())
+
+        return genes, expressed
 
 
 @METHODS.register("evolution")

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import optax  # type: ignore[import-untyped]
 from jaxtyping import Array
 
+from lstm_jax.core.pairs import as_pairs
+
 _LARGE = 2**20
 
 
@@ -23,7 +25,7 @@ def stayed_finite(after: Any, before: Any) -> Array:
 
 def global_norm(gradients: Any) -> Array:
     """Like optax's, whose square overflows above 1e19."""
-    leaves = jax.tree.leaves(gradients)
+    leaves = jax.tree.leaves(as_pairs(gradients))
     # A small model's time goes by the number of reductions, and a large one's by its copies.
     if sum(leaf.size for leaf in leaves) < _LARGE:
         leaves = [jnp.concatenate([leaf.ravel() for leaf in leaves])]
