@@ -21,6 +21,7 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
         ("gers", 3, 0),
         ("chomsky", 1, 1),
         ("xlstm_tasks", 2, 0),
+        ("modern_cells", 1, 0),
         ("long_range", 1, 0),
         ("gradients", 2, 2),
         ("applications", 2, 0),
