@@ -27,6 +27,7 @@ SMALL = {
     "adding": {"length": 4},
     "copy": {"delay": 1},
     "variable-copy": {"delay": 2},
+    "selective-copy": {"length": 12, "items": 6},
     "distractors": {"lag": 12, "symbols": 9},
     "long-lag": {"lag": 14, "noisy": True},
     "anbn": {"count": 2, "test_count": 5},

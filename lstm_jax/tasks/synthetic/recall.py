@@ -57,8 +57,8 @@ class AssociativeRecall(Task):
 
         def row(key: PRNGKeyArray) -> Batch:
             keys_key, values_key, gaps_key = jax.random.split(key, 3)
-            keys = 1 + _distinct(keys_key, self.pairs, half - 1)
-            values = half + _distinct(values_key, self.pairs, self.symbols - half)
+            keys = 1 + distinct(keys_key, self.pairs, half - 1)
+            values = half + distinct(values_key, self.pairs, self.symbols - half)
             gaps = jax.random.choice(gaps_key, len(weights), (self.pairs,), False, weights)
             inputs = jnp.pad(jnp.stack([keys, values], axis=1).ravel(), (0, self.length - listed))
             queries = listed + 2 * gaps
@@ -75,7 +75,7 @@ class AssociativeRecall(Task):
         return {"cross_entropy": math.log(self.pairs), "accuracy": 1 / self.pairs}
 
 
-def _distinct(key: PRNGKeyArray, count: int, limit: int) -> Array:
+def distinct(key: PRNGKeyArray, count: int, limit: int) -> Array:
     """`count` different numbers below `limit`, without the cost of shuffling them all."""
     ranks = jax.random.randint(key, (count,), 0, limit - jnp.arange(count))
     places = jnp.arange(count)
