@@ -20,7 +20,7 @@ from lstm_jax.training.evolino import with_fitted_head
 from lstm_jax.training.gradients import stayed_finite
 from lstm_jax.training.judge import Judged
 from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
-from lstm_jax.training.optimizer import Positive
+from lstm_jax.training.optimizer import Positive, groups_of
 from lstm_jax.training.player import Player
 from lstm_jax.training.start import chosen
 from lstm_jax.training.strategies import Kind, Strategy
@@ -137,6 +137,8 @@ class EvolutionConfig(MethodConfig):
         judge = Player if shared["task"].played else Supervised
         if shared["backend"] == "cudnn":
             raise ValueError("backend cudnn cannot run many candidates at once")
+        if groups_of(shared["optimizer"]):
+            raise ValueError("evolution moves all weights as one vector; remove optimizer.groups")
         return Evolution(judge(**shared), **self.own_settings())
 
     def shared_out(self, batch_size: int) -> tuple[str, int]:

@@ -15,7 +15,9 @@ from lstm_jax.models.flax import for_inputs
 from lstm_jax.models.precision import narrowed, precision_named
 from lstm_jax.tasks.task import Batch, Goal, Scores, Split, Task
 from lstm_jax.training.descent import AnyOptimizer
+from lstm_jax.training.groups import check_groups
 from lstm_jax.training.method import Method
+from lstm_jax.training.optimizer import groups_of
 from lstm_jax.training.start import Start
 
 
@@ -59,7 +61,9 @@ class Judge(Settings, abc.ABC):
     def first_params(self, key: PRNGKeyArray) -> Params:
         """Drawn, or those of `start`."""
         inputs = self.task.batch_shapes(self.batch_size).inputs
-        return self.start.init(for_inputs(self.model, inputs), key, inputs.shape[2:])
+        params = self.start.init(for_inputs(self.model, inputs), key, inputs.shape[2:])
+        check_groups(groups_of(self.optimizer), params)
+        return params
 
     def narrowed(self, params: Params) -> Params:
         """The weights to call the model with."""

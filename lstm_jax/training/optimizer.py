@@ -13,11 +13,14 @@ from lstm_jax.core.types import Rate
 from lstm_jax.training import rules
 from lstm_jax.training.averaging import Average
 from lstm_jax.training.gradients import clip_by_global_norm
+from lstm_jax.training.groups import Group, by_group
 
 MAX_STEPS = 2**31 - 1
 Steps = Annotated[int, Gt(0), Le(MAX_STEPS)]
 Positive = Annotated[float, Gt(0)]
 Basic = Literal["adam", "adamw", "adagrad", "rmsprop", "sgd", "nesterov"]
+# They evaluate the loss themselves, which takes all the weights.
+_UNDIVIDED = ("lbfgs", "sophia")
 
 
 class Optimizer(Settings):
@@ -37,6 +40,11 @@ class Optimizer(Settings):
         decay_steps: The step at which the fall ends. By default, the run's last.
         final_fraction: The rate from then on, as a fraction of the peak.
         average: Validates and keeps an average of the weights, in place of the latest.
+        groups: Weights with a rate or a decay of their own, each group under a name of your
+            choice: `{slow: {weights: [embedding, layer_0.bias], rate_factor: 0.1, weight_decay:
+            0}}`. Where groups overlap, factors multiply, and the narrowest name decides the decay.
+        dynamics_factor: Multiplies the rate of the weights that a cell keeps under the key
+            `dynamics`, such as eigenvalues. They do not decay, unless a group names them.
         arguments: Those further keys.
     """
 
@@ -51,6 +59,8 @@ class Optimizer(Settings):
     decay_steps: Steps | None = None
     final_fraction: Annotated[float, Gt(0), Le(1)] = 0.01
     average: Average | None = None
+    groups: dict[str, Group] = dataclasses.field(default_factory=dict, hash=False)
+    dynamics_factor: Annotated[float, Ge(0)] = 0.25
     arguments: dict[str, Any] = dataclasses.field(
         default_factory=dict, metadata={"config": False, "rest": True}
     )
@@ -63,6 +73,12 @@ class Optimizer(Settings):
             raise ValueError("type 'nesterov' needs a momentum")
         if self.type == "rprop" and (self.schedule != "constant" or self.warmup_steps):
             raise ValueError("rprop adapts its own rates, so it takes no schedule or warm-up")
+        if not isinstance(self.groups, dict) or not all(
+            isinstance(group, Group) for group in self.groups.values()
+        ):
+            raise ValueError(f"groups must be a dict of Group by name; got {self.groups!r}")
+        if self.groups and self.type in _UNDIVIDED:
+            raise ValueError(f"{self.type} moves all weights together, so it takes no groups")
         for name in self.arguments.keys() & self._implied().keys():
             raise ValueError(f"{name} is already decided by the other keys; give it once")
         own = {
@@ -91,13 +107,20 @@ class Optimizer(Settings):
         clips = [] if self.clip_value is None else [optax.clip(self.clip_value)]
         if self.clip_norm is not None:
             clips.append(clip_by_global_norm(self.clip_norm))
-        if self._is_basic:
-            decay = optax.add_decayed_weights(self.weight_decay)
-            return _scaled(optax.chain(*clips, *self._basic_rule(), decay), -rate)
-        rule = rules.factories()[self._name](rate, **self._implied(), **self.arguments)
-        if "weight_decay" in self._implied():
-            return optax.chain(*clips, rule)
-        return optax.chain(*clips, rule, optax.add_decayed_weights(-rate * self.weight_decay))
+
+        def of_group(factor: Any, decay: Any) -> optax.GradientTransformation:
+            return self._rule([], rate * factor, self.weight_decay if decay is None else decay)
+
+        def rule_for(params: Any) -> optax.GradientTransformation:
+            grouped = by_group(of_group, self.groups, self.dynamics_factor, params)
+            if grouped is None or self.type in _UNDIVIDED:
+                return self._rule(clips, rate, self.weight_decay)
+            return optax.chain(*clips, grouped)
+
+        def update(gradients: Any, state: Any, params: Any = None, **extra: Any) -> Any:
+            return rule_for(gradients).update(gradients, state, params, **extra)
+
+        return optax.GradientTransformationExtraArgs(lambda own: rule_for(own).init(own), update)
 
     def rate(self, steps: int) -> optax.Schedule:
         """The learning rate at each step of a run of `steps`."""
@@ -112,6 +135,15 @@ class Optimizer(Settings):
     def _is_basic(self) -> bool:
         """These are put together from optax's stages, whose states checkpoints hold by name."""
         return self.type in get_args(Basic) and not self.arguments
+
+    def _rule(self, clips: list[Any], rate: Any, decay: Any) -> optax.GradientTransformation:
+        if self._is_basic:
+            stages = *clips, *self._basic_rule(), optax.add_decayed_weights(decay)
+            return _scaled(optax.chain(*stages), -rate)
+        factory, given = rules.factories()[self._name], self._implied() | self.arguments
+        if "weight_decay" in given:
+            return optax.chain(*clips, factory(rate, **given | {"weight_decay": decay}))
+        return optax.chain(*clips, factory(rate, **given), optax.add_decayed_weights(-rate * decay))
 
     def _implied(self) -> dict[str, Any]:
         """The rule's arguments that the fields give."""
@@ -152,6 +184,11 @@ class Optimizer(Settings):
 
 
 _KEYS = [field.name for field in dataclasses.fields(Optimizer) if field.name != "arguments"]
+
+
+def groups_of(optimizer: Any) -> dict[str, Group]:
+    """Those of an `Optimizer`. An optax transformation has none."""
+    return optimizer.groups if isinstance(optimizer, Optimizer) else {}
 
 
 def keys_of_type(name: Any) -> set[str]:

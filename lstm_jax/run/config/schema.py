@@ -182,6 +182,10 @@ def _value(annotation: Any, value: Any, key: str) -> Any:
     kinds = _kinds(annotation)
     if value is None and types.NoneType in kinds:
         return None
+    if typing.get_origin(annotation) is dict and _settings_classes(own := annotation.__args__[1]):
+        if not isinstance(value, dict | None):
+            raise RunError(f"{key}: expected a mapping by name; got {reprlib.repr(value)}")
+        return {str(n): from_tree(own, tree, f"{key}.{n}") for n, tree in (value or {}).items()}
     item = next((typing.get_args(kind)[0] for kind in kinds if _lists_settings(kind)), None)
     if item is not None and isinstance(value, list | tuple):
         return tuple(from_tree(item, tree, f"{key}[{index}]") for index, tree in enumerate(value))
@@ -224,6 +228,8 @@ def _plain(value: Any) -> Any:
         return to_tree(value)
     if isinstance(value, tuple):
         return list(map(_plain, value))
+    if isinstance(value, dict) and any(isinstance(own, Settings) for own in value.values()):
+        return {name: _plain(own) for name, own in value.items()}
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"it is {value}")
     return _JSON.dump_python(value, mode="json")
