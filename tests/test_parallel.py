@@ -13,7 +13,7 @@ from support import assert_close, normal, random_like, random_params, random_sta
 import lstm_jax as lj
 from lstm_jax import kernels
 from lstm_jax.core.parallel import linear_scan
-from lstm_jax.models.xlstm.convolution import CausalConvolution
+from lstm_jax.models.blocks.convolution import CausalConvolution
 
 MLSTM = lj.cells.MLSTM(4, heads=2)
 

@@ -2,6 +2,7 @@
 
 from lstm_jax.models.activations import Activation
 from lstm_jax.models.bidirectional import Bidirectional
+from lstm_jax.models.blocks import Block
 from lstm_jax.models.buffers import Ledger, count_parameters
 from lstm_jax.models.connections import Highway, Residual, Shortcut
 from lstm_jax.models.feed_forward import Dense, Embedding
@@ -20,6 +21,7 @@ __all__ = [
     "XLSTM",
     "Activation",
     "Bidirectional",
+    "Block",
     "Dense",
     "Embedding",
     "EncoderDecoder",

@@ -26,6 +26,7 @@ KEY = jax.random.key(0)
 LSTM = CELLS["lstm"]
 RATES = ["input_noise", "locked_dropout", "recurrent_dropout", "drop_connect", "zoneout"]
 WITHOUT_MATRIX = {"carousel", "ind_rnn", "min_gru", "min_lstm", "mlstm"}
+WITHOUT_MATRIX |= {"lru", "mamba", "rg_lru", "s4d"}
 STABILISED = {"slstm", "mlstm"}
 
 

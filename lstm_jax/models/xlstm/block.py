@@ -7,13 +7,13 @@ from jaxtyping import Array
 
 from lstm_jax.core.cell import Cell
 from lstm_jax.core.types import Free, Params, Shape, State
+from lstm_jax.models.blocks.convolution import CausalConvolution
 from lstm_jax.models.call import Call
 from lstm_jax.models.model import Model
 from lstm_jax.models.recurrent import Recurrent
-from lstm_jax.models.xlstm.convolution import CausalConvolution
 
 
-class Block(Model):
+class XLSTMBlock(Model):
     """Residual block number `index` of `blocks`. Its state is `(convolution's, cell's)`.
 
     Outputs at masked steps are left for the final norm to zero.

@@ -4,22 +4,20 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.nn import silu
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.cells.mlstm import MLSTM
 from lstm_jax.core.heads import merge_heads, per_head
-from lstm_jax.core.ops import dense
 from lstm_jax.core.types import Params, Shape, State
+from lstm_jax.models.blocks.parts import back_down, down, norm, small, up, widened
 from lstm_jax.models.call import Call
-from lstm_jax.models.xlstm.block import Block
-from lstm_jax.models.xlstm.parts import back_down, norm, small, widened
+from lstm_jax.models.xlstm.block import XLSTMBlock
 
 _GROUP = 4
 """The size of the diagonal blocks that make q, k and v."""
 
 
-class MatrixBlock(Block):
+class MatrixBlock(XLSTMBlock):
     """`x + Down((Norm(h) + skip ⊙ Conv(u)) ⊙ SiLU(z))`, where `u, z = Up(Norm(x))`."""
 
     @property
@@ -43,10 +41,10 @@ class MatrixBlock(Block):
         }
 
     def forward(self, params: Params, xs: Array, call: Call) -> tuple[State, Array]:
-        u, z = jnp.split(dense(norm(xs, params["gain"]), params["up_kernel"]), 2, axis=-1)
+        u, z = up(params, xs)
         state, mixed, hs = self.recur(params, u, call)
         hs = norm(hs, params["head_gain"], self.heads) + params["skip"] * mixed
-        return state, xs + dense(hs * silu(z), params["down_kernel"])
+        return state, xs + down(params, hs, z)
 
 
 class BlockMLSTM(MLSTM):

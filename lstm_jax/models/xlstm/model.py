@@ -1,23 +1,20 @@
 """xLSTM's stack of residual blocks."""
 
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.heads import check_heads
-from lstm_jax.core.initializers import input_width
 from lstm_jax.core.params import check_params
 from lstm_jax.core.types import Count, Free, Horizon, Params, Shape, State
+from lstm_jax.models.blocks.convolution import CausalConvolution
+from lstm_jax.models.blocks.parts import Norm, enter, init_entry
 from lstm_jax.models.call import Call
-from lstm_jax.models.feed_forward import Dense
 from lstm_jax.models.model import MODELS, Model
-from lstm_jax.models.xlstm.block import Block
-from lstm_jax.models.xlstm.convolution import CausalConvolution
+from lstm_jax.models.xlstm.block import XLSTMBlock
 from lstm_jax.models.xlstm.matrix_block import MatrixBlock
-from lstm_jax.models.xlstm.parts import Norm
 from lstm_jax.models.xlstm.scalar_block import ScalarBlock
 
-_BLOCKS: dict[str, type[Block]] = {"m": MatrixBlock, "s": ScalarBlock}
+_BLOCKS: dict[str, type[XLSTMBlock]] = {"m": MatrixBlock, "s": ScalarBlock}
 
 
 @MODELS.register("xlstm")
@@ -61,12 +58,7 @@ class XLSTM(Model):
             name: part.init(key, (self.features,))
             for (name, part), key in zip(parts.items(), keys, strict=True)
         }
-        if input_width(feature_shape) != self.features:
-            params["input"] = Dense(self.features).init(input_key, feature_shape)
-            # Without a bias, blank inputs would hold every block at zero, where each norm
-            # multiplies the gradient by 1 / √ε.
-            params["input"]["bias"] = jnp.linspace(-0.5, 0.5, self.features, dtype=jnp.float32)
-        return params
+        return params | init_entry(input_key, feature_shape, self.features)
 
     def initial_state(self, batch_shape: Shape, feature_shape: Shape) -> tuple[State, ...]:
         blocks = self._blocks().values()
@@ -77,9 +69,7 @@ class XLSTM(Model):
 
     def forward(self, params: Params, xs: Array, call: Call) -> tuple[tuple[State, ...], Array]:
         check_params(self, params, xs.shape[-1:])
-        xs = call.zero_masked(xs)
-        if "input" in params:
-            xs = Dense(self.features).transform(params["input"], xs)
+        xs = enter(params, call.zero_masked(xs), self.features)
         calls = call.replace(outputs="all").split(len(self.pattern))
         states = []
         for (name, block), block_call in zip(self._blocks().items(), calls, strict=True):
@@ -87,7 +77,7 @@ class XLSTM(Model):
             states.append(state)
         return tuple(states), Norm().forward(params["norm"], xs, call)[1]
 
-    def _blocks(self) -> dict[str, Block]:
+    def _blocks(self) -> dict[str, XLSTMBlock]:
         shared = self.features, self.heads, CausalConvolution(self.kernel_size), self.chrono_horizon
         return {
             f"block_{index}": _BLOCKS[letter](*shared, index, len(self.pattern))

@@ -11,12 +11,12 @@ from lstm_jax.cells.slstm import SLSTM
 from lstm_jax.core.heads import merge_heads, per_head
 from lstm_jax.core.ops import dense
 from lstm_jax.core.types import Params, Shape, State
+from lstm_jax.models.blocks.parts import back_down, norm, small, widened
 from lstm_jax.models.call import Call
-from lstm_jax.models.xlstm.block import Block
-from lstm_jax.models.xlstm.parts import back_down, norm, small, widened
+from lstm_jax.models.xlstm.block import XLSTMBlock
 
 
-class ScalarBlock(Block):
+class ScalarBlock(XLSTMBlock):
     """`y + Down(GELU(p) ⊙ q)`, where `p, q = Up(Norm(y))` and `y = x + Norm(h)`."""
 
     @property

@@ -10,8 +10,8 @@ from lstm_jax import diagnostics
 from lstm_jax.core.types import Params
 from lstm_jax.core.watch import Unrolled, watching
 from lstm_jax.models import Model
+from lstm_jax.models.blocks.convolution import CausalConvolution
 from lstm_jax.models.masked_cell import MaskedCell
-from lstm_jax.models.xlstm.convolution import CausalConvolution
 from lstm_jax.run.config.saved import read_run, with_same_data
 from lstm_jax.run.errors import RunError, blame
 from lstm_jax.run.show import inspection as plots

@@ -10,6 +10,7 @@ from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Count, Rate
 from lstm_jax.models import (
     Bidirectional,
+    Block,
     Dense,
     Embedding,
     EncoderDecoder,
@@ -29,7 +30,7 @@ from lstm_jax.tasks import Task
 
 MAX_LAYERS = 128
 _DEFAULT_EMBEDDING = 64
-_CONNECTIONS = {"residual": Residual, "highway": Highway, "shortcut": Shortcut}
+_CONNECTIONS = {"residual": Residual, "highway": Highway, "shortcut": Shortcut, "block": Block}
 _AT_THE_INPUT = ("input_noise", "word_dropout", "locked_dropout_input")
 _EVERY_LAYER = ("locked_dropout", "recurrent_dropout", "drop_connect", "zoneout", "zoneout_c")
 _ON_TOP = ("locked_dropout_output", *PENALTIES)
@@ -84,7 +85,7 @@ class ModelConfig(Settings):
             every layer.
         dropout: After the embedding, between layers and before the head.
         learn_initial_state: Makes parameters of the state that a sequence starts from.
-        connection: A path around every layer.
+        connection: A path around every layer. "block" adds a norm, a convolution and a gate.
         locked_dropout: Of each layer's inputs, with one mask for all steps.
         recurrent_dropout: Of the state, where a recurrent matrix multiplies it.
         drop_connect: Of the entries of the recurrent matrices.
@@ -104,7 +105,7 @@ class ModelConfig(Settings):
     dropout: Rate = 0.0
     learn_initial_state: bool = False
     bidirectional: Literal[False, True, "concatenate", "sum"] = False
-    connection: Literal["residual", "highway", "shortcut"] | None = None
+    connection: Literal["residual", "highway", "shortcut", "block"] | None = None
     input_noise: Deviation = 0.0
     locked_dropout: Rate = 0.0
     recurrent_dropout: Rate = 0.0
