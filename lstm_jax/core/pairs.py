@@ -1,5 +1,6 @@
 """Complex arrays as pairs of real ones, for all that knows only real numbers."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -35,6 +36,11 @@ def from_pairs(tree: Any) -> Any:
         return jax.lax.complex(*node) if isinstance(node, Pair) else node
 
     return jax.tree.map(joined, tree, is_leaf=lambda node: isinstance(node, Pair))
+
+
+def on_pairs(step: Callable[..., Any]) -> Callable[..., Any]:
+    """`step(weights, state, x)`, for a state, an input and results that are `as_pairs`."""
+    return lambda weights, state, x: as_pairs(step(weights, *from_pairs((state, x))))
 
 
 def gradients_as_pairs(gradients: Any) -> Any:

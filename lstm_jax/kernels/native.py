@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from lstm_jax.core.pairs import as_pairs, from_pairs, on_pairs
 from lstm_jax.core.scan import Loop, Operands, first_input
 from lstm_jax.core.traced import TracedStep
 from lstm_jax.core.types import Shape, State
@@ -35,22 +36,21 @@ def run(loop: Loop, kernel: Kernel, target: Target, operands: Operands) -> tuple
     weights = [weight[None] for weight in operands.weights]
     rows = jax.tree.map(
         lambda leaf: leaf.reshape(1, math.prod(batch_shape), *leaf.shape[axes:]),
-        operands._replace(weights=[]),
+        as_pairs(operands._replace(weights=[])),
     )
     leaves, structure = jax.tree.flatten(rows._replace(weights=weights))
     flat = dataclasses.replace(loop, batch_axes=1)
     member = jax.tree.map(lambda leaf: leaf[0], rows)
-    by_rows = functools.partial(_by_rows, loop.step, batch_shape)
+    by_rows = functools.partial(_by_rows, on_pairs(loop.step), batch_shape)
     step = TracedStep(by_rows, operands.weights, member.state, first_input(flat, member))
     call = Call(dataclasses.replace(flat, step=step), kernel, structure, target)
     results = primitives.forward.bind(*leaves, call=call, taping=False)
-    return jax.tree.unflatten(
-        jax.tree.structure((operands.state, kernel.traced.output_types)),
-        [result.reshape(*batch_shape, *result.shape[2:]) for result in results],
-    )
+    results = [result.reshape(*batch_shape, *result.shape[2:]) for result in results]
+    returned = jax.tree.structure((rows.state, kernel.traced.output_types))
+    return from_pairs(jax.tree.unflatten(returned, results))
 
 
-def _by_rows(step: TracedStep, batch_shape: Shape, weights: Any, state: State, x: Any) -> Any:
+def _by_rows(step: Any, batch_shape: Shape, weights: Any, state: State, x: Any) -> Any:
     """The step for one axis of rows. Whole batches of them, as `vmap` makes, need no new trace."""
     rows, batch = len(jax.tree.leaves(x)[0]), math.prod(batch_shape)
     if rows != batch and (not batch or rows % batch):

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 from jaxtyping import Array
 
+from lstm_jax.core.pairs import as_pairs, has_complex, on_pairs
 from lstm_jax.core.sharding import no_mesh
 from lstm_jax.core.traced import TracedStep
 from lstm_jax.core.types import Shape
@@ -87,8 +88,14 @@ class Kernel:
 
 @functools.lru_cache(maxsize=1024)
 def derive(step: TracedStep, batch_shape: Shape) -> Kernel | str:
-    """The kernel for a step that was traced for `batch_shape`, or why there is none."""
+    """The kernel for a step that was traced for `batch_shape`, or why there is none.
+
+    It takes and gives complex states, inputs and outputs `as_pairs`.
+    """
     with no_mesh():
+        weights, *rows = step.arguments()
+        if has_complex((rows, step.results)):
+            step = TracedStep(on_pairs(step), weights, *jax.eval_shape(as_pairs, rows))
         try:
             probe = step.at(*step.arguments(len(batch_shape), (PROBE_ROWS,)))
         except Exception as error:

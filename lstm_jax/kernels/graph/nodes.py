@@ -181,6 +181,11 @@ def _runs(flat: np.ndarray, most: int) -> list[np.ndarray] | None:
     return [flat[start:stop] for start, stop in itertools.pairwise(cuts)]
 
 
+def has_rows(shapes: Iterable[tuple[int, ...]]) -> bool:
+    """Whether any has the row axis, even merged with another."""
+    return any(size and size % PROBE_ROWS == 0 for shape in shapes for size in shape)
+
+
 def as_rows(addresses: np.ndarray, shape: tuple[int, ...]) -> Rows:
     """The array of `shape`, traced with `PROBE_ROWS` rows, whose elements are at `addresses`."""
     row_shape = one_row(shape)

@@ -25,20 +25,22 @@ from lstm_jax.kernels.graph.nodes import (
     Value,
     View,
     as_rows,
+    has_rows,
     one_row,
 )
+from lstm_jax.kernels.graph.real_form import CALLS, real_form
 
 _RULES: dict[str, Any] = {
     **dict.fromkeys(layout.RULES, layout.translate),
     **arithmetic.RULES,
     "dot_general": products.translate,
 }
-_CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
 # What may be applied to a sum over steps as well as to each of its terms, as JAX's VJPs use it.
 _LINEAR = {
     *layout.RULES,
     *("add_any", "neg", "reduce_sum", "cumsum", "convert_element_type", "select_n"),
     *("scatter-add", "dynamic_update_slice", "dynamic_slice", "gather"),
+    *("complex", "real", "imag"),
 }
 _LINEAR_IN_ONE = {"mul": (0, 1), "dot_general": (0, 1), "div": (0,)}
 
@@ -97,7 +99,7 @@ def trace(step: TracedStep) -> Traced:
         for node, leaf in zip(itertools.chain(*nodes), itertools.chain(*entering), strict=True)
     ]
     leaves = [Deferred(weight.shape) for weight in weights]
-    leaving = iter(_walk(graph, closed, [*leaves, *rows], location=None))
+    leaving = iter(_walk(graph, real_form(closed), [*leaves, *rows], location=None))
 
     def take_views(like: list[Node]) -> list[View]:
         return [graph.per_row(graph.addresses(next(leaving))) for _ in like]
@@ -149,7 +151,7 @@ def _walk(graph: Graph, program: Any, arguments: Sequence[Value], location: Any)
     for equation in jaxpr.eqns:
         inputs, name = [read(atom) for atom in equation.invars], equation.primitive.name
         where = location or equation.source_info
-        if name in _CALLS:
+        if name in CALLS:
             results = _walk(graph, _called(equation), inputs, where)
         else:
             try:
@@ -172,8 +174,7 @@ def _translate(graph: Graph, equation: Any, inputs: list[Value]) -> list[Any]:
     name, shapes = equation.primitive.name, [variable.aval.shape for variable in equation.outvars]
     deferred = tuple(value for value in inputs if isinstance(value, Deferred))
     summed = [i for i, value in enumerate(inputs) if isinstance(value, Deferred) and value.summed]
-    has_rows = any(size and size % PROBE_ROWS == 0 for shape in shapes for size in shape)
-    if has_rows or len(deferred) < len(inputs):
+    if has_rows(shapes) or len(deferred) < len(inputs):
         if summed:
             raise Unfit("it mixes the rows of a batch")
         if name in ("gather", "dynamic_slice"):
