@@ -34,7 +34,10 @@ class Custom(lj.Cell):
 def random_like(tree, rng):
     def draw(leaf):
         scale = leaf.shape[-2] ** -0.5 if leaf.ndim > 1 and leaf.shape[-2] else 0.5
-        return (scale * rng.standard_normal(leaf.shape)).astype(np.float32)
+        values = (scale * rng.standard_normal(leaf.shape)).astype(np.float32)
+        if np.issubdtype(leaf.dtype, np.complexfloating):
+            return (values + 1j * scale * rng.standard_normal(leaf.shape)).astype(np.complex64)
+        return values
 
     return jax.tree.map(draw, tree)
 
@@ -64,9 +67,8 @@ def assert_close(actual, expected, tolerance=2e-5):
     """Each leaf relative to its largest finite element. NaN must be in the same places."""
 
     def scaled(leaf, wanted):
-        return np.asarray(leaf, float) / np.abs(np.nan_to_num(wanted, posinf=0, neginf=0)).max(
-            initial=1
-        )
+        largest = np.abs(np.nan_to_num(wanted, posinf=0, neginf=0)).max(initial=1)
+        return np.asarray(leaf, complex if np.iscomplexobj(leaf) else float) / largest
 
     chex.assert_trees_all_equal_shapes_and_dtypes(actual, expected)
     trees = (jax.tree.map(scaled, tree, expected) for tree in (actual, expected))

@@ -1,5 +1,7 @@
 """Cells with complex states and weights, as a user would write them."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
@@ -27,3 +29,33 @@ class Spinner(lj.Cell):
         turn = jnp.exp(-jnp.exp(params["rate"]) + 1j * params["angle"])
         state = turn * state + x @ params["b"]
         return state, (state @ params["c"]).real
+
+
+class Twin(Spinner):
+    """The same in real numbers. Each complex array is a tuple of its two parts."""
+
+    def init(self, key, feature_shape):
+        return twinned(super().init(key, feature_shape))
+
+    def initial_state(self, batch_shape, feature_shape):
+        return twinned(super().initial_state(batch_shape, feature_shape))
+
+    def step(self, params, state, x):
+        radius, angle = jnp.exp(-jnp.exp(params["rate"])), params["angle"]
+        (u, v), cos, sin = state, radius * jnp.cos(angle), radius * jnp.sin(angle)
+        u, v = cos * u - sin * v + x @ params["b"][0], sin * u + cos * v + x @ params["b"][1]
+        return (u, v), u @ params["c"][0] - v @ params["c"][1]
+
+
+def twinned(tree):
+    return jax.tree.map(lambda a: (a.real, a.imag) if jnp.iscomplexobj(a) else a, tree)
+
+
+class Bent(Spinner):
+    """A `Spinner` whose state then passes through `function(params, state)`, and is its output."""
+
+    function: Callable = lambda params, z: z
+
+    def step(self, params, state, x):
+        z = self.function(params, super().step(params, state, x)[0]).astype(state.dtype)
+        return z, z

@@ -61,7 +61,14 @@ def normal(*shape, seed=0, dtype=np.float32):
 
 def random_like(tree, seed=0, dtype=np.float32):
     rng = np.random.default_rng(seed)
-    return jax.tree.map(lambda leaf: rng.normal(0, 0.5, leaf.shape).astype(dtype), tree)
+
+    def draw(leaf):
+        values = rng.normal(0, 0.5, leaf.shape).astype(dtype)
+        if np.iscomplexobj(leaf):
+            return values + 1j * rng.normal(0, 0.5, leaf.shape).astype(dtype)
+        return values
+
+    return jax.tree.map(draw, tree)
 
 
 def random_params(owner, feature_shape, seed=1, dtype=np.float32):
@@ -78,7 +85,7 @@ def random_state(owner, batch_shape, feature_shape, seed=2, dtype=np.float32):
 def assert_close(actual, expected, tolerance=1e-5):
     """chex's comparison, but of any containers with the same leaves, among which NaN fails."""
     got, wanted = (
-        [np.asarray(leaf, np.float64) for leaf in jax.tree.leaves(tree)]
+        [np.asarray(a, complex if np.iscomplexobj(a) else float) for a in jax.tree.leaves(tree)]
         for tree in (actual, expected)
     )
     assert not any(np.isnan(leaf).any() for leaf in got)
@@ -96,7 +103,7 @@ def value_and_gradients(function, *arguments):
 
 
 def projection(result):
-    return random_like(result, seed=3, dtype=jax.tree.leaves(result)[0].dtype)
+    return random_like(result, seed=3, dtype=jax.tree.leaves(result)[0].real.dtype)
 
 
 def numpy_step(cell, params, state, x):

@@ -1,6 +1,7 @@
 """The gradient through time.
 
 A cell's memory is the first array of its state: c in an LSTM, and h where there is nothing else.
+A complex number is one unit, whose two parts are followed as real numbers.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from lstm_jax.core.cell import Cell
+from lstm_jax.core.pairs import as_pairs, from_pairs
 from lstm_jax.core.types import Params
 
 MAX_UNITS = 128
@@ -42,17 +44,17 @@ def gradient_flow(cell: Cell, params: Params, xs: Any) -> GradientFlow:
     A cell's memory is the first array of its state. Of more than 128 units, so many evenly spaced
     ones stand for all.
     """
-    step, states, memory_size = _walk(cell, params, xs)
-    units, last = _spaced(memory_size), jax.tree.map(lambda leaf: leaf[-1], (states, xs))
+    step, states, memory = _walk(cell, params, xs)
+    units, last = memory[_spaced(len(memory))], jax.tree.map(lambda leaf: leaf[-1], (states, xs))
     output, pull_back = jax.vjp(lambda state: step(state, last[1])[1], last[0])
     from_output = jax.vmap(pull_back)(_one_hot(_spaced(output.size), output))[0]
     earlier_xs = jax.tree.map(lambda leaf: leaf[:-1], xs)
     with np.errstate(divide="ignore", over="ignore"):
-        logs = 2 * np.log(np.abs(_retention(step, states, xs, units)))[::-1].cumsum(axis=0)
+        logs = 2 * np.log(_retention(step, states, xs, units))[::-1].cumsum(axis=0)
         direct = np.exp((np.logaddexp.reduce(logs, axis=1) - np.log(len(units))) / 2)
         return GradientFlow(
             output=_norms(step, states[:-1], earlier_xs, from_output, states.shape[1]),
-            memory=_norms(step, states, xs, _one_hot(units, last[0]), memory_size)[:-1],
+            memory=_norms(step, states, xs, _one_hot(units, last[0]), memory.size)[:-1],
             direct=np.append(1, direct[:-1]),
         )
 
@@ -63,16 +65,16 @@ def memory_times(cell: Cell, params: Params, xs: Any) -> np.ndarray:
     In an LSTM that is -1 / mean(ln f). It is infinite for a unit that loses nothing. The arguments
     and the units are those of `gradient_flow`.
     """
-    step, states, memory_size = _walk(cell, params, xs)
+    step, states, memory = _walk(cell, params, xs)
     with np.errstate(divide="ignore"):
-        kept = _retention(step, states, xs, _spaced(memory_size))
+        kept = _retention(step, states, xs, memory[_spaced(len(memory))])
         # The first step has nothing to remember, and an sLSTM discards what is there.
-        rates = -np.log(np.abs(kept[1:] if len(kept) > 1 else kept)).mean(axis=0)
+        rates = -np.log(kept[1:] if len(kept) > 1 else kept).mean(axis=0)
         return 1 / np.where(rates <= 0, 0, rates)
 
 
-def _walk(cell: Cell, params: Params, xs: Any) -> tuple[FlatStep, Array, int]:
-    """The step on flat states, the state before each step, and the size of the memory."""
+def _walk(cell: Cell, params: Params, xs: Any) -> tuple[FlatStep, Array, np.ndarray]:
+    """The step on flat states, the state before each step, and the places of each memory unit."""
     xs = jax.tree.map(jnp.asarray, xs)
     shape = jax.tree.leaves(xs)[0].shape
     if len(shape) != 1 + cell.num_feature_axes or not shape[0]:
@@ -84,14 +86,16 @@ def _walk(cell: Cell, params: Params, xs: Any) -> tuple[FlatStep, Array, int]:
     if not jax.tree.leaves(initial):
         raise ValueError(f"{type(cell).__name__} has no state for a gradient to flow through")
     settled = jax.eval_shape(cell.step, params, initial, first)[0]
-    start, unflatten = ravel_pytree(jax.tree.map(lambda a, b: a.astype(b.dtype), initial, settled))
+    initial = jax.tree.map(lambda a, b: a.astype(b.dtype), initial, settled)
+    start, unflatten = ravel_pytree(as_pairs(initial))
 
     def step(state: Array, x: Any) -> tuple[Array, Array]:
-        after, y = cell.step(params, unflatten(state), x)
+        after, y = as_pairs(cell.step(params, from_pairs(unflatten(state)), x))
         return ravel_pytree(after)[0], ravel_pytree(y)[0]
 
     _, states = jax.lax.scan(lambda state, x: (step(state, x)[0], state), start, xs)
-    return step, states, jax.tree.leaves(initial)[0].size
+    parts = jax.tree.leaves(as_pairs(jax.tree.leaves(initial)[0]))
+    return step, states, np.arange(len(parts) * parts[0].size).reshape(len(parts), -1).T
 
 
 def _norms(step: FlatStep, states: Array, xs: Any, rows: Array, columns: int) -> np.ndarray:
@@ -113,13 +117,22 @@ def _norms(step: FlatStep, states: Array, xs: Any, rows: Array, columns: int) ->
 
 
 def _retention(step: FlatStep, states: Array, xs: Any, units: np.ndarray) -> np.ndarray:
-    """For each step, the derivative of each of the `units` by its own last value."""
+    """For each step, the size of the derivative of each of the `units` by its own last value.
+
+    A complex unit's is 2 × 2, and its size is its spectral radius, to which turning adds nothing.
+    """
 
     def diagonal(each: tuple[Array, Any]) -> Array:
         _, push = jax.linearize(lambda state: step(state, each[1])[0][units], each[0])
-        return jnp.diagonal(jax.vmap(push)(_one_hot(units, each[0])))
+        slopes = jax.vmap(push)(_one_hot(units, each[0])).reshape(*units.shape, *units.shape)
+        return jnp.diagonal(slopes, axis1=0, axis2=2)
 
-    return np.array(jax.lax.map(diagonal, (states, xs)), np.float64)
+    blocks = np.array(jax.lax.map(diagonal, (states, xs)), np.float64)
+    if units.shape[1] == 1:
+        return np.abs(blocks[:, 0, 0])
+    (a, b), (c, d) = np.moveaxis(blocks, 0, 2)
+    mean, spread = (a + d) / 2, np.emath.sqrt((a - d) ** 2 / 4 + b * c)
+    return np.maximum(abs(mean + spread), abs(mean - spread))
 
 
 def _spaced(size: int) -> np.ndarray:
@@ -127,4 +140,4 @@ def _spaced(size: int) -> np.ndarray:
 
 
 def _one_hot(units: np.ndarray, like: Array) -> Array:
-    return jax.nn.one_hot(units, like.size, dtype=like.dtype)
+    return jax.nn.one_hot(units.ravel(), like.size, dtype=like.dtype)

@@ -35,8 +35,9 @@ def spectral_radii(cell: Cell, params: Params) -> np.ndarray:
     largest counts. The result is empty if there is no such kernel, or it is not made of squares.
     """
     if "recurrent_weights" in params:
-        return np.abs(np.asarray(params["recurrent_weights"], np.float64)).max(keepdims=True)
-    kernel = np.asarray(params.get("recurrent_kernel", ()), np.float64)
+        return np.abs(np.asarray(params["recurrent_weights"], complex)).max(keepdims=True)
+    kernel = params.get("recurrent_kernel", ())
+    kernel = np.asarray(kernel, complex if np.iscomplexobj(kernel) else float)
     if kernel.ndim not in (2, 3):
         return np.empty(0)
     *_, rows, columns = kernel.shape

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from comparison import NATIVE_CELLS, Custom, assert_close, assert_matches_scan, problem
+from complex_cells import Bent
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_steps import MOVES, SOME_MOVES, composed
@@ -223,3 +224,10 @@ def test_the_emulator_notices_a_kernel_that_lacks(use_gpu, monkeypatch, right, w
     native, scan = (lj.unroll(cell, params, xs, state, backend=b)[1] for b in ("native", "scan"))
     assert not np.allclose(native, scan, atol=1e-3)
     jax.clear_caches()
+
+
+def test_complex_states_and_weights(use_gpu):
+    use_gpu(checked=True)
+    cell = Bent(6, lambda params, z: z @ params["c"] / (1 + abs(z)))
+    options = {"mask": MASK[1], "reset": RESET[1], "reverse": True}
+    assert_matches_scan(cell, problem(cell, (3,), 11), 1e-4, **options)

@@ -12,6 +12,7 @@ import numpy as np
 from jax.extend.core import jaxprs_in_params
 from jaxtyping import Array
 
+from lstm_jax.core.pairs import is_complex
 from lstm_jax.kernels.call import Call
 from lstm_jax.kernels.cuda.compile import recall, remember
 
@@ -110,6 +111,10 @@ def _disagreement(
 def _draw(rng: np.random.Generator, like: Any, lowest: float, is_weight: bool) -> Any:
     if like.dtype == bool:
         return rng.random(like.shape) < 0.6
+    if is_complex(like):
+        part = jax.ShapeDtypeStruct(like.shape, jnp.float32)
+        real, imag = (_draw(rng, part, lowest, is_weight) for _ in range(2))
+        return ((real + 1j * imag) / math.sqrt(2)).astype(like.dtype)
     if not jnp.issubdtype(like.dtype, jnp.floating):
         return jnp.zeros(like.shape, like.dtype)
     if is_weight and len(like.shape) > 2:

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from lstm_jax import diagnostics
+from lstm_jax.core.pairs import is_complex
 from lstm_jax.core.types import Params
 from lstm_jax.core.watch import Unrolled, watching
 from lstm_jax.models import Model
@@ -80,7 +81,7 @@ def _examine(call: Unrolled) -> Findings:
     record = unroll(cell, params, xs, record=True)[1]
     parts = jax.tree.leaves_with_path(record.states)
     states = {jax.tree_util.keystr(path, simple=True) or "h": leaf for path, leaf in parts}
-    gates = {name: _by_unit(values) for name, values in record.gates.items()}
+    gates = {name: _by_unit(a) for name, a in record.gates.items() if not is_complex(a)}
     # Candidates such as g are exposed too, and are no gates.
     bounded = {n: a for n, a in gates.items() if n[0] not in "gn" and 0 <= a.min() <= a.max() <= 1}
     return Findings(
@@ -88,8 +89,17 @@ def _examine(call: Unrolled) -> Findings:
         memory_times=diagnostics.memory_times(cell, params, xs),
         radii=diagnostics.spectral_radii(cell, params),
         saturation={name: diagnostics.saturation(values) for name, values in bounded.items()},
-        activity={name: _by_unit(values) for name, values in states.items()} | gates,
+        activity=dict(_in_real_parts(states | record.gates)),
     )
+
+
+def _in_real_parts(arrays: dict[str, jax.Array]) -> Iterator[tuple[str, np.ndarray]]:
+    for name, values in arrays.items():
+        if is_complex(values):
+            yield f"Re {name}", _by_unit(values.real)
+            yield f"Im {name}", _by_unit(values.imag)
+        else:
+            yield name, _by_unit(values)
 
 
 def _by_unit(values: jax.Array) -> np.ndarray:
