@@ -9,8 +9,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import chrono, input_kernel, input_width, zeros
 from lstm_jax.core.ops import dense
-from lstm_jax.core.parallel import linear_scan
-from lstm_jax.core.types import Count, Flags, Free, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 @CELLS.register("min_gru")
@@ -45,18 +44,8 @@ class MinGRU(Cell):
         return zeros(batch_shape, self.features)
 
     def step(self, params: Params, state: Array, x: Array) -> tuple[Array, Array]:
-        z, n = _gates(params, x)
+        z, n = jnp.split(dense(x, params["input_kernel"]) + params["bias"], 2, axis=-1)
+        z = sigmoid(z)
         expose(z=z, n=n)
         h = (1 - z) * state + z * n
         return h, h
-
-    def parallel(
-        self, params: Params, state: Array, xs: Array, flags: Flags
-    ) -> tuple[Array, Array]:
-        z, n = _gates(params, xs)
-        return linear_scan(1 - z, z * n, state, flags)
-
-
-def _gates(params: Params, x: Array) -> tuple[Array, Array]:
-    z, n = jnp.split(dense(x, params["input_kernel"]) + params["bias"], 2, axis=-1)
-    return sigmoid(z), n

@@ -9,8 +9,7 @@ from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.initializers import input_kernel, input_width, lstm_bias, zeros
 from lstm_jax.core.ops import dense
-from lstm_jax.core.parallel import linear_scan
-from lstm_jax.core.types import Count, Flags, Free, Horizon, Params, Shape
+from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
 
 @CELLS.register("min_lstm")
@@ -46,20 +45,10 @@ class MinLSTM(Cell):
         return zeros(batch_shape, self.features)
 
     def step(self, params: Params, state: Array, x: Array) -> tuple[Array, Array]:
-        i, f, g = _gates(params, x)
+        i, f, g = jnp.split(dense(x, params["input_kernel"]) + params["bias"], 3, axis=-1)
+        # σ(i) / (σ(f) + σ(i)), without the 0 / 0 when both gates are shut.
+        i = sigmoid(log_sigmoid(i) - log_sigmoid(f))
+        f = 1 - i
         expose(i=i, f=f, g=g)
         h = f * state + i * g
         return h, h
-
-    def parallel(
-        self, params: Params, state: Array, xs: Array, flags: Flags
-    ) -> tuple[Array, Array]:
-        i, f, g = _gates(params, xs)
-        return linear_scan(f, i * g, state, flags)
-
-
-def _gates(params: Params, x: Array) -> tuple[Array, Array, Array]:
-    i, f, g = jnp.split(dense(x, params["input_kernel"]) + params["bias"], 3, axis=-1)
-    # σ(i) / (σ(f) + σ(i)), without the 0 / 0 when both gates are shut.
-    i = sigmoid(log_sigmoid(i) - log_sigmoid(f))
-    return i, 1 - i, g

@@ -1,6 +1,7 @@
-"""What parallel forms are built from. Everything here takes one sequence, with time first."""
+"""What parallel forms are built from. Everything here takes its arrays with time first."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,21 +11,42 @@ from jaxtyping import Array
 from lstm_jax.core.scan import where_rows
 from lstm_jax.core.types import Flags
 
+Vector = list[Array]
+Matrix = list[Vector]
+
 
 def linear_scan(keep: Array, add: Array, h: Array, flags: Flags) -> tuple[Array, Array]:
     """The last and every `h' = keep * h + add`, by an associative scan that honours `flags`."""
     keep, add = jnp.broadcast_arrays(keep, add)
-    if flags.reset is not None:
-        keep, add = where_rows(flags.reset, (0 * keep, keep * flags.initial + add), (keep, add))
-    if flags.mask is not None:
-        keep, add = where_rows(flags.mask, (keep, add), (jnp.ones_like(keep), jnp.zeros_like(add)))
-
-    def compose(first: tuple[Array, Array], then: tuple[Array, Array]) -> tuple[Array, Array]:
-        return then[0] * first[0], then[0] * first[1] + then[1]
-
-    kept, added = jax.lax.associative_scan(compose, (keep, add))
-    hs = kept * h + added
+    (hs,) = coupled_scan([[keep]], [add], [h], flags._replace(initial=[flags.initial]))
     return hs[-1], hs
+
+
+def coupled_scan(keep: Matrix, add: Vector, h: Vector, flags: Flags) -> Vector:
+    """Every `h'[i] = Σ keep[i][j] * h[j] + add[i]`. `keep` and `add` hold arrays of one shape."""
+    if flags.reset is not None:
+        anew = (
+            jax.tree.map(lambda a: jnp.zeros_like(a) * a, keep),
+            _mapped(keep, add, flags.initial),
+        )
+        keep, add = where_rows(flags.reset, anew, (keep, add))
+    if flags.mask is not None:
+        same = [[jnp.full_like(a, i == j) for j, a in enumerate(row)] for i, row in enumerate(keep)]
+        keep, add = where_rows(flags.mask, (keep, add), (same, list(map(jnp.zeros_like, add))))
+
+    def compose(first: tuple[Matrix, Vector], then: tuple[Matrix, Vector]) -> tuple[Matrix, Vector]:
+        columns = list(zip(*first[0], strict=True))
+        return [[_dot(row, own) for own in columns] for row in then[0]], _mapped(*then, first[1])
+
+    return _mapped(*jax.lax.associative_scan(compose, (keep, add)), h)
+
+
+def _mapped(keep: Matrix, add: Vector, h: Vector) -> Vector:
+    return [_dot(row, h) + own for row, own in zip(keep, add, strict=True)]
+
+
+def _dot(left: Sequence[Array], right: Sequence[Array]) -> Array:
+    return functools.reduce(jnp.add, map(jnp.multiply, left, right))
 
 
 def scan_chunks(
@@ -44,7 +66,9 @@ def scan_chunks(
     count = -(-steps // size)
     size = -(-steps // count)  # The least padding for this many chunks.
     padding = count * size - steps
-    mask = jnp.ones(steps, bool) if padding and flags.mask is None else flags.mask
+    mask = flags.mask
+    if padding and mask is None:
+        mask = jnp.ones(steps if flags.reset is None else flags.reset.shape, bool)
 
     def split(leaf: Array) -> Array:
         filler = jnp.full_like(leaf, leaf.dtype != bool, shape=(padding, *leaf.shape[1:]))

@@ -58,7 +58,7 @@ class _Parallel(Candidate):
         return reason or Choice(self.name, parallel.run, (parallel.form_key(loop, operands),))
 
     def if_it_pays(self, loop: Loop, operands: Operands) -> Choice | None:
-        pays = not parallel.obstacle(loop, operands) and parallel.pays(loop, operands, self.on_cpu)
+        pays = parallel.pays(loop, operands, self.on_cpu)
         return super().if_it_pays(loop, operands) if pays else None
 
 

@@ -1,4 +1,4 @@
-"""The parallel backend: the options of `unroll`, around a cell's form for one sequence.
+"""The parallel backend: the options of `unroll`, around a cell's own form or a derived one.
 
 A form ignores a step by giving it a weight of zero, which does not stop a NaN or an infinity. So
 whenever one appears, the scan runs the call again, and its results and gradients are used.
@@ -7,7 +7,7 @@ whenever one appears, the scan runs the call again, and its results and gradient
 import dataclasses
 import functools
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -22,6 +22,8 @@ from lstm_jax.core.parallel import scan_chunks
 from lstm_jax.core.scan import Loop, Operands, scan, where_rows, without_padding
 from lstm_jax.core.traced import TracedStep
 from lstm_jax.core.types import Flags, State
+from lstm_jax.kernels import associative
+from lstm_jax.kernels.linearity import linear_groups
 
 _MIN_STEPS = 8
 _MIN_STATE_PER_OUTPUT = 8
@@ -36,8 +38,9 @@ def has_parallel_form(cell: Cell) -> bool:
 def obstacle(loop: Loop, operands: Operands) -> str | None:
     """Why this loop cannot take a parallel form, or None if it can."""
     cell, _ = loop.cell_and_params(operands.weights)
-    if not has_parallel_form(cell):
-        return f"{type(cell).__name__} has no `parallel` method beside its `step`"
+    if not has_parallel_form(cell) and isinstance(reason := linear_groups(loop.step), str):
+        name = type(cell).__name__
+        return f"{name} has no `parallel` method, and none follows from its `step`: {reason}"
     *batch, steps = jax.tree.leaves(operands.xs)[0].shape[: loop.batch_axes + 1]
     if not isinstance(steps, int):
         return "a parallel form needs a concrete length"
@@ -51,17 +54,21 @@ def obstacle(loop: Loop, operands: Operands) -> str | None:
 def pays(loop: Loop, operands: Operands, on_cpu: bool) -> bool:
     """Whether the parallel form is likely to beat the scan."""
     steps = _length(loop, operands)
-    if min(steps, loop.chunk or steps) < _MIN_STEPS:
+    if not isinstance(steps, int) or min(steps, loop.chunk or steps) < _MIN_STEPS:
         return False
-    if not on_cpu:
-        return True
-    # A CPU has no idle cores to fill. It gains only by not storing a large state at every step.
     state, ys = loop.step.results
-    return _size(state) >= _MIN_STATE_PER_OUTPUT * _size(ys)
+    large = _size(state) >= _MIN_STATE_PER_OUTPUT * _size(ys)
+    # A CPU has no idle cores to fill. It gains only by not storing a large state at every step,
+    # and a derived form stores it several times.
+    if _is_derived(loop, operands):
+        return not on_cpu and not large
+    return not on_cpu or large
 
 
 def form_key(loop: Loop, operands: Operands) -> Hashable:
     """What compiled code is keyed on besides the step: the form's trace for a chunk of one row."""
+    if _is_derived(loop, operands):
+        return None
     cell, _ = loop.cell_and_params(operands.weights)
     # Ours compute what their step does, and tracing one takes far longer than running it.
     if getattr(cell.parallel, "__module__", "").startswith("lstm_jax.cells."):
@@ -148,20 +155,33 @@ def _stepwise(loop: Loop, operands: Operands) -> tuple[State, Any]:
 
 
 def _at_once(loop: Loop, operands: Operands) -> tuple[tuple[State, Any], Array]:
-    """The form's results, and whether each row met only finite numbers."""
-    rows: Any = functools.partial(_row, loop, operands.weights)
-    for _ in range(loop.batch_axes):
-        rows = jax.vmap(rows)
+    """The form's results, and whether it met only finite numbers."""
     # On a CPU, jaxlib 0.10.2 can fuse a product with a constant state so that it reads unwritten
     # memory in the state's place.
     states = jax.lax.optimization_barrier((operands.state, operands.initial))
+    axes = loop.batch_axes
+    if _is_derived(loop, operands):
+        # The step was traced for the whole batch, so its form takes all rows at once.
+        form = functools.partial(associative.solve, loop.step, operands.weights)
+        (final, ys), finite = _sequence(loop, form, 0, *states, *_moved(operands[3:], axes, 0))
+        return (final, ys if loop.outputs == "last" else _moved(ys, 0, axes)), finite
+    cell, params = loop.cell_and_params(operands.weights)
+    rows: Any = functools.partial(_sequence, loop, functools.partial(cell.parallel, params), axes)
+    for _ in range(axes):
+        rows = jax.vmap(rows)
     return rows(*states, *operands[3:])
 
 
-def _row(
-    loop: Loop, weights: Any, state: State, initial: State, xs: Any, mask: Any, reset: Any
+def _sequence(
+    loop: Loop,
+    form: Callable[[State, Any, Flags], tuple[State, Any]],
+    mapped_axes: int,
+    state: State,
+    initial: State,
+    *sequences: Any,
 ) -> tuple[tuple[State, Any], Array]:
-    cell, params = loop.cell_and_params(weights)
+    """Runs `form` on arrays with time first, from which `vmap` has taken `mapped_axes`."""
+    xs, mask, reset = sequences
     if mask is not None:
         xs, reset = without_padding(mask, xs), None if reset is None else reset & mask
     if loop.reverse:
@@ -169,7 +189,7 @@ def _row(
 
     def advance(carry: tuple[State, Any], xs: Any, flags: Flags) -> tuple[tuple[State, Any], Any]:
         state, last = carry
-        new, ys = cell.parallel(params, state, xs, flags)
+        new, ys = form(state, xs, flags)
         new = jax.tree.map(lambda leaf, old: leaf.astype(old.dtype), new, state)
         ys = ys if flags.mask is None else where_rows(flags.mask, ys, _zeros(ys))
         finite = jax.vmap(_finite)(ys)
@@ -177,12 +197,12 @@ def _row(
             return (new, _last_valid(ys, flags.mask, last)), (None, finite)
         return (new, None), (ys, finite)
 
-    def zeros_for_a_row(y: Any) -> Array:
-        return jnp.zeros_like(jax.tree.leaves(xs)[0], y.dtype, y.shape[loop.batch_axes :])
+    def zeros_for_a_step(y: Any) -> Array:
+        return jnp.zeros_like(jax.tree.leaves(xs)[0], y.dtype, y.shape[mapped_axes:])
 
     last = None
     if loop.outputs == "last":
-        last = jax.tree.map(zeros_for_a_row, loop.step.results[1])
+        last = jax.tree.map(zeros_for_a_step, loop.step.results[1])
     size = loop.chunk or len(jax.tree.leaves(xs)[0])
     flags = Flags(mask, reset, initial)
     (final, last), (ys, finite) = scan_chunks(advance, (state, last), xs, flags, size)
@@ -210,8 +230,21 @@ def _finite(tree: Any) -> Array:
 def _last_valid(ys: Any, mask: Array | None, otherwise: Any) -> Any:
     if mask is None:
         return jax.tree.map(lambda leaf: leaf[-1], ys)
-    index = len(mask) - 1 - jnp.argmax(mask[::-1])
-    return where_rows(mask.any(), jax.tree.map(lambda leaf: leaf[index], ys), otherwise)
+    index = len(mask) - 1 - jnp.argmax(mask[::-1], axis=0, keepdims=True)
+
+    def pick(leaf: Array) -> Array:
+        spread = jnp.expand_dims(index, tuple(range(index.ndim, leaf.ndim)))
+        return jnp.take_along_axis(leaf, spread, axis=0)[0]
+
+    return where_rows(mask.any(axis=0), jax.tree.map(pick, ys), otherwise)
+
+
+def _is_derived(loop: Loop, operands: Operands) -> bool:
+    return not has_parallel_form(loop.cell_and_params(operands.weights)[0])
+
+
+def _moved(tree: Any, source: int, destination: int) -> Any:
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, source, destination), tree)
 
 
 def _length(loop: Loop, operands: Operands) -> int:
@@ -219,7 +252,9 @@ def _length(loop: Loop, operands: Operands) -> int:
 
 
 def _size(tree: Any) -> int:
-    return sum(leaf.size for leaf in jax.tree.leaves(tree))
+    """A batch of symbolic size counts as one row."""
+    shapes = (leaf.shape for leaf in jax.tree.leaves(tree))
+    return sum(math.prod(n for n in shape if isinstance(n, int)) for shape in shapes)
 
 
 def _flipped(tree: Any) -> Any:

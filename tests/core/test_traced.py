@@ -92,8 +92,6 @@ def test_a_gradient_runs_the_step_at_most_three_times(
             # A number of its own, so that no other case has done this one's work.
             return super().step(params, state, x * float(hash((platform, backend, batch)) % 999))
 
-        parallel = lj.cells.MinGRU.parallel
-
     cell, xs = Counted(3), normal(2, *batch, 65, 2, dtype=np.float32)
     params = jax.eval_shape(lambda: cell.init(jax.random.key(0), (2,)))
 
