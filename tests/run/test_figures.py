@@ -103,14 +103,15 @@ def test_a_stopped_seed_keeps_its_last_score_and_a_diverged_one_is_marked_but_le
     ]
     figure = curves([Panel("adding", {"gru": seeds, "rnn": [entry([], "diverged")]})])
     (axes,) = figure.axes
-    assert line(axes, "gru").get_xydata().tolist() == [[10, 0.5], [20, 0.4], [30, 0.3]]
+    means = [[10, 1.5 / 3], [20, 1.05 / 3], [30, 0.85 / 3]]
+    np.testing.assert_allclose(line(axes, "gru").get_xydata(), means)
     band = {tuple(point) for point in axes.collections[0].get_paths()[0].vertices}
     assert band == {(10, 0.4), (10, 0.6), (20, 0.2), (20, 0.45), (30, 0.1), (30, 0.45)}
     assert line(axes, "seed stopped; last score held").get_xydata().tolist() == [[20, 0.45]]
     crosses = [own.get_xydata()[0] for own in axes.lines if own.get_marker() == "x"]
     assert [x for x, _ in crosses] == [15, 5] and crosses[0][1] != crosses[1][1]
     assert list(line(axes, "trivial baseline (test split)").get_ydata()) == [0.5, 0.5]
-    assert legend(figure)[:3] == ["gru", "rnn", "median and range of 3 seeds"]
+    assert legend(figure)[:3] == ["gru", "rnn", "mean and range of 3 seeds"]
 
 
 def test_seconds_come_from_the_time_of_a_step_and_not_from_the_shared_clock():

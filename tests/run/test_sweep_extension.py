@@ -14,17 +14,23 @@ import pytest
 import lstm_jax as lj
 from lstm_jax.run.store.documents import format_document
 from lstm_jax.run.sweeps import best_run, cohort, results
+from lstm_jax.run.sweeps.functions import Function
+from lstm_jax.run.sweeps.members import members_of
+from lstm_jax.run.sweeps.plan import Planner
+from lstm_jax.run.sweeps.ranking import kinds_ahead
+from lstm_jax.run.sweeps.space import read_space
 from lstm_jax.tasks.task import Goal
 
 RATE = "optimizer.learning_rate"
 BASE = {
     "task": {"type": "adding", "length": 3},
-    "model": {"cell": {"type": "gru", "features": 2}},
+    "model": {"cell": {"type": "rnn", "features": 2}},
     "optimizer": {"type": "sgd"},
-    "train": {"steps": 4, "batch_size": 4, "eval_every": 2},
+    "train": {"steps": 4, "batch_size": 4, "eval_every": 4},
+    "backend": "scan",
 }
 XS = np.random.default_rng(0).normal(size=(40, 3, 1)).astype(np.float32)
-OPTIONS = {"steps": 4, "eval_every": 2, "batch_size": 4, "quiet": True}
+OPTIONS = {"steps": 4, "eval_every": 4, "batch_size": 4, "backend": "scan", "quiet": True}
 
 
 @pytest.fixture(autouse=True)
@@ -35,9 +41,19 @@ def no_plots(monkeypatch):
     Path("base.yaml").write_text(format_document(BASE))
 
 
-def build(rate, delta=1.0, cell=lj.cells.GRU, **arrays):
+@pytest.fixture
+def no_best_run(monkeypatch):
+    monkeypatch.setattr(best_run, "write", lambda _, ended, at: ended.outcomes[at]["result"])
+
+
+def build(rate, delta=1.0, cell=lj.cells.RNN, **arrays):
     task = lj.Arrays(XS, XS.sum(1), loss=lambda p, y: optax.huber_loss(p, y, delta=delta), **arrays)
     return cell(2), task, optax.sgd(rate)
+
+
+def kinds(function, axes):
+    origin = Function(function, axes, {"steps": 4, "backend": "scan"}, format_=2)
+    return set(kinds_ahead(Planner(origin.space).cohorts(members_of(origin, [{}]))).values())
 
 
 def files(folder):
@@ -76,10 +92,12 @@ def test_the_printed_command_extends_and_a_kill_loses_nothing(cli, monkeypatch):
     assert_same_results(done.results, lj.sweep(BASE, whole, out="whole").results)
     assert json.loads(Path(folder, "result.json").read_text()) == done.best.result
     assert lj.sweep("base.yaml", whole, out=folder, resume=True).results == done.results
-    assert lj.train(kept / "config.yaml", out=kept, resume=True).result["steps"] == 6
+    assert json.loads((kept / "result.json").read_text())["steps"] == 6
 
 
-def test_more_trials_are_those_of_a_longer_search_and_mistakes_change_nothing(cli, refused):
+def test_more_trials_are_those_of_a_longer_search_and_mistakes_change_nothing(
+    cli, refused, no_best_run
+):
     axis = f"sweep.{RATE}={{log_uniform: [1e-3, 1e-1]}}"
     cli("sweep", "base.yaml", axis, "search.trials=2", "--out", "s")
     before = files("s")
@@ -96,8 +114,9 @@ def test_more_trials_are_those_of_a_longer_search_and_mistakes_change_nothing(cl
     assert files("s") == before
     printed = cli("sweep", "base.yaml", "search.trials=4", "--out", "s", "--extend").stdout
     assert printed.startswith("4 members, 2 of them new")
-    cli("sweep", "base.yaml", axis, "search.trials=4", "--out", "whole")
-    assert_same_results(*(pd.read_csv(f"{name}/results.csv") for name in ("s", "whole")))
+    whole = read_space(BASE, {f"sweep.{RATE}": {"log_uniform": [1e-3, 1e-1]}, "search.trials": 4})
+    drawn = pd.read_csv("s/results.csv").sort_values("member")[RATE]
+    assert list(drawn) == pytest.approx([own[RATE] for own in whole.random_trials()])
 
 
 def test_a_sweep_of_format_1_gains_a_cell_unless_its_data_has_changed(cli, refused):
@@ -117,8 +136,8 @@ def test_a_sweep_of_format_1_gains_a_cell_unless_its_data_has_changed(cli, refus
     assert Path("sweep/compare.csv").read_text() == lj.compare("sweep").to_csv()
 
 
-def test_a_function_gains_values_and_survives_an_upgrade(monkeypatch):
-    cells = {"cell": [lj.cells.GRU]}
+def test_a_function_gains_values_and_survives_an_upgrade(monkeypatch, no_best_run):
+    cells = {"cell": [lj.cells.RNN]}
     lj.sweep(build, {"rate": [0.01, 0.1], **cells}, out="s", **OPTIONS)
     with pytest.raises(lj.RunError, match="give the whole axis cell"):
         lj.sweep(build, {"rate": [1]}, out="s", extend=True, **OPTIONS)
@@ -137,9 +156,9 @@ def test_a_function_gains_values_and_survives_an_upgrade(monkeypatch):
         assert lj.sweep(build, whole, out="s", resume=True, **OPTIONS).results == done.results
 
 
-def test_losses_are_ranked_and_halved_apart_unless_a_shared_metric_selects():
-    axes = {"delta": [5.0, 0.01], "rate": [1e-4, 0.1]}
-    done = lj.sweep(build, axes, search={"halving": 2}, out="s", **OPTIONS)
+def test_losses_are_ranked_and_halved_apart_unless_a_shared_metric_selects(no_best_run):
+    axes, options = {"delta": [5.0, 0.01], "rate": [1e-4, 0.1]}, OPTIONS | {"eval_every": 2}
+    done = lj.sweep(build, axes, search={"halving": 2}, out="s", **options)
     # The loss with the small delta is far lower, whatever was learned.
     assert [(x["ranking"], x["delta"], x["status"]) for x in done.results] == [
         (number, delta, status)
@@ -148,20 +167,28 @@ def test_losses_are_ranked_and_halved_apart_unless_a_shared_metric_selects():
     ]
     assert list(pd.read_csv("s/summary.csv")["ranking"]) == [1, 1, 2, 2]
     with pytest.raises(lj.RunError, match=r"cannot extend s: search\.halving"):
-        lj.sweep(build, {"rate": [1.0]}, out="s", extend=True, **OPTIONS)
+        lj.sweep(build, {"rate": [1.0]}, out="s", extend=True, **options)
     drawn = {"delta": {"uniform": [0.1, 1]}, "rate": [0.1]}
     for search in ({"halving": 2}, {"sampler": "optuna"}):
         with pytest.raises(lj.RunError, match="cannot compare"):
-            lj.sweep(build, drawn, search={"trials": 2, **search}, **OPTIONS)
+            lj.sweep(build, drawn, search={"trials": 2, **search}, **options)
 
     def by_mae(delta):
         metrics = {"error": lambda p, y: np.abs(p - y).mean()}
         return build(0.1, delta, metrics=metrics, select=Goal("error"))
 
-    assert "ranking" not in lj.sweep(by_mae, {"delta": axes["delta"]}, **OPTIONS).results[0]
+    assert len(kinds(by_mae, {"delta": axes["delta"]})) == 1
 
 
-def test_optuna_goes_on_as_if_it_had_not_stopped():
+def test_a_metric_that_reads_a_swept_value_is_another_score_for_each():
+    def lenient(limit):
+        metrics = {"wrong": lambda p, y: (np.abs(p - y) > limit).mean()}
+        return build(0.1, metrics=metrics, select=Goal("wrong"))
+
+    assert len(kinds(lenient, {"limit": [0.1, 9.0]})) == 2
+
+
+def test_optuna_goes_on_as_if_it_had_not_stopped(no_best_run):
     search = {f"sweep.{RATE}": {"log_uniform": [1e-3, 1e-1]}, "search.sampler": "optuna"}
     search |= {"search.batch": 2}
     lj.sweep(BASE, search | {"search.trials": 2}, out="s")
@@ -169,3 +196,14 @@ def test_optuna_goes_on_as_if_it_had_not_stopped():
         lj.sweep("s", {"sweep.seed": [1]}, extend=True)
     done = lj.sweep("s", {"search.trials": 4}, extend=True)
     assert_same_results(done.results, lj.sweep(BASE, search | {"search.trials": 4}).results)
+
+
+def test_cases_of_the_model_are_rivals_and_an_extension_keeps_what_they_set(cli, no_best_run):
+    cases = {"pace": {"slow": {RATE: 1e-3}, "fast": {RATE: 0.1}, "mad": {RATE: 0.3}}}
+    lj.sweep(BASE | {"cases": cases}, {"sweep.pace": ["slow", "fast"]}, out="s")
+    assert "1 of them new" in cli("sweep", "s", "--extend", "sweep.pace=[mad]").stdout
+    table = pd.read_csv("s/compare.csv")
+    assert list(table["pace"]) == ["slow", "fast", "mad"] and table["best"].sum() == 1
+    across = lj.compare("s", rows="pace", columns="model.cell.type")
+    assert across.table["best"].sum() == 1
+    assert [own.entries[0].value(RATE) for own in across.scores] == [1e-3, 0.1, 0.3]

@@ -89,3 +89,8 @@ def test_a_test_file_that_was_trained_on_is_noticed(tmp_path):
     text = " ".join(map(str, np.random.default_rng(0).integers(0, 9, 400)))
     task = loaded(tmp_path, text, tokens="words", **given(tmp_path, test=text))
     assert task.repeated_share(1, 1) > 0.9
+
+
+def test_selecting_on_the_test_text_is_noticed(tmp_path):
+    task = loaded(tmp_path, "abc" * 9, window=2, **given(tmp_path, validation="ba", test="ba"))
+    assert "not held out" in task.notes[0]

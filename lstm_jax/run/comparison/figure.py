@@ -70,7 +70,7 @@ def write_figure(path: str | Path, panels: Sequence[Panel], against: str = "step
 def curves(
     panels: Sequence[Panel], against: str = "steps", order: Iterable[str] = (), note: str = ""
 ) -> Figure:
-    """Each line's median over seeds, in a band from the worst seed to the best.
+    """Each line's mean over seeds, as tables have it, in a band from the worst seed to the best.
 
     A label has one style in all panels, by its place in `order` or else by its first appearance.
     """
@@ -88,9 +88,9 @@ def curves(
     if (most := max(counts, default=0)) > 1:
         seeds = f"{most} seeds" if len(counts) == 1 else f"{min(counts)} to {most} seeds"
         if crowded:
-            keys[f"median of {seeds}"] = Line2D([], [], color="0.4")
+            keys[f"mean of {seeds}"] = Line2D([], [], color="0.4")
         else:
-            keys[f"median and range of {seeds}"] = Patch(color="0.85", linewidth=0)
+            keys[f"mean and range of {seeds}"] = Patch(color="0.85", linewidth=0)
     elif most:
         keys = paper.remark("one seed each")
     lines = {name: Line2D([], [], **paper.line_style(at)) for name, at in places.items() if name}
@@ -155,7 +155,7 @@ def _draw(
 ) -> set[int]:
     """Returns the numbers of seeds behind the lines."""
     drawn = {name: _curve(seeds, against) for name, seeds in panel.curves.items() if seeds}
-    centres = {name: np.median(own.scores, 0) for name, own in drawn.items() if own.scores.size}
+    centres = {name: own.scores.mean(0) for name, own in drawn.items() if own.scores.size}
     for name, centre in centres.items():
         (times, scores, stops, _), style = drawn[name], paper.line_style(places[name])
         gap = math.ceil(len(times) / _MARKERS_PER_LINE)
@@ -186,7 +186,7 @@ def _mark_failures(
     """Each line's are a little further in, so that none hides another's."""
     limit, depth = max(sign * np.array(axes.get_ylim())), 0.0
     for name, curve in drawn.items():
-        unseen = curve.scores.size and (sign * np.median(curve.scores, 0) > limit).all()
+        unseen = curve.scores.size and (sign * curve.scores.mean(0) > limit).all()
         marks = {DIVERGED: curve.divergences, _BEYOND: list(curve.times[-1:]) if unseen else []}
         for kind, times in marks.items():
             mark_edge(axes, kind, times, sign, paper.line_style(places[name])["color"], depth % 0.3)

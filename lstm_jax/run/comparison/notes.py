@@ -1,5 +1,6 @@
 """What a reader of a comparison must know, and its numbers do not show."""
 
+import collections
 import json
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -8,7 +9,7 @@ from lstm_jax.run.comparison.entries import Entry, kind_of
 from lstm_jax.run.comparison.scores import Score
 from lstm_jax.run.show.summary import split_name
 
-_NAMED = 4
+_NAMED = 5
 _ROUNDING = 1e-3
 _UNEQUAL_SIZES = 1.25
 
@@ -17,11 +18,27 @@ def notes_on(scores: Sequence[Score], entries: Sequence[Entry]) -> list[str]:
     """A sentence for each doubt, with the scores that it applies to, out of all `entries`."""
     notes = []
     for doubt, applies in _DOUBTS.items():
-        if names := [f"{score.row} on {score.column.label}" for score in scores if applies(score)]:
-            more = f"; and {len(names) - _NAMED} more" * (len(names) > _NAMED)
-            where = "; ".join(names[:_NAMED]) + more
-            notes.append(doubt if len(names) == len(scores) else f"{doubt}: {where}")
+        if found := list(filter(applies, scores)):
+            notes.append(doubt if len(found) == len(scores) else f"{doubt}: {named(found, scores)}")
     return [*notes, *_unequal_sizes(scores), *_unequal_repeats(scores, entries)]
+
+
+def named(found: Sequence[Score], scores: Sequence[Score]) -> str:
+    """Some of the `scores`, as in `lstm and gru on text; all on copy`."""
+    every = collections.Counter(score.column.label for score in scores)
+    rows = collections.defaultdict(list)
+    for score in found:
+        rows[score.column.label].append(score.row)
+    names = [
+        ("all" if 1 < len(own) == every[label] else _some(own, " and "))
+        + f" on {label}" * (len(every) > 1)
+        for label, own in rows.items()
+    ]
+    return _some(names, "; ")
+
+
+def _some(names: Sequence[str], gap: str) -> str:
+    return gap.join([*names[:_NAMED], *[f"{len(names) - _NAMED} more"] * (len(names) > _NAMED)])
 
 
 def _unequal_sizes(scores: Sequence[Score]) -> Iterator[str]:

@@ -93,12 +93,12 @@ class Comparison:
             lines.setdefault(score.column.label, {})[score.row] = score.entries
         return [Panel(*item) for item in lines.items()]
 
-    def print(self, console: Console | None = None) -> None:
-        """Shows the details, the scores and the notes."""
+    def print(self, console: Console | None = None, details: bool = True) -> None:
+        """Shows the scores and the notes, after each score's settings, size and speed."""
         console = console or plain_console()
         grid, remarks = self._content(False, "*", "~")
-        details = tables.for_terminal(tables.details_grid(self.scores), console.width, keys=2)
-        for table in (*details, *tables.for_terminal(grid, console.width)):
+        chosen = tables.for_terminal(tables.details_grid(self.scores), console.width, keys=2)
+        for table in (*chosen * details, *tables.for_terminal(grid, console.width)):
             console.print(table)
             console.print()
         for remark in remarks:

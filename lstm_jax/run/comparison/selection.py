@@ -33,7 +33,7 @@ def compare_entries(
     for key in set(down) & set(across):
         raise RunError(f"{key} cannot make both the rows and the columns")
     # Only scores of one task are ranked, so with a task in each row they are ranked across it.
-    cases = {key for entry in entries for key in entry.cases}
+    cases = _task_cases(entries)
     tasks = {key for key in (*down, *across) if is_of_task(key) or key in cases}
     if turned := bool(across) and tasks == set(down):
         down, across = across, down
@@ -45,6 +45,18 @@ def compare_entries(
         by_row = sorted(_grouped(within, named.get), key=lambda own: order[named[own[0]]])
         scores += marked([_score(named[own[0]], down, column, own) for own in by_row])
     return Comparison(scores, list(order), [*notes, *notes_on(scores, given)], turned)
+
+
+def _task_cases(entries: Sequence[Entry]) -> list[str]:
+    """The axes of `cases` whose names stand for different tasks, and not only for other models."""
+
+    def kinds_by_name(key: str) -> set[frozenset[Kind]]:
+        having = (entry for entry in entries if key in entry.cases)
+        groups = _grouped(having, lambda entry: _json(entry.cases[key]))
+        return {frozenset(map(kind_of, group)) for group in groups}
+
+    keys = dict.fromkeys(key for entry in entries for key in entry.cases)
+    return [key for key in keys if len(kinds_by_name(key)) > 1]
 
 
 def _keys(name: str, given: Keys, entries: Sequence[Entry]) -> list[str]:

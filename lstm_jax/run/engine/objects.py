@@ -25,6 +25,7 @@ from lstm_jax.run.store.documents import Tree, read_document
 from lstm_jax.run.store.objects import ObjectsFolder, described, difference, excused
 from lstm_jax.run.store.weights import read_params
 from lstm_jax.tasks import Task
+from lstm_jax.tasks.arrays.task import Arrays
 from lstm_jax.training.method import METHODS, MethodConfig
 from lstm_jax.training.optimizer import Optimizer
 from lstm_jax.training.start import Start
@@ -122,7 +123,7 @@ def signature(job: Job, optimizer: Any) -> Tree:
     return {
         "format": job.format,
         "model": described(job.model, weights=True),
-        "task": described(job.task),
+        "task": described(job.task) + _selecting_metric(job),
         "optimizer": described(optimizer),
         "method": described(job.method),
         "vocabulary": job.task.vocabulary and int(job.task.vocabulary),
@@ -133,6 +134,13 @@ def signature(job: Job, optimizer: Any) -> Tree:
         "backend": job.backend,
         **plan,
     }
+
+
+def _selecting_metric(job: Job) -> str:
+    """A function of the user's is as much a part of what the score means as the loss is."""
+    metrics = job.task.metrics if isinstance(job.task, Arrays) and job.format > 1 else None
+    metric = (metrics or {}).get(job.task.goal.metric)
+    return f" by {described(metric)}" if metric else ""
 
 
 def load_objects(path: str | Path, model: Any) -> tuple[Any, Params]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from lstm_jax.core.registry import imported_only
 from lstm_jax.run.comparison.edges import Edge, edges
 from lstm_jax.run.comparison.entries import Entry
+from lstm_jax.run.comparison.notes import named
 from lstm_jax.run.comparison.result import Comparison
 from lstm_jax.run.comparison.scores import Score
 from lstm_jax.run.comparison.selection import standing_of
@@ -22,7 +23,6 @@ from lstm_jax.run.sweeps.extension import modules_named
 from lstm_jax.run.sweeps.members import spelt
 from lstm_jax.run.sweeps.space import Space
 
-_NAMED = 3
 _MAX_NOTES = 6
 # No config checks a function's arguments, so only their names tell of an upper bound.
 _BELOW_ONE = re.compile(r"dropout|zoneout|momentum|smoothing|^b(eta)?_?[12]$")
@@ -111,10 +111,7 @@ def _loads(tree: Tree, overrides: Tree) -> bool:
 def _where(found: Sequence[Score], scores: Sequence[Score]) -> str:
     if len(found) == len(scores):
         return " everywhere" * (len(scores) > 1)
-    several = len({score.column.label for score in scores}) > 1
-    names = [score.row + f" on {score.column.label}" * several for score in found]
-    more = f"; and {len(names) - _NAMED} more" * (len(names) > _NAMED)
-    return f" for {'; '.join(names[:_NAMED])}{more}"
+    return f" for {named(found, scores)}"
 
 
 def _added(space: Space, key: str, values: list[float]) -> list[float] | Tree | None:

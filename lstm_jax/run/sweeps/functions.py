@@ -138,7 +138,7 @@ class Function:
             if self._in_the_task.isdisjoint(numbers):
                 return job
             task = self._latest(setting)[0].task
-            if described(task) != tree["task"] or not _has_same_data(task, first.task):
+            if not (tree["task"].startswith(described(task)) and _has_same_data(task, first.task)):
                 raise RunError(f"the function no longer gives the task that it gave for {setting}")
             return dataclasses.replace(job, task=task)
 

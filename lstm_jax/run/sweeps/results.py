@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from rich.console import Console
 
-from lstm_jax.run.comparison.entries import Entry
-from lstm_jax.run.comparison.selection import COLUMNS, compare_entries
+from lstm_jax.run.comparison.entries import Entry, is_of_task
+from lstm_jax.run.comparison.selection import COLUMNS, ROWS, compare_entries
 from lstm_jax.run.engine.run import Run
 from lstm_jax.run.errors import RunError
 from lstm_jax.run.show.plots import png
@@ -92,8 +92,7 @@ def report(sweep: Sweep, folder: SweepFolder | None, space: Space, console: Cons
         return
     best, result = sound[0], sound[0]["result"]
     entries = sweep.entries()
-    cases = [axis for axis in space.cases if axis in space.axes and axis in entries[0].settings]
-    comparison = with_edges(compare_entries(entries, columns=cases or COLUMNS))
+    comparison = with_edges(compare_entries(entries, *_rows_and_columns(space)))
     kinds = max(line.get(ranking.RANKING, 1) for line in settings)
     tabled = len(comparison.scores) > 1 and kinds <= _MAX_COLUMNS
     if folder:
@@ -102,23 +101,27 @@ def report(sweep: Sweep, folder: SweepFolder | None, space: Space, console: Cons
         for suffix in _COMPARISON_FILES if tabled else ():
             folder.write(folder.path / f"compare{suffix}", comparison.as_file(suffix))
 
-    if not tabled or kinds <= _MAX_TABLES:
+    # Across many tasks, no one member is the best, and the table says it all.
+    if not (brief := tabled and kinds > _MAX_TABLES):
         _print_settings(by_setting, settings, space, console)
     if diverged := outcomes[len(sound) :]:
         named = (f"{o['member']} at step {o['result']['steps']}" for o in diverged[:_NAMED])
         more = f", and {len(diverged) - _NAMED:,} more" if len(diverged) > _NAMED else ""
         console.print(f"diverged  member {', '.join(named)}{more}")
     among = ", among those of its task and loss" * bool(apart[best["member"]])
-    console.print(f"best      member {best['member']}{among}: {as_overrides(best['swept'])}")
-    console.print("\n".join(score_lines(result)))
+    if not brief:
+        console.print(f"best      member {best['member']}{among}: {as_overrides(best['swept'])}")
+        console.print("\n".join(score_lines(result)))
     if folder and space.evolves:
         equations, file = cells.winner(space, outcomes), folder.path / "cell.py"
         folder.write(file, cells.as_python(equations))
         console.print(f"cell      {equations}, best on average, in {file}")
     if folder:
-        console.print(f"results in {folder.results}; {folder.path} is also the best member's run")
+        whose = f"member {best['member']}" if brief else "the best member"
+        console.print(f"results in {folder.results}; {folder.path} is also {whose}'s run")
     if tabled:
-        comparison.print(console)
+        console.print()
+        comparison.print(console, details=False)
         if folder:
             console.print(
                 f"table and figure in {folder.path / 'compare'}{', '.join(_COMPARISON_FILES)}"
@@ -128,6 +131,17 @@ def report(sweep: Sweep, folder: SweepFolder | None, space: Space, console: Cons
             console.print(f"note: {note}")
     if folder and (command := to_extend(comparison.scores, space, folder.path)):
         console.print(command)
+
+
+def _rows_and_columns(space: Space) -> tuple[list[str], list[str]]:
+    """Cases that set the task are columns. Any others are rivals, as cells are."""
+    tasks = [
+        axis
+        for axis, named in space.cases.items()
+        if any(is_of_task(key) for keys in named.values() for key in keys)
+    ]
+    rivals = [axis for axis in space.cases if axis in space.varied and axis not in tasks]
+    return [ROWS, *rivals], tasks or [COLUMNS]
 
 
 def _print_settings(

@@ -110,6 +110,9 @@ class Text(Task):
         parts = self._parts()
         loaded = self._with_words(parts) if self.tokens == "words" else self._with_alphabet(parts)
         data = dict(loaded.data)
+        if self.validation_path and self.test_path and parts["validation"][1] == parts["test"][1]:
+            note = "validation and test are the same text, so the test score is not held out"
+            loaded = dataclasses.replace(loaded, notes=[*loaded.notes, note])
         # A held-out split starts one token early: that one is an input, never a target.
         before = data["training"][-1:]
         for split, own in (("validation", self.validation_path), ("test", self.test_path)):
