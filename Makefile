@@ -45,7 +45,7 @@ endif
 
 test-peers: install
 	$(INSTALL) torch==2.13.0 keras dm-haiku librosa gymnax
-	$(INSTALL) --no-deps xlstm==2.0.6 mlstm_kernels==2.0.6 einops  # The rest would bring CUDA.
+	$(INSTALL) --no-deps xlstm==2.0.6 mlstm_kernels==2.0.6 einops torchrecurrent==0.2.5  # The rest would bring CUDA.
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal tests/peers
 
 # Python is not built with the sanitizers, so their runtime is preloaded, and with it libstdc++, or

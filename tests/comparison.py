@@ -9,7 +9,11 @@ import numpy as np
 
 import lstm_jax as lj
 
-NATIVE_CELLS = sorted(set(lj.list_cells()) - {"conv_lstm", "mlstm"})
+# Each costs seconds to compile for CUDA, so a cell is listed only if it brings something new.
+NATIVE_CELLS = [
+    *("carousel", "full_peephole", "gers", "graph", "gru", "ind_rnn", "layer_norm_lstm", "lstm"),
+    *("lstm1997", "lstmp", "min_lstm", "odyssey", "phased_lstm", "rhn", "rnn", "slstm", "t_lstm"),
+]
 
 
 class Custom(lj.Cell):

@@ -15,7 +15,7 @@ from lstm_jax.testing.checks import CHECKS
 @pytest.mark.parametrize("name", lj.list_cells())
 def test_every_shipped_cell_conforms(name):
     cell = lj.make_cell(name, features=8)
-    lj.testing.check_cell(cell, prepare=np.abs if name == "t_lstm" else np.asarray)
+    lj.testing.check_cell(cell, prepare=np.abs if cell.needs_raw_inputs else np.asarray)
 
 
 def test_a_gradient_truncated_by_design_fails_only_finite_differences():

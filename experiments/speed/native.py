@@ -1,5 +1,6 @@
 """The native kernel against the scan of the same cell, and against itself on long sequences."""
 
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +9,7 @@ import jax
 
 import lstm_jax as lj
 from common.output import print_row
-from speed import published_cells, rivals
+from speed import rivals
 from speed.rivals import Size
 from speed.timing import in_a_fresh_process, interleaved, peak_megabytes
 
@@ -16,10 +17,12 @@ _INPUTS = 16
 _LONG_CELL = lj.cells.LSTM(32)
 
 
-def every_cell(quick: bool, seconds: float) -> None:
+def every_cell(quick: bool, seconds: float, only: str) -> None:
     size = Size(5, 2, 2, 8) if quick else Size(300, 32, _INPUTS, 64)
     print_row(["Cell", "native, ms", "scan, ms", "vs scan", "deriving, s"], header=True)
     for name, cell in _cells(size.features, quick):
+        if not re.search(only, name):
+            continue
         if reason := rivals.obstacle(cell, "native"):
             print_row([name, f"not native: {reason}", "", "", ""])
             continue
@@ -41,11 +44,9 @@ def _deriving(cell: lj.Cell, size: Size) -> float:
 
 
 def _cells(features: int, quick: bool) -> Iterator[tuple[str, lj.Cell]]:
-    for name in [] if quick else lj.list_cells():
+    for name in ["mogrifier"] if quick else lj.list_cells():
         heads = {"heads": 4} if name == "slstm" else {}
         yield f"`{name}`", lj.make_cell(name, features=features, **heads)
-    for kind in published_cells.CELLS:
-        yield kind.__name__, kind(features)
 
 
 def long_sequences(quick: bool, seconds: float) -> None:

@@ -1,6 +1,6 @@
 """Speed and memory beside PyTorch and Flax, as Markdown tables. Run it on an idle machine.
 
-python experiments speed [TABLE ...] [--chart FILE] [--record] [--quick]
+python experiments speed [TABLE ...] [--only PATTERN] [--chart FILE] [--record] [--quick]
 """
 
 import argparse
@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 import lstm_jax as lj
 from common.output import print_row
-from speed import accelerator, inference, mlstm, native, rivals, sweeps
+from speed import accelerator, inference, mlstm, native, race, rivals, sweeps
 from speed.rivals import Size
 from speed.timing import Work, geometric_mean, in_a_fresh_process, interleaved, peak_megabytes
 
@@ -95,6 +95,7 @@ def _peak(rival: str, size: Size) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help="by default, all")
+    parser.add_argument("--only", default="", help="a pattern for the rows of the table cells")
     parser.add_argument("--chart", type=Path, help="where to draw the tables lstm and gru")
     parser.add_argument(
         "--record", action="store_true", help="have auto take the CUDA kernel where it wins"
@@ -108,7 +109,8 @@ def main() -> None:
         "gru": lambda: against_peers("gru", sizes, seconds),
         "random": lambda: against_peers("lstm", sizes if quick else random_sizes(), seconds / 2),
         "memory": lambda: memory(sizes),
-        "cells": lambda: native.every_cell(quick, seconds),
+        "cells": lambda: native.every_cell(quick, seconds, arguments.only),
+        "race": lambda: race.table(quick, seconds),
         "long": lambda: native.long_sequences(quick, seconds),
         "vmap": lambda: sweeps.vmapped(quick, seconds),
         "sweep": lambda: sweeps.whole_command(quick),

@@ -2,15 +2,15 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.cells._gaps import check_gaps, split_gap, width_before_gap
 from lstm_jax.cells.lstm import LSTM, LSTMState
 from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
-from lstm_jax.core.initializers import input_width, zeros
+from lstm_jax.core.initializers import zeros
 from lstm_jax.core.ops import dense
 from lstm_jax.core.types import Count, Free, Horizon, Params, Shape
 
@@ -41,14 +41,9 @@ class TLSTM(Cell):
     needs_raw_inputs = True
 
     def init(self, key: PRNGKeyArray, feature_shape: Shape) -> Params:
-        if (width := input_width(feature_shape)) < 2:
-            raise ValueError(
-                "TLSTM needs at least one feature and then the time gap, as the last column; "
-                f"got the feature shape {feature_shape}"
-            )
         lstm = LSTM(self.features, self.forget_bias, self.chrono_horizon)
         return {
-            **lstm.init(key, (width - 1,)),
+            **lstm.init(key, (width_before_gap(self, feature_shape),)),
             # A gap then starts by shrinking the memory. A random matrix would amplify half of it.
             "short_term_kernel": jnp.eye(self.features, dtype=jnp.float32),
             "short_term_bias": jnp.zeros(self.features, jnp.float32),
@@ -58,19 +53,12 @@ class TLSTM(Cell):
         return LSTMState(c=zeros(batch_shape, self.features), h=zeros(batch_shape, self.features))
 
     def check_inputs(self, xs: np.ndarray) -> None:
-        gaps = xs[..., -1]
-        if (gaps < 0).any():
-            raise ValueError(
-                "TLSTM got a negative time gap in the last column of its input: "
-                f"{gaps[gaps < 0][0]}"
-            )
+        check_gaps(self, xs)
 
     def step(self, params: Params, state: LSTMState, x: Array) -> tuple[LSTMState, Array]:
-        if not isinstance(x, jax.core.Tracer):
-            self.check_inputs(np.asarray(x))
         c, h = state
-        x, gap = x[..., :-1], x[..., -1:].astype(jnp.result_type(c, x))
-        discount = 1 / jnp.log(math.e + jnp.where(gap < 0, jnp.nan, gap))
+        x, gap = split_gap(self, x, c)
+        discount = 1 / jnp.log(math.e + gap)
         expose(discount=discount)
         short_term = jnp.tanh(dense(c, params["short_term_kernel"]) + params["short_term_bias"])
         c = c - short_term + discount * short_term

@@ -57,6 +57,12 @@ def uniform(key: PRNGKeyArray, limit: float, shapes: dict[str, Shape]) -> Params
     }
 
 
+def glorot(key: PRNGKeyArray, inputs: int, features: int, gates: int = 1) -> Array:
+    """One Glorot uniform block per gate, side by side."""
+    limit = (6 / (inputs + features)) ** 0.5
+    return jax.random.uniform(key, (inputs, gates * features), jnp.float32, -limit, limit)
+
+
 def chrono(key: PRNGKeyArray, features: int, horizon: float) -> Float[Array, " features"]:
     """Forget biases whose memory times are uniform up to `horizon` (Tallec and Ollivier 2018)."""
     return jnp.log(jax.random.uniform(key, (features,), jnp.float32, 1, horizon - 1))

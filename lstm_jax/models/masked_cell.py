@@ -83,7 +83,7 @@ class MaskedCell(Cell):
 def zoneout_rates(
     cell: Cell, feature_shape: Shape, rate: float, c_rate: float | None
 ) -> tuple[float | None, ...]:
-    """The rate for each array of the state, or None where it is zero or the array a counter."""
+    """The rate for each array of the state, or None where it is zero, or the array keeps time."""
     if not is_on(rate) and c_rate is None:
         return ()
     state = jax.tree.leaves_with_path(cell.initial_state((), feature_shape))

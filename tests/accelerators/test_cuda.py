@@ -92,7 +92,8 @@ def test_weights_spread_over_the_chip(use_gpu, name, features, architecture):
 @pytest.mark.parametrize("name", NATIVE_CELLS)
 def test_every_shipped_cell_conforms(use_gpu, name):
     use_gpu(order=len(name))
-    cell, prepare = lj.make_cell(name, features=8), np.abs if name == "t_lstm" else np.asarray
+    cell = lj.make_cell(name, features=8)
+    prepare = np.abs if cell.needs_raw_inputs else np.asarray
     # The others never reach a kernel, or reach it in the same way for every cell.
     checks = {"padding", "reset", "backends", "large_inputs"}
     checks |= {"streaming", "rows", "reverse", "vmap"} if name == "lstm" else set()

@@ -61,7 +61,9 @@ def test_forward_mode_and_second_derivatives_under_vmap_are_the_scans():
     assert_close(found, wanted, 1e-4)
 
 
-@pytest.mark.parametrize("name", sorted(set(lj.list_cells()) - {"lstm1997", "gers", "carousel"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(lj.list_cells()) - {"lstm1997", "gers", "carousel", "mogrifier"})
+)
 def test_no_product_in_the_loop_reads_the_input_or_lacks_the_batch(name):
     """A weight's gradient has no batch axis. The sizes 13 and 7 appear in nothing else."""
     cell = lj.make_cell(name, features=8)

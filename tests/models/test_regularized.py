@@ -27,6 +27,7 @@ LSTM = CELLS["lstm"]
 RATES = ["input_noise", "locked_dropout", "recurrent_dropout", "drop_connect", "zoneout"]
 WITHOUT_MATRIX = {"carousel", "ind_rnn", "min_gru", "min_lstm", "mlstm"}
 WITHOUT_MATRIX |= {"lru", "mamba", "rg_lru", "s4d"}
+WITHOUT_MATRIX |= {"sru", "unicornn"}
 STABILISED = {"slstm", "mlstm"}
 
 
@@ -143,7 +144,7 @@ def test_recurrent_dropout_finds_every_product_of_every_cell(name):
     scales = {
         size: np.full((2, size), 3, "float32") for size in recurrent_sizes(cell, params, x, 1)
     }
-    tripled = params | {"recurrent_kernel": 3 * params["recurrent_kernel"]}
+    tripled = params | {k: 3 * v for k, v in params.items() if k.startswith("recurrent_kernel")}
 
     def both():
         masked = MaskedCell(cell, ()).step(params, state, MaskedInput(x, scales, {}))

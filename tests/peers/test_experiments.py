@@ -11,4 +11,4 @@ def test_the_speed_script_prints_its_tables_and_draws_its_chart(tmp_path):
     command = [sys.executable, EXPERIMENTS, "speed", *tables, "--quick"]
     printed = subprocess.check_output(command, text=True)
     assert printed.count("|---|\n") == 8 and "nan" not in printed
-    assert "MogrifierLSTM" in printed and (tmp_path / "chart.png").stat().st_size
+    assert "`mogrifier`" in printed and (tmp_path / "chart.png").stat().st_size
