@@ -83,7 +83,7 @@ class MaskedCell(Cell):
 def zoneout_rates(
     cell: Cell, feature_shape: Shape, rate: float, c_rate: float | None
 ) -> tuple[float | None, ...]:
-    """The rate for each array of the state, or None where it is zero, or the array keeps time."""
+    """The rate for each array of the state, or None where it is zero, a counter or a `clock`."""
     if not is_on(rate) and c_rate is None:
         return ()
     state = jax.tree.leaves_with_path(cell.initial_state((), feature_shape))
@@ -96,9 +96,10 @@ def zoneout_rates(
             f"zoneout cannot mix two states of {kind}: each is scaled by its own stabiliser m"
         )
     rates = [c_rate if name == "c" and c_rate is not None else rate for name in names]
+    counters = [not jnp.issubdtype(jnp.result_type(leaf), jnp.inexact) for _, leaf in state]
     return tuple(
-        rate if is_on(rate) and jnp.issubdtype(jnp.result_type(leaf), jnp.inexact) else None
-        for rate, (_, leaf) in zip(rates, state, strict=True)
+        rate if is_on(rate) and not counter and name != "clock" else None
+        for rate, counter, name in zip(rates, counters, names, strict=True)
     )
 
 
