@@ -47,8 +47,8 @@ class PhasedLSTM(Cell):
         forget_bias: The forget gate's initial bias.
         min_period: The periods τ start log-uniform from this, in the unit of Δ.
         max_period: And up to this.
-        open_ratio: ρ, the share of its period for which a unit is awake. The paper's 0.05 suits
-            hundreds of events or more.
+        open_ratio: ρ, the share of its period for which a unit is awake. At the paper's 0.05, a
+            small net sleeps through most of a short sequence.
         leak: α, which lets a gradient through a shut gate.
     """
 
@@ -56,7 +56,7 @@ class PhasedLSTM(Cell):
     forget_bias: Free[float] = 1.0
     min_period: Free[Period] = 1.0
     max_period: Free[Period] = 100.0
-    open_ratio: Annotated[float, Gt(0), Le(1)] = 0.05
+    open_ratio: Annotated[float, Gt(0), Le(1)] = 0.5
     leak: Rate = 1e-3
 
     needs_raw_inputs = True
