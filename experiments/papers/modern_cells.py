@@ -27,8 +27,46 @@ LONG_LAG = rows(
     {"task.length": 200, "model.connection": "residual", "train.steps": 600},
     {"lstm": {"type": "lstm", "features": 16}},
 )
+LONG_SUM = rows(
+    "long sum",
+    "adding",
+    {"task.length": 300, "train.steps": 1000, "train.eval_every": 200},
+    {
+        "lstm": {"type": "lstm", "features": 16},
+        "janet": {"type": "janet", "features": 16, "chrono_horizon": 300},
+        "ur_lstm": {"type": "ur_lstm", "features": 16},
+        "lem": {"type": "lem", "features": 16, "dt": 0.06},
+    },
+)
+LONG_COPY = rows(
+    "long copy",
+    "copy",
+    {"task.items": 8, "train.steps": 1000},
+    {
+        "lstm": {"type": "lstm", "features": 64},
+        "cornn": {"type": "cornn", "features": 64, "dt": 0.1, "epsilon": 0.1},
+        "unicornn": {"type": "unicornn", "features": 64, "dt": 0.3},
+    },
+)
+TEXT = rows(
+    "characters",
+    "shakespeare",
+    {"model.layers": 1, "model.parameters": 20_000, "model.embedding": 16, "model.dropout": 0}
+    | {"task.window": 32, "train.steps": 1000, "train.eval_every": 500},
+    {name: {"type": name} for name in ("lstm", "mogrifier", "multiplicative_lstm", "sru")},
+)
+WAVES = rows(
+    "uneven waves",
+    "fading",
+    {"task": {"type": "papers.waves:Waves"}, "optimizer.learning_rate": 0.01},
+    {
+        "lstm": {"type": "lstm", "features": 32},
+        "phased_lstm": {"type": "phased_lstm", "features": 32, "max_period": 20},
+        "cfc": {"type": "cfc", "features": 32},
+    },
+)
 # Quick mode checks them all and trains only the first, so that is a cheap one.
-ROWS = [*LONG_LAG]
+ROWS = [*LONG_LAG, *LONG_SUM, *LONG_COPY, *TEXT, *WAVES]
 
 
 def table(bench: Bench) -> None:
