@@ -12,7 +12,7 @@ import lstm_jax as lj
 # Each costs seconds to compile for CUDA, so a cell is listed only if it brings something new.
 NATIVE_CELLS = [
     *("carousel", "full_peephole", "gers", "graph", "gru", "ind_rnn", "layer_norm_lstm", "lstm"),
-    *("lstm1997", "lstmp", "min_lstm", "odyssey", "phased_lstm", "rhn", "rnn", "slstm", "t_lstm"),
+    *("lstm1997", "lstmp", "min_lstm", "odyssey", "rhn", "rnn", "slstm", "t_lstm"),
 ]
 
 

@@ -41,24 +41,26 @@ LONG_SUM = rows(
 LONG_COPY = rows(
     "long copy",
     "copy",
-    {"task.items": 8, "train.steps": 1000},
+    {"task.items": 8, "train.steps": 800},
     {
         "lstm": {"type": "lstm", "features": 64},
         "cornn": {"type": "cornn", "features": 64, "dt": 0.1, "epsilon": 0.1},
         "unicornn": {"type": "unicornn", "features": 64, "dt": 0.3},
     },
+    seeds=1,
 )
 TEXT = rows(
     "characters",
     "shakespeare",
     {"model.layers": 1, "model.parameters": 20_000, "model.embedding": 16, "model.dropout": 0}
-    | {"task.window": 32, "train.steps": 1000, "train.eval_every": 500},
+    | {"task.window": 32, "train.steps": 600, "train.eval_every": 300},
     {name: {"type": name} for name in ("lstm", "mogrifier", "multiplicative_lstm", "sru")},
+    seeds=1,
 )
 WAVES = rows(
     "uneven waves",
     "fading",
-    {"task": {"type": "papers.waves:Waves"}, "optimizer.learning_rate": 0.01},
+    {"task": {"type": "papers.waves:Waves"}, "optimizer.learning_rate": 0.01, "train.steps": 500},
     {
         "lstm": {"type": "lstm", "features": 32},
         "phased_lstm": {"type": "phased_lstm", "features": 32, "max_period": 20},
