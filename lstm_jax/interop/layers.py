@@ -215,7 +215,9 @@ def parts_in(
     ]
 
 
-def as_stack(model: Cell | Model, params: Params, library: str) -> tuple[Stack, Params]:
+def as_stack(
+    model: Cell | Model, params: Params, library: str, feature_shape: Shape | None = None
+) -> tuple[Stack, Params]:
     """With NumPy's arrays, and with a kernel in a head that is tied."""
     if not isinstance(model, Stack):
         model, params = Stack([model]), {"layer_0": params}
@@ -227,7 +229,7 @@ def as_stack(model: Cell | Model, params: Params, library: str) -> tuple[Stack, 
             f"{library} cannot express mask_value; export dataclasses.replace(model, "
             "mask_value=None), and leave out the padding yourself"
         )
-    shape = feature_shape_of(model, params, library)
+    shape = feature_shape_of(model, params, library) if feature_shape is None else feature_shape
     expected = jax.eval_shape(lambda: model.init(jax.random.key(0), shape))
     wanted, given = (
         {jax.tree_util.keystr(path): a.shape for path, a in jax.tree.leaves_with_path(tree)}
@@ -238,7 +240,7 @@ def as_stack(model: Cell | Model, params: Params, library: str) -> tuple[Stack, 
             raise ValueError(
                 f"expected params{name} of shape {wanted.get(name)}; got {given.get(name)}"
             )
-    params = jax.tree.map(lambda array: np.array(array, np.float32), params)
+    params = jax.tree.map(lambda a: np.array(a, "c8" if np.iscomplexobj(a) else "f4"), params)
     if model.tied:
         params["head"]["kernel"] = model.tied_kernel(params["embedding"]["table"])
     return model, params
@@ -262,14 +264,21 @@ def plain_layer(
     name: str, layer: Cell | Model, params: Params, library: str, expressible: Collection[str]
 ) -> Layer:
     """Raises `ValueError` for a cell that `library` lacks, or a trait that is not `expressible`."""
+    plain = any_layer(name, layer, params, library, expressible)
+    if what := lacking(plain, expressible):
+        raise refusal(library, what, name)
+    return plain
 
-    def refusal(what: str) -> ValueError:
-        return ValueError(f"{library} cannot express {what}, which {name} has")
+
+def any_layer(
+    name: str, layer: Cell | Model, params: Params, library: str, expressible: Collection[str]
+) -> Layer:
+    """As `plain_layer`, whatever its directions are."""
 
     def unwrapped(layer: Cell | Model) -> Cell | Model:
         while isinstance(layer, Regularized):
             if is_on(layer.zoneout) or is_on(layer.zoneout_c):  # It acts in evaluation too.
-                raise refusal("zoneout")
+                raise refusal(library, "zoneout", name)
             layer = layer.layer
         return layer
 
@@ -281,14 +290,23 @@ def plain_layer(
             zip(map(unwrapped, cells), (params["forward"], params["backward"]), strict=True)
         )
         if merge == "sum" and "merge=sum" not in expressible:
-            raise refusal("merge=sum")
-    directions = [_standard(*part) for part in parts]
-    for own in directions:
+            raise refusal(library, "merge=sum", name)
+    return Layer(name, [_standard(*part) for part in parts], merge)  # type: ignore[arg-type]
+
+
+def lacking(layer: Layer, expressible: Collection[str]) -> str | None:
+    """Its first cell that is not a common one, or trait that is not `expressible`."""
+    for own in layer.directions:
         if type(own.cell) not in (RNN, GRU, LSTM, Peephole, LSTMP):
-            raise refusal(f"{type(own.cell).__name__} {getattr(own.cell, 'variant', '')}".strip())
-        if lacking := [trait for trait in own.traits if trait not in expressible]:
-            raise refusal(lacking[0])
-    return Layer(name, directions, merge)  # type: ignore[arg-type]
+            return f"{type(own.cell).__name__} {getattr(own.cell, 'variant', '')}".strip()
+        if traits := [trait for trait in own.traits if trait not in expressible]:
+            return traits[0]
+    return None
+
+
+def refusal(library: str, what: str, name: str) -> ValueError:
+    """That `library` has nothing for a part of the layer `name`."""
+    return ValueError(f"{library} cannot express {what}, which {name} has")
 
 
 def _standard(cell: Any, params: Params) -> Direction:

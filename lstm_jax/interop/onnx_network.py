@@ -1,4 +1,4 @@
-"""A `Stack` as ONNX nodes, with one native LSTM, GRU or RNN node for each layer."""
+"""A `Stack` as ONNX nodes, with a native LSTM, GRU or RNN node for each layer that has one."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +7,16 @@ import ndonnx as ndx
 import numpy as np
 from spox.opset.ai.onnx import v17 as op
 
-from lstm_jax.core.types import Params
-from lstm_jax.interop.layers import Direction, Layer, plain_layer, reordered
+from lstm_jax.core.cell import Cell
+from lstm_jax.core.types import Params, Shape
+from lstm_jax.interop.layers import Direction, Layer, any_layer, lacking, refusal, reordered
 from lstm_jax.interop.onnx_cells import ORDERS, SETTINGS, SLOPES
+from lstm_jax.interop.onnx_loop import Looped
 from lstm_jax.interop.onnx_plain import dense, transformed
 from lstm_jax.interop.onnx_span import NETWORK_ENDS
 from lstm_jax.interop.plain import PLAIN
 from lstm_jax.models import Highway, Residual, Shortcut, Stack
+from lstm_jax.models.recurrent import as_model
 
 _EXPRESSIBLE = {"merge=sum", "peepholes", "reset_after=False"}
 _EXPRESSIBLE |= {f"gate_activation={name}" for name in SLOPES}
@@ -27,13 +30,20 @@ _WITH_COEFFICIENTS = {name: ("HardSigmoid", slope, 0.5) for name, slope in SLOPE
 _WITH_COEFFICIENTS["identity"] = "Affine", 1.0, 0.0
 
 State = list[ndx.Array]
-"""The leaves of a model's state, in their order."""
+"""The leaves of a model's state, in their order, with a complex one as its two parts."""
 
 
 def network(
-    model: Stack, params: Params, xs: ndx.Array, state: State | None, lengths: ndx.Array | None
+    model: Stack,
+    params: Params,
+    shape: Shape,
+    xs: ndx.Array,
+    state: State | None,
+    lengths: ndx.Array | None,
 ) -> tuple[State, ndx.Array]:
-    """As `model.apply`. `params` are those of `as_stack`, and no `state` means zeros."""
+    """As `model.apply`, for inputs of that feature `shape`. `params` are those of `as_stack`."""
+    if len(shape) > 1:
+        raise ValueError(f"ONNX cannot express a model whose inputs have the shape {shape}")
     finals: State = []
 
     def run(name: str, layer: Any, params: Params, xs: ndx.Array) -> ndx.Array:
@@ -43,23 +53,46 @@ def network(
             return _joined(layer, params, xs, run(name, layer.layer, params["layer"], xs))
         if type(layer) in PLAIN:
             return transformed(layer, params, xs)
-        plain = plain_layer(name, layer, params, "ONNX", _EXPRESSIBLE)
-        final, ys = _node(plain, xs, state and state[len(finals) :], lengths)
+        own = any_layer(name, layer, params, "ONNX", _EXPRESSIBLE)
+        given = xs, state and state[len(finals) :], lengths
+        final, ys = _loops(own, shape, *given) if lacking(own, _EXPRESSIBLE) else _node(own, *given)
         finals.extend(final)
         return ys
 
     xs = _marked(xs)
     if model.embedding is not None:
         xs = transformed(model.embedding, params["embedding"], xs)
+        shape = model.embedding.output_shape(shape)
     ys = ndx.permute_dims(xs, (1, 0, 2))  # onnxruntime's nodes take time first, and nothing else.
     for index, layer in enumerate(model.layers):
         ys = run(f"layer_{index}", layer, params[f"layer_{index}"], ys)
+        shape = as_model(layer).output_shape(shape)
     ys = ndx.permute_dims(ys, (1, 0, 2))
     ys = _marked(ys if model.head is None else transformed(model.head, params["head"], ys))
     if lengths is not None:
         steps = ndx.cumulative_sum(ndx.ones_like(ys[..., :1], dtype=ndx.int32), axis=1)
         ys = ndx.where(steps <= lengths[:, None, None], ys, 0.0)
     return finals, ys
+
+
+def _loops(
+    layer: Layer, shape: Shape, xs: ndx.Array, state: State | None, lengths: ndx.Array | None
+) -> tuple[State, ndx.Array]:
+    finals: State = []
+    outputs = []
+    for index, (cell, params) in enumerate(layer.directions):
+        refused = refusal("ONNX", type(cell).__name__, layer.name)
+        if not isinstance(cell, Cell):
+            raise refused
+        try:
+            looped = Looped(cell, params, *shape)
+        except ValueError as error:
+            raise ValueError(f"{refused}: {error}") from error
+        own = None if state is None else state[len(finals) :][: len(looped.start)]
+        final, ys = looped.run(xs, own, lengths, reverse=index == 1)
+        finals += final
+        outputs.append(ys)
+    return finals, outputs[0] + outputs[1] if layer.merge == "sum" else ndx.concat(outputs, axis=2)
 
 
 def _node(

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from lstm_jax.core.cell import Cell
+from lstm_jax.core.pairs import as_pairs, from_pairs
 from lstm_jax.core.service import FlatNet, Input, Service, Values
 from lstm_jax.core.types import Params, Shape
 from lstm_jax.interop.layers import as_stack, feature_shape_of
@@ -20,15 +21,16 @@ from lstm_jax.models import Model, Stack
 _STABLEHLO = "1.13.0"
 
 
-def to_onnx(model: Cell | Model, params: Params) -> Any:
-    """An `onnx.ModelProto` with native LSTM, GRU and RNN nodes, for any batch and length.
+def to_onnx(model: Cell | Model, params: Params, feature_shape: Shape | None = None) -> Any:
+    """An `onnx.ModelProto` for any batch and length, with a native node or a `Loop` for each cell.
 
     It maps `xs` to `ys`. Each input `state_*` starts as zeros, and is fed from the output
-    `next_state_*`. A bidirectional model takes `lengths` instead.
+    `next_state_*`. A bidirectional model takes `lengths` instead. Give the `feature_shape` of one
+    input unless it is the length of the lowest `input_kernel`, or the model has an embedding.
     """
-    stack, arrays = as_stack(model, params, "ONNX")
+    stack, arrays = as_stack(model, params, "ONNX", feature_shape)
     params = params if stack is model else {"layer_0": params}
-    shape = feature_shape_of(stack, arrays, "ONNX")
+    shape = feature_shape_of(stack, arrays, "ONNX") if feature_shape is None else feature_shape
     return as_onnx(stack, params, shape, bare_service(stack, params, shape), {})
 
 
@@ -76,14 +78,14 @@ def as_onnx(
 
     from lstm_jax.interop.onnx_network import name_ends, network
 
-    _, arrays = as_stack(model, params, "ONNX")
+    _, arrays = as_stack(model, params, "ONNX", feature_shape)
 
     def net(xs: Any, state: list[Any] | None, lengths: Any) -> Any:
         if state is None and model.learn_initial_state:
             rows = ndx.zeros_like(xs[:, :1] if xs.ndim == 2 else xs[:, 0, :1], dtype=ndx.float32)
             start = jax.tree.leaves(_start(model, params, feature_shape))
-            state = [rows + ndx.asarray(leaf) for leaf in start]
-        return network(model, arrays, xs, state, lengths)
+            state = [ndx.reshape(rows, (-1, *[1] * (a.ndim - 1))) + ndx.asarray(a) for a in start]
+        return network(model, arrays, feature_shape, xs, state, lengths)
 
     inputs = {
         name: ndx.argument(shape=shape, dtype=getattr(ndx, dtype))
@@ -101,12 +103,12 @@ def as_artefact(model: Stack, params: Params, feature_shape: Shape, service: Ser
 
     Its `fun_name` records the version of jax that wrote it.
     """
-    structure = jax.tree.structure(model.initial_state((), feature_shape))
+    structure = jax.tree.structure(as_pairs(model.initial_state((), feature_shape)))
 
     def net(xs: Any, state: list[Any] | None, lengths: Any) -> Any:
-        whole = None if state is None else jax.tree.unflatten(structure, state)
+        whole = None if state is None else from_pairs(jax.tree.unflatten(structure, state))
         whole, ys = model.apply(params, xs, whole, lengths, backend="scan")
-        return jax.tree.leaves(whole), ys
+        return jax.tree.leaves(as_pairs(whole)), ys
 
     sizes = dict(zip(("batch", "time"), jax.export.symbolic_shape("batch, time"), strict=True))
     inputs = {
@@ -141,4 +143,4 @@ def _start(model: Stack, params: Params, feature_shape: Shape) -> Any:
     """The initial state of one row, learned or not, which is what a masked step leaves."""
     xs = np.zeros((1, 1, *feature_shape), "float32" if feature_shape else "int32")
     masked = functools.partial(model.apply, mask=np.zeros((1, 1), bool), backend="scan")
-    return jax.device_get(jax.jit(masked)(params, xs)[0])
+    return as_pairs(jax.device_get(jax.jit(masked)(params, xs)[0]))

@@ -40,5 +40,5 @@ class LayerNorm(Scale):
 
     def transform(self, params: Params, x: Array) -> Array:
         x = x - x.mean(-1, keepdims=True) if self.center else x
-        variance = jnp.mean(x * x, -1, keepdims=True)
+        variance = jnp.mean((x * x.conj()).real, -1, keepdims=True)
         return super().transform(params, x * jax.lax.rsqrt(variance + self.epsilon))

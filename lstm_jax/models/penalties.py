@@ -5,13 +5,14 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from lstm_jax.models.call import Call
+from lstm_jax.models.precision import widened
 
 PENALTIES = ("activation_penalty", "temporal_penalty")
 
 
 def mean_square(ys: Array, valid: Array | None) -> Array:
     """Over the entries of the `valid` steps, which cover the leading axes. Of none, it is 0."""
-    ys = ys.astype(jnp.float32)
+    ys = jnp.abs(ys) if jnp.iscomplexobj(ys) else widened(ys)
     if valid is None:
         return jnp.square(ys).sum() / max(ys.size, 1)
     valid = jnp.broadcast_to(jnp.expand_dims(valid, range(valid.ndim, ys.ndim)), ys.shape)
@@ -26,7 +27,7 @@ def mean_square_change(ys: Array, call: Call) -> Array:
     continues = valid if call.reset is None else valid & ~call.reset
     if call.reverse:
         ys, valid, continues = (jnp.flip(each, time) for each in (ys, valid, continues))
-    ys = ys.astype(jnp.float32)
+    ys = widened(ys)
     before = jax.lax.slice_in_dim(ys, 0, -1, axis=time)
     after = jax.lax.slice_in_dim(ys, 1, None, axis=time)
     latest = jax.lax.cummax(jnp.where(valid, jnp.arange(steps[-1]), -1), time)[..., :-1]

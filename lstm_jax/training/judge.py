@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from lstm_jax.core.pairs import has_complex
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Backend, Count, Params, Shape
 from lstm_jax.models import EncoderDecoder, Model
@@ -71,6 +72,8 @@ class Judge(Settings, abc.ABC):
 
     def check_outputs(self, outputs: Any, leading: Shape) -> None:
         """Refuses a wrong width, which would often broadcast against the targets in silence."""
+        if has_complex(outputs):
+            raise ValueError("the model's outputs are complex; have its cell output their real part")
         shape, width = jax.tree.leaves(outputs)[0].shape, self.width
         if shape[: len(leading)] != leading or shape[len(leading) :][-1:] != (width,):
             raise ValueError(

@@ -201,14 +201,13 @@ def test_what_cannot_be_imported_is_named(settings, message):
 @pytest.mark.parametrize(
     ("layer", "message"),
     [
-        (lj.cells.LSTMP(4), "projection_kernel"),
         (Regularized(lj.cells.LSTM(2), zoneout=0.1), "zoneout"),
-        (lj.cells.SLSTM(4), "SLSTM"),
+        (lj.cells.MLSTM(4), "MLSTM, which layer_0 has: `"),
     ],
 )
 def test_what_cannot_be_exported_is_named(layer, message):
     with pytest.raises(ValueError, match=f"ONNX cannot express {message}"):
-        to_onnx(layer, drawn(layer))
+        to_onnx(layer, drawn(layer), (3,))
 
 
 def test_a_file_that_is_cut_short_anywhere_is_refused(tmp_path):

@@ -142,8 +142,8 @@ def test_cells_that_onnx_lacks_have_an_artefact(name):
 
 
 def test_an_artefact_runs_without_this_package(refused):
-    untrained({"type": "adding"}, cell={"type": "slstm", "features": 4})
-    assert "cannot express SLSTM, which layer_0 has; a name" in refused("export", "run", "m.onnx")
+    untrained({"type": "adding"}, cell={"type": "mlstm", "features": 4})
+    assert "ends in .jax takes any model" in refused("export", "run", "m.onnx")
     export(Path("run"), Path("m.jax"))
     script = """
 import sys; sys.modules["lstm_jax"] = None
