@@ -1,8 +1,5 @@
 """Complex states and weights, against a twin in real numbers, closed forms and the scan."""
 
-import dataclasses
-import functools
-
 import comparison
 import jax
 import jax.numpy as jnp
@@ -13,7 +10,8 @@ from complex_cells import Bent, Spinner, Twin, twinned
 from support import assert_close, normal, random_params, random_state
 
 import lstm_jax as lj
-from lstm_jax.models import Dense, Regularized, Stack, count_parameters
+from lstm_jax.models import Regularized, Stack, count_parameters
+from lstm_jax.models.penalties import mean_square
 from lstm_jax.models.precision import narrowed
 from lstm_jax.testing import check_cell
 from lstm_jax.testing.checks import CHECKS
@@ -150,9 +148,11 @@ def test_zoneout_a_learned_state_and_a_stream_are_the_twins():
     def outputs(cell, convert):
         model = Stack([Regularized(cell, zoneout=0.3)], learn_initial_state=True)
         params = model.init(jax.random.key(0), (3,)) | {"layer_0": convert(PARAMS)}
-        starts, structure = jax.tree.flatten(params["initial_state"])
-        assert len(starts) == len(own := jax.tree.leaves(convert(STATE[0])))
-        stream = lj.models.Stream(model, params | {"initial_state": jax.tree.unflatten(structure, own)})
+        structure = jax.tree.structure(params["initial_state"])
+        own = jax.tree.leaves(convert(STATE[0]))
+        stream = lj.models.Stream(
+            model, params | {"initial_state": jax.tree.unflatten(structure, own)}
+        )
         return stream.feed(XS), stream.step(XS[:, 0]), twinned(stream.state)
 
     assert_close(outputs(Spinner(), lambda tree: tree), outputs(Twin(), twinned))
@@ -203,4 +203,13 @@ def test_diagnostics_give_the_modulus_of_each_turn():
     assert_close(flow.output, lj.diagnostics.gradient_flow(Twin(), twinned(PARAMS), XS[0]).output)
     assert_close(lj.diagnostics.memory_times(Spinner(), PARAMS, XS[0]), -1 / np.log(radii))
     for name, weights in {"recurrent_weights": [2j, 1], "recurrent_kernel": [[2j]]}.items():
-        assert_close(lj.diagnostics.spectral_radii(Spinner(), {name: np.array(weights)}), 2 * np.ones(1))
+        assert_close(
+            lj.diagnostics.spectral_radii(Spinner(), {name: np.array(weights)}), 2 * np.ones(1)
+        )
+
+
+def test_norms_and_penalties_read_the_modulus():
+    norm = lj.models.LayerNorm(epsilon=0.0, center=False)
+    normed = norm.transform(norm.init(jax.random.key(0), (4,)), STATE)
+    assert_close(normed, STATE / np.sqrt(np.mean(abs(STATE) ** 2, -1, keepdims=True)))
+    assert_close(mean_square(STATE, None), np.mean(abs(STATE) ** 2))

@@ -53,14 +53,14 @@ class Weights:
             raise ValueError(f"expected {name} to have {axes} axes, none empty; got {shape}")
         return shape
 
-    def take(self, name: str, *shape: int | None) -> np.ndarray:
+    def take(self, name: str, *shape: int | None, kind: Any = jnp.floating) -> np.ndarray:
         """None stands for any size. Floats of under 32 bits are widened."""
         own = self.shape(name, len(shape))
         expected = tuple(size or actual for size, actual in zip(shape, own, strict=True))
         if own != expected:
             raise ValueError(f"expected {name} of shape {expected}; got {own}")
         array = as_numpy(self._left.pop(name))
-        if not jnp.issubdtype(array.dtype, jnp.floating):
+        if not jnp.issubdtype(array.dtype, kind):
             raise ValueError(f"expected {name} to hold floats; got {array.dtype}")
         array = array.astype(np.float32) if array.dtype.itemsize < 4 else array
         if not (np.isfinite(array).all() and np.abs(array).max(initial=0) <= _LARGEST):

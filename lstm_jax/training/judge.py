@@ -73,7 +73,9 @@ class Judge(Settings, abc.ABC):
     def check_outputs(self, outputs: Any, leading: Shape) -> None:
         """Refuses a wrong width, which would often broadcast against the targets in silence."""
         if has_complex(outputs):
-            raise ValueError("the model's outputs are complex; have its cell output their real part")
+            raise ValueError(
+                "the model's outputs are complex; have its cell output their real part"
+            )
         shape, width = jax.tree.leaves(outputs)[0].shape, self.width
         if shape[: len(leading)] != leading or shape[len(leading) :][-1:] != (width,):
             raise ValueError(

@@ -11,6 +11,7 @@ from jaxtyping import PRNGKeyArray
 
 from lstm_jax.core.lapack import unbatched
 from lstm_jax.core.naming import by_name
+from lstm_jax.core.pairs import is_complex
 from lstm_jax.core.settings import Settings
 from lstm_jax.core.types import Params, Shape
 from lstm_jax.models.buffers import learned
@@ -49,6 +50,8 @@ class Start(Settings):
                     f"for {name}, the model has {shapes[0]} and start.path has {shapes[1]}; change "
                     "the model, or name it in start.fresh"
                 )
+            if is_complex(self.weights[name]) and not is_complex(drawn[name]):
+                raise ValueError(f"{name} is complex in start.path, and real in the model")
             drawn[name] = jnp.asarray(self.weights[name], drawn[name].dtype)
         return jax.tree.unflatten(jax.tree.structure(params), drawn.values())
 

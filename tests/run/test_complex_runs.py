@@ -32,7 +32,7 @@ def test_it_resumes_to_the_twins_weights_and_is_inspected_and_exported(cli):
     cli("export", "run", "m.safetensors")
     assert_close(safetensors.numpy.load_file("m.safetensors")["layer_0.b"], params["layer_0"]["b"])
 
-    tuned = train("Spinner", 1, {"train.init_from": "m.safetensors", "optimizer.learning_rate": 0})
+    tuned = train("Spinner", 1, {"start.path": "m.safetensors", "optimizer.learning_rate": 0})
     assert_close(tuned.params, params)
 
     assert "state_0_imag: float32(batch, 4)" in cli("export", "run", "m.jax").stdout

@@ -5,6 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lstm_jax.core.naming import by_name
 from lstm_jax.core.registry import imported_only
 from lstm_jax.interop.starting import imported_for
@@ -95,7 +97,9 @@ def _ours(path: Path, start: StartConfig) -> tuple[Config, dict[str, Any]]:
     with imported_only():
         earlier = load_config(json.loads(notes["config"]))
     task = dataclasses.replace(earlier.task, fitted=json.loads(notes.get("fitted", "{}")))
-    weights = {name: own.take(name, *[None] * own.axes(name)) for name in own.names}
+    weights = {
+        name: own.take(name, *[None] * own.axes(name), kind=np.inexact) for name in own.names
+    }
     return dataclasses.replace(earlier, task=task), weights
 
 
