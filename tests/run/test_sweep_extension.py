@@ -198,10 +198,15 @@ def test_optuna_goes_on_as_if_it_had_not_stopped(no_best_run):
     assert_same_results(done.results, lj.sweep(BASE, search | {"search.trials": 4}).results)
 
 
-def test_cases_of_the_model_are_rivals_and_an_extension_keeps_what_they_set(cli, no_best_run):
+def test_cases_of_the_model_are_rivals_and_an_extension_keeps_what_they_set(
+    cli, no_best_run, monkeypatch
+):
     cases = {"pace": {"slow": {RATE: 1e-3}, "fast": {RATE: 0.1}, "mad": {RATE: 0.3}}}
     lj.sweep(BASE | {"cases": cases}, {"sweep.pace": ["slow", "fast"]}, out="s")
-    assert "1 of them new" in cli("sweep", "s", "--extend", "sweep.pace=[mad]").stdout
+    monkeypatch.setattr(results, "_MAX_TABLES", 0)  # As with many tasks, only the table is shown.
+    printed = cli("sweep", "s", "--extend", "sweep.pace=[mad]").stdout
+    assert "1 of them new" in printed and "pace=mad" in printed and "best member" not in printed
+    assert "validation" not in printed
     table = pd.read_csv("s/compare.csv")
     assert list(table["pace"]) == ["slow", "fast", "mad"] and table["best"].sum() == 1
     across = lj.compare("s", rows="pace", columns="model.cell.type")
