@@ -40,6 +40,8 @@ CASES = {
     "mlstm": (MLSTM, (2, 131), ["mask", "reset"], {}),
     "mlstm-unflagged": (MLSTM, (67,), [], {"outputs": "last"}),
     "mlstm-chunked": (MLSTM, (2, 11), ["mask"], {"chunk": 4, "reverse": True}),
+    "gla": (lj.cells.GLA(6, heads=2), (2, 19), ["mask", "reset"], {}),
+    "delta_net": (lj.cells.DeltaNet(6, heads=2), (2, 35), ["mask", "reset"], {}),
     "min_gru": (
         lj.cells.MinGRU(4),
         (2, 2, 7),

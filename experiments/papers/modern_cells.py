@@ -67,8 +67,19 @@ WAVES = rows(
         "cfc": {"type": "cfc", "features": 32},
     },
 )
+DELTA_NET = {"type": "delta_net", "features": 8, "heads": 2, "gated": False}
+PARITY = rows(
+    "parity",
+    "parity",
+    {"train.steps": 1000, "train.batch_size": 32, "optimizer.learning_rate": 3e-2},
+    {
+        "delta_net with negative eigenvalues": DELTA_NET | {"negative_eigenvalues": True},
+        "delta_net without": DELTA_NET,
+    },
+    seeds=3,
+)
 # Quick mode checks them all and trains only the first, so that is a cheap one.
-ROWS = [*LONG_LAG, *LONG_SUM, *LONG_COPY, *TEXT, *WAVES]
+ROWS = [*LONG_LAG, *LONG_SUM, *LONG_COPY, *TEXT, *WAVES, *PARITY]
 
 
 def table(bench: Bench) -> None:

@@ -1,6 +1,5 @@
 """xLSTM's cell with a matrix memory."""
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -9,13 +8,12 @@ import jax.numpy as jnp
 from jax.nn import log_sigmoid, sigmoid
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from lstm_jax.cells._chunkwise import CHUNK, attend
+from lstm_jax.cells._chunkwise import Shares, attend, by_heads, remembered
 from lstm_jax.core.cell import CELLS, Cell
 from lstm_jax.core.gates import expose
 from lstm_jax.core.heads import check_heads, merge_heads, split_heads
 from lstm_jax.core.initializers import chrono, input_kernel, input_width, zeros
 from lstm_jax.core.ops import dense
-from lstm_jax.core.parallel import scan_chunks
 from lstm_jax.core.types import Count, Flags, Free, Horizon, Params, Shape
 
 
@@ -83,9 +81,7 @@ class MLSTM(Cell):
         self, params: Params, state: MLSTMState, xs: Array, flags: Flags
     ) -> tuple[MLSTMState, Array]:
         *inputs, o = self._read(params, xs)
-        head = functools.partial(scan_chunks, attend, size=CHUNK)
-        heads = jax.vmap(head, in_axes=(0, 1, Flags(None, None, 0)), out_axes=(0, 1))
-        new, outputs = heads(tuple(state), inputs, flags)
+        new, outputs = by_heads(_chunk, tuple(state), inputs, flags, size=64)
         return MLSTMState(*new), o * _normalized(*outputs)
 
     def _read(self, params: Params, x: Any) -> tuple[Array, ...]:
@@ -110,6 +106,36 @@ class MLSTM(Cell):
             "gate_kernel": jnp.zeros((inputs, 2 * self.heads), jnp.float32),
             "gate_bias": jnp.concatenate([i, f]),
         }
+
+
+def _chunk(state: Any, inputs: Any, flags: Flags) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    """One head over one chunk: the final `(c, n, m)`, and each step's `cᵀq`, `n · q` and `m`.
+
+    With b the running sum of log f, step t weighs step s by exp(b[t] - b[s] + log_i[s] - m[t]),
+    and the incoming state by exp(b[t] + m - m[t]). b[t] cancels against the one in m[t].
+    """
+    (c, n, m), (q, k, v, log_i, log_f) = state, inputs
+    c0, n0, m0 = (None, None, m) if flags.reset is None else flags.initial
+    seen, anew = remembered(len(q), flags)
+    m, b = jnp.where(anew, m0, m), jnp.where(seen, log_f, 0).sum(-1)
+
+    # The outputs do not depend on their stabiliser, so it needs no gradient. The state's does.
+    log_weights = jnp.where(seen, log_i - b, -jnp.inf)
+    peak = jax.lax.stop_gradient(jnp.maximum(m, log_weights.max(-1)))
+    log_lasting = jnp.where(seen[-1], log_i - b, -jnp.inf)
+    last = jnp.maximum(m[-1], log_lasting.max())
+    shares = Shares(
+        anew,
+        kept=jnp.exp(m - peak)[:, None],
+        scores=(q @ k.T) * jnp.exp(log_weights - peak[:, None]),
+        finally_kept=jnp.exp(m[-1] - last),
+        keys=jnp.exp(log_lasting - last)[:, None] * k,
+    )
+    c, retrieved = attend(c, c0, q, v, shares)
+    # n is a memory of one column, in which every value is 1.
+    n0 = None if n0 is None else n0[:, None]
+    n, weight = attend(n[:, None], n0, q, None, shares)
+    return (c, n[:, 0], b[-1] + last), (retrieved, weight[:, 0], b + peak)
 
 
 def _normalized(retrieved: Array, weight: Array, m: Array) -> Array:

@@ -1,5 +1,6 @@
 """Widths divided into heads."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -22,6 +23,11 @@ def split_heads(x: Float[Array, "*batch width"], heads: int) -> Float[Array, "*b
 def merge_heads(x: Float[Array, "*batch heads d"]) -> Float[Array, "*batch width"]:
     """The inverse of `split_heads`."""
     return x.reshape(*x.shape[:-2], x.shape[-2] * x.shape[-1])
+
+
+def normalized_heads(x: Float[Array, "*batch heads d"]) -> Float[Array, "*batch width"]:
+    """Merges the heads, each scaled to a mean square of 1."""
+    return merge_heads(x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-5))
 
 
 def per_head(

@@ -1,6 +1,13 @@
 """The backends of `unroll`, and the choice between them."""
 
-from lstm_jax.kernels.backend import backends_used, kernel_of, obstacle, reachable_equations, run
+from lstm_jax.kernels.backend import (
+    backends_used,
+    kernel_of,
+    obstacle,
+    reachable_equations,
+    run,
+    runs_in_parallel,
+)
 from lstm_jax.kernels.cpu.library import describe
 from lstm_jax.kernels.on_cuda import describe_cuda
 from lstm_jax.kernels.parallel import has_parallel_form
@@ -14,4 +21,5 @@ __all__ = [
     "obstacle",
     "reachable_equations",
     "run",
+    "runs_in_parallel",
 ]

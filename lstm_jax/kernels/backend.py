@@ -157,8 +157,18 @@ def obstacle(cell: Cell) -> str | None:
 
 def kernel_of(cell: Cell) -> Kernel | str:
     """The kernel of `cell` for a small input, or why there is none."""
+    return _probed(cell, native.find_kernel)
+
+
+def runs_in_parallel(cell: Cell) -> bool:
+    """Whether `cell` has a parallel form, its own or a derived one."""
+    return _probed(cell, parallel.obstacle) is None
+
+
+def _probed(cell: Cell, ask: Callable[[Loop, Operands], Any]) -> Any:
+    """The answer to `ask` for a small input, or why the step cannot be traced."""
     feature_shape = (8,) * cell.num_feature_axes
-    found: list[Kernel | str] = []
+    found = []
 
     def probe() -> None:
         step, weights = CellStep.of(cell, cell.init(jax.random.key(0), feature_shape))
@@ -172,7 +182,7 @@ def kernel_of(cell: Cell) -> Kernel | str:
             found.append(str(untraceable(error)))
             return
         loop = Loop(traced, batch_axes=1, reverse=False, chunk=None, outputs="all")
-        found.append(native.find_kernel(loop, operands))
+        found.append(ask(loop, operands))
 
     jax.eval_shape(probe)
     return found[0]

@@ -25,7 +25,7 @@ from lstm_jax.models.masked_cell import MaskedCell, MaskedInput, recurrent_sizes
 KEY = jax.random.key(0)
 LSTM = CELLS["lstm"]
 RATES = ["input_noise", "locked_dropout", "recurrent_dropout", "drop_connect", "zoneout"]
-WITHOUT_MATRIX = {"carousel", "ind_rnn", "min_gru", "min_lstm", "mlstm"}
+WITHOUT_MATRIX = {"carousel", "delta_net", "gla", "ind_rnn", "min_gru", "min_lstm", "mlstm"}
 WITHOUT_MATRIX |= {"lru", "mamba", "rg_lru", "s4d"}
 WITHOUT_MATRIX |= {"sru", "unicornn"}
 STABILISED = {"slstm", "mlstm"}

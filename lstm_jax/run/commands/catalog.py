@@ -49,8 +49,8 @@ def environment() -> str:
 def _backend(name: str) -> str:
     cell = lstm_jax.make_cell(name, features=16)
     obstacle = kernels.obstacle(cell)
-    if kernels.has_parallel_form(cell):
-        return "native, or parallel on an accelerator" if obstacle is None else "parallel or scan"
+    if kernels.runs_in_parallel(cell):
+        return "native or parallel" if obstacle is None else "parallel or scan"
     return "native" if obstacle is None else f"scan: {obstacle}"
 
 
