@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 import lstm_jax as lj
 from common.output import print_row
-from speed import accelerator, inference, mlstm, native, race, rivals, sweeps
+from speed import accelerator, inference, mlstm, native, online, race, rivals, sweeps
 from speed.rivals import Size
 from speed.timing import Work, geometric_mean, in_a_fresh_process, interleaved, peak_megabytes
 
@@ -115,6 +115,7 @@ def main() -> None:
         "vmap": lambda: sweeps.vmapped(quick, seconds),
         "sweep": lambda: sweeps.whole_command(quick),
         "inference": lambda: inference.table(quick, seconds),
+        "online": lambda: online.table(quick, seconds),
         "mlstm": lambda: mlstm.table(quick, seconds),
         "processes": lambda: sweeps.in_two_processes(quick),
         "accelerator": lambda: accelerator.tables(sizes, quick, arguments.record),

@@ -11,21 +11,24 @@ from pathlib import Path
 
 Work = Callable[[], object]
 """Does one whole pass and waits for it to finish."""
+Clock = Callable[[], float]
 
 
-def interleaved(rivals: Mapping[str, Work], seconds: float) -> dict[str, float]:
+def interleaved(
+    rivals: Mapping[str, Work], seconds: float, clock: Clock = time.perf_counter
+) -> dict[str, float]:
     """The median seconds per pass of each rival, from rounds that fill about `seconds` each."""
     rounds = 7
     repeats = {}
     for name, work in rivals.items():
         work()
-        repeats[name] = max(1, int(seconds / rounds / _timed(work)))
+        repeats[name] = max(1, int(seconds / rounds / _timed(work, clock)))
     samples: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds):
         for name, work in rivals.items():
             time.sleep(0.02)  # Lets the previous rival's threads stop spinning.
             work()
-            samples[name] += [_timed(work) for _ in range(repeats[name])]
+            samples[name] += [_timed(work, clock) for _ in range(repeats[name])]
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
@@ -49,10 +52,10 @@ def geometric_mean(ratios: Iterable[float]) -> float:
     return math.exp(statistics.fmean(map(math.log, ratios)))
 
 
-def _timed(work: Work) -> float:
-    start = time.perf_counter()
+def _timed(work: Work, clock: Clock) -> float:
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def _status_kilobytes(field: str) -> int:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import optax  # type: ignore[import-untyped]
 from annotated_types import Gt, Le
+from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
 from lstm_jax.core.types import Params, State
@@ -17,7 +18,7 @@ from lstm_jax.models.precision import widened
 from lstm_jax.tasks.stream import StreamTask, Symbol
 from lstm_jax.training import descent, traces
 from lstm_jax.training.descent import Descent
-from lstm_jax.training.gradients import stayed_finite
+from lstm_jax.training.gradients import global_norm, stayed_finite
 from lstm_jax.training.judge import Judged
 from lstm_jax.training.method import METHODS, Learner, Method, MethodConfig, Update
 from lstm_jax.training.supervised import Supervised
@@ -28,6 +29,9 @@ Decay = Annotated[float, Gt(0), Le(1)]
 
 # The rest of a stream whose rate has decayed this far would cost time and teach nothing.
 _SPENT = 0.01
+# The whole norm of so large a gradient would cost more than the update that it is logged for.
+_LARGE, _PARTS = 2**16, 32
+_SMALL = 2**10
 
 
 class Place(NamedTuple):
@@ -42,10 +46,14 @@ class Online(Judged):
     """Changes the weights after every target of one stream. A mistake starts a new stream.
 
     One step of the run is the task's `window` of symbols.
+
+    Attributes:
+        dense: Whether the traces are one matrix of all states and weights; see `traces.begin`.
     """
 
     judge: Supervised
     rate_decay: Decay = 1.0
+    dense: bool | None = None
 
     def validate(self) -> None:
         if not self.judge.task.streams:
@@ -65,7 +73,7 @@ class Online(Judged):
         params = self.judge.first_params(key)
         require_none(params, "online learning")
         moments = Descent(self.judge.optimizer, self.judge.steps, 0).init(params)
-        return Learner(params, (moments, self._start(params)))
+        return Learner(params, (moments, self._start(params, key)))
 
     def update(self, learner: Learner, key: PRNGKeyArray, step: Array) -> Update:
         draw_key, dropout_key = jax.random.split(key)
@@ -75,7 +83,8 @@ class Online(Judged):
         def learn(learner: Learner, each: Any) -> tuple[Learner, Any]:
             return self._learn(learner, step, *each)
 
-        after, (losses, scored, each) = jax.lax.scan(learn, learner, (draws, keys))
+        steps = jnp.arange(len(draws)), draws, keys
+        after, (losses, scored, each) = jax.lax.scan(learn, learner, steps)
         sound = stayed_finite(after, learner)
         loss = losses.sum() / jnp.maximum(scored.sum(), 1)
         norm = jnp.mean(each["gradient_norm"], where=scored)
@@ -90,15 +99,12 @@ class Online(Judged):
         return self.judge.start.kept(descent.evaluated(params, moments), params)
 
     def _learn(
-        self, learner: Learner, number: Array, draw: Array, key: PRNGKeyArray
+        self, learner: Learner, number: Array, index: Array, draw: Array, key: PRNGKeyArray
     ) -> tuple[Learner, tuple[Array, Array, dict[str, Array]]]:
         params, (moments, place) = learner
         position, symbol = self._stream.emit(place.position, draw)
-
-        def step(params: Params, state: State) -> tuple[State, tuple[Array, Array]]:
-            return self._predict(self.judge.start.held(params), state, symbol, place.age == 0, key)
-
-        traced, gradient, (loss, mistaken) = traces.advance(step, params, place.traced)
+        step = Partial(Online._predict, self, symbol, place.age == 0, key)
+        gradient, (loss, mistaken), onward = traces.advance(step, params, place.traced)
         decayed = self.rate_decay**place.age
         rule = Descent(self.judge.optimizer, self.judge.steps, number, decayed)
         moved = rule.move(gradient, moments, params, loss)
@@ -106,14 +112,17 @@ class Online(Judged):
         params, moments = optax.tree.where(symbol.scored, changed, (params, moments))
         over = mistaken | (decayed < _SPENT) | (place.age + 1 == self._stream.training_steps)
         position = optax.tree.where(over, self._stream.start(), position)
-        place = Place(position, traced, jnp.where(over, 0, place.age + 1))
-        return Learner(params, (moments, place)), (loss, symbol.scored, moved.scalars)
+        norm = _logged_norm(gradient, index)
+        place = Place(position, onward(params, norm), jnp.where(over, 0, place.age + 1))
+        scalars = {**moved.scalars, "gradient_norm": norm}
+        return Learner(params, (moments, place)), (loss, symbol.scored, scalars)
 
     def _predict(
-        self, params: Params, state: State, symbol: Symbol, first: Array, key: PRNGKeyArray
+        self, symbol: Symbol, first: Array, key: PRNGKeyArray, params: Params, state: State
     ) -> tuple[State, tuple[Array, Array]]:
         # A reset also clears the traces, since the state after it owes nothing to the one before.
         reset = first if symbol.reset is None else first | symbol.reset
+        params = self.judge.start.held(params)
         ledger = Ledger(params)
         state, predictions = self.judge.model.apply(
             self.judge.narrowed(params),
@@ -129,13 +138,29 @@ class Online(Judged):
         loss, mistaken = self._stream.judge(widened(predictions[0]), symbol.target, symbol.scored)
         return state, (sum(ledger.penalties, loss), mistaken)
 
-    def _start(self, params: Params) -> Place:
+    def _start(self, params: Params, key: PRNGKeyArray) -> Place:
         state = self.judge.model.initial_state((), self.judge.feature_shape)
-        return Place(self._stream.start(), traces.begin(params, state), jnp.int32(0))
+        position = self._stream.start()
+        _, symbol = self._stream.emit(position, jnp.float32(0))
+        step = Partial(Online._predict, self, symbol, jnp.bool(True), key)
+        return Place(position, traces.begin(step, params, state, self.dense), jnp.int32(0))
 
     @property
     def _stream(self) -> StreamTask:
         return cast(StreamTask, self.judge.task)
+
+
+def _logged_norm(gradient: Params, index: Array) -> Array:
+    """That of a large array is estimated, from a part of its rows in turn."""
+
+    def reduced(array: Array) -> Array:
+        if array.size < _LARGE or len(array) < _PARTS:
+            return array if array.size < _SMALL else global_norm(array)
+        rows = -(-len(array) // _PARTS)
+        part = jax.lax.dynamic_slice_in_dim(array, index % _PARTS * rows, rows)
+        return global_norm(part) * (len(array) / rows) ** 0.5
+
+    return global_norm(jax.tree.map(reduced, gradient))
 
 
 @METHODS.register("online")
@@ -149,4 +174,5 @@ class OnlineConfig(MethodConfig):
     rate_decay: Decay = 1.0
 
     def build(self, **shared: Any) -> Method:
-        return Online(Supervised(**shared), **self.own_settings())
+        dense = True if shared["task"].format_1 else None  # As its checkpoints have them.
+        return Online(Supervised(**shared), dense=dense, **self.own_settings())

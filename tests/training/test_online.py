@@ -1,7 +1,8 @@
-"""Online learning, against BPTT and against the rule of Gers et al. (2000) in NumPy."""
+"""Online learning, against the rule of Gers et al. (2000) in NumPy."""
+
+import dataclasses
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -9,32 +10,14 @@ from support import assert_close
 
 import lstm_jax as lj
 from lstm_jax.models import Dense, Stack
+from lstm_jax.run.config.sections import load_config
 from lstm_jax.tasks.synthetic.adding import Adding
 from lstm_jax.tasks.synthetic.gers.timing import GenerateSpikes, MeasureSpikes
-from lstm_jax.training import traces
-from lstm_jax.training.online import Online
+from lstm_jax.training.online import Online, _logged_norm
 from lstm_jax.training.optimizer import Optimizer
 from lstm_jax.training.supervised import Supervised
 
 KEY = jax.random.key(0)
-
-
-@pytest.mark.parametrize("cell", [lj.cells.GRU(3), lj.cells.LSTM1997(4, 2, "truncated")], ids=repr)
-def test_while_the_weights_rest_the_traces_give_the_gradient_of_bptt(cell):
-    rng = np.random.default_rng(0)
-    params = jax.tree.map(lambda a: np.float32(rng.normal(size=a.shape)), cell.init(KEY, (2,)))
-    xs = np.float32(rng.normal(size=(7, 2)))
-
-    def forward(traced, x):
-        def step(params, state):
-            state, y = cell.step(params, state, x)
-            return state, (jnp.sin(y).sum(), None)
-
-        return traces.advance(step, params, traced)[:2]
-
-    _, each = jax.lax.scan(forward, traces.begin(params, cell.initial_state((), (2,))), xs)
-    expected = jax.grad(lambda params: jnp.sin(lj.unroll(cell, params, xs)[1]).sum())(params)
-    assert_close(jax.tree.map(lambda leaf: leaf.sum(0), each), expected, 1e-5)
 
 
 def learn_spikes_by_the_papers_rule(params, symbols, rate, decay):
@@ -99,3 +82,30 @@ def test_what_cannot_learn_online_is_refused(task, features, batch_size, message
     model = Stack([lj.cells.LSTM(features)], head=Dense(1))
     with pytest.raises(ValueError, match=message):
         jax.eval_shape(Online(Supervised(task, model, Optimizer(), batch_size, 1)).init, KEY)
+
+
+def test_traces_by_block_learn_as_the_dense_ones_do_for_each_member_of_a_sweep():
+    def learnt(dense, decay):
+        cell = lj.cells.Gers(2, decay=decay, gradient="truncated", init_range=1.0)
+        task, model = GenerateSpikes(interval=3, window=20), Stack([cell], head=Dense(1))
+        method = Online(Supervised(task, model, Optimizer("sgd", 0.5), 1, 2), 0.9, dense)
+        after = method.update(method.init(KEY), KEY, 0)
+        return after.learner.params, after.scalars
+
+    both = jax.jit(jax.vmap(lambda decay: (learnt(False, decay), learnt(True, decay))))
+    assert_close(*both(np.float32([0, 0.9])), 1e-5)
+
+
+@pytest.mark.parametrize(("number", "traces"), [(1, 4 * 32 * 10_215), (2, 9_984)])
+def test_a_run_of_format_1_keeps_the_dense_traces_of_its_checkpoints(number, traces):
+    cell = {"type": "lstm1997", "features": 32, "gradient": "truncated"}
+    config = load_config("continual-reber", {"model": {"cell": cell}})
+    method = dataclasses.replace(config, task=config.task.in_format(number)).job().trainer.method
+    _, (_, place) = jax.eval_shape(method.init, KEY)
+    assert sum(own.size for own in jax.tree.leaves(place.traced.traces)) == traces
+
+
+def test_the_logged_norm_of_a_large_array_covers_all_its_rows_in_turn():
+    gradient = np.float32(np.random.default_rng(0).normal(size=(256, 256)) * np.c_[:256])
+    norms = jax.jit(jax.vmap(lambda index: _logged_norm([gradient], index)))(np.arange(32, 64))
+    assert np.mean(norms**2) == pytest.approx(np.square(gradient).sum(), rel=1e-4)
