@@ -108,7 +108,10 @@ def reduction(graph: Graph, equation: Any, inputs: Sequence[Value]) -> list[Valu
 
     size = math.prod(x.addresses.shape[axis] for axis in axes)
     grouped = np.moveaxis(x.addresses, axes, range(-len(axes), 0)).reshape(-1, size)
-    if size <= 4:  # Adding a few slices beats folding the lanes of a vector for each group.
+    # Adding a few slices beats folding the lanes of a vector for each group, and adding many that
+    # lie whole beats gathering the groups.
+    whole = len(grouped) >= 16 and size <= 64 and np.all(np.diff(grouped, axis=0) == 1)
+    if size <= 4 or whole:
         total_view = graph.dense(grouped[:, 0])
         for column in grouped.T[1:]:
             operation = {"reduce_sum": "add"}.get(name, name.removeprefix("reduce_"))
