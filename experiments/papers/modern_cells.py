@@ -21,11 +21,41 @@ def rows(
     ]
 
 
+def blocks(name: str, features: int, count: int = 1, **settings: Any) -> list[dict[str, Any]]:
+    return [{"type": "block", "layer": {"type": name, "features": features, **settings}}] * count
+
+
 LONG_LAG = rows(
     "long lag",
     "adding",
-    {"task.length": 200, "model.connection": "residual", "train.steps": 600},
-    {"lstm": {"type": "lstm", "features": 16}},
+    {"task.length": 200, "train.steps": 600, "train.batch_size": 16},
+    {
+        "lstm": {"type": "lstm", "features": 16},
+        "lru block": blocks("lru", 16, max_phase=0.03),
+        "s4d block": blocks("s4d", 16, modes=4),
+        "lmu block": blocks("lmu", 16, order=8, window=200),
+    },
+)
+SELECTIVE_COPY = rows(
+    "selective copy",
+    "selective-copy",
+    {"model.embedding": 32, "train.steps": 1000, "train.batch_size": 16},
+    {
+        "mamba blocks": blocks("mamba", 32, 2, modes=4),
+        "s4d blocks": blocks("s4d", 32, 2, modes=4),
+        "rg_lru blocks": blocks("rg_lru", 32, 2),
+    },
+)
+A5 = rows(
+    "A5",
+    "group-words",
+    {},
+    {
+        "lstm": {"type": "lstm", "features": 128},
+        "mamba block": blocks("mamba", 128, modes=2),
+        "lru block": blocks("lru", 128),
+    },
+    seeds=1,
 )
 LONG_SUM = rows(
     "long sum",
@@ -79,7 +109,7 @@ PARITY = rows(
     seeds=3,
 )
 # Quick mode checks them all and trains only the first, so that is a cheap one.
-ROWS = [*LONG_LAG, *LONG_SUM, *LONG_COPY, *TEXT, *WAVES, *PARITY]
+ROWS = [*LONG_LAG, *LONG_SUM, *LONG_COPY, *TEXT, *WAVES, *PARITY, *SELECTIVE_COPY, *A5]
 
 
 def table(bench: Bench) -> None:
