@@ -27,14 +27,15 @@ def blocks(name: str, features: int, count: int = 1, **settings: Any) -> list[di
 
 LONG_LAG = rows(
     "long lag",
-    "adding",
-    {"task.length": 200, "train.steps": 600, "train.batch_size": 16},
+    "copy",
+    {"task.items": 3, "task.symbols": 4, "train.steps": 800, "train.eval_every": 200},
     {
-        "lstm": {"type": "lstm", "features": 16},
-        "lru block": blocks("lru", 16, max_phase=0.03),
-        "s4d block": blocks("s4d", 16, modes=4),
-        "lmu block": blocks("lmu", 16, order=8, window=200),
+        "lstm": {"type": "lstm", "features": 32},
+        "lru": {"type": "lru", "features": 32, "min_radius": 0.98},
+        "lmu": {"type": "lmu", "features": 32, "order": 64, "window": 104},
+        "s4d": {"type": "s4d", "features": 16, "min_step": 0.01},
     },
+    seeds=1,
 )
 SELECTIVE_COPY = rows(
     "selective copy",
@@ -49,10 +50,9 @@ SELECTIVE_COPY = rows(
 A5 = rows(
     "A5",
     "group-words",
-    {},
+    {"train.steps": 2000},
     {
         "lstm": {"type": "lstm", "features": 128},
-        "mamba block": blocks("mamba", 128, modes=2),
         "lru block": blocks("lru", 128),
     },
     seeds=1,
