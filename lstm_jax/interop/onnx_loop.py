@@ -70,8 +70,8 @@ class Looped:
         flat = [_rows_of(own, [leaf.size]) for own, leaf in zip(given, self.start, strict=True)]
         with warnings.catch_warnings():  # ONNX infers no shape for what is carried. It follows.
             warnings.filterwarnings("ignore", "Output type for variable .*Loop was not concrete")
-            *finals, ys = op.loop(steps, None, flat, body=body)
-        ys = ndx.asarray(op.reshape(ys, op.const([0, 0, *self._traced.output_types.shape])))
+            *finals, stacked = op.loop(steps, None, flat, body=body)
+        ys = ndx.asarray(op.reshape(stacked, op.const([0, 0, *self._traced.output_types.shape])))
         finals = [_rows_of(own, a.shape[1:]) for own, a in zip(finals, self.start, strict=True)]
         return list(map(ndx.asarray, finals)), ys[::-1, ...] if reverse else ys
 
