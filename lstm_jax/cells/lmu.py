@@ -73,7 +73,7 @@ class LMU(Cell):
 @functools.lru_cache(maxsize=16)
 def _discretised(order: int, window: int) -> tuple[np.ndarray, np.ndarray]:
     """(Ā - I)ᵀ and B̄. Ā itself is so near I that a product in low precision would spoil it."""
-    from scipy.linalg import expm  # Slow to import.
+    from scipy.linalg import expm  # type: ignore[import-untyped]  # Slow to import.
 
     i, j = np.indices((order, order))
     a = (2 * i + 1) * np.where(i < j, -1, (-1.0) ** (i - j + 1)) / window
