@@ -18,7 +18,7 @@ CELLS: dict[str, Callable[[int], lj.Cell]] = {
     "lstm1997": lambda units: lj.cells.LSTM1997(units, gradient="truncated"),
     "lru": lambda units: lj.make_cell("lru", features=units),
 }
-WINDOW = 100
+WINDOW = 250
 
 
 def table(quick: bool, seconds: float) -> None:

@@ -116,7 +116,7 @@ def _ranked(value: _Value, variable: Any) -> _Value:
         labels = labels[None] if labels.ndim < len(shape) else np.asarray(labels[0])
 
     def reshaped() -> Any:
-        own = constant and constant()
+        own: Any = constant and constant()
         return own if np.shape(own) == shape else np.reshape(own, shape)
 
     return _Value(labels, constant and reshaped)

@@ -103,7 +103,7 @@ def _by_block(
         # No weight or state reaches two blocks, so one pullback serves a state of every block.
         seeds = np.zeros((len(members), len(errors) + 1), np.float32)
         np.put_along_axis(seeds, members, 1, axis=1)
-        *direct, by_state = pull(seeds[:, :-1])
+        *direct, by_state = pull(jnp.asarray(seeds[:, :-1]))
         read.append(by_state)
         for place, blocks in owners.items():
             own = members[:, blocks]
