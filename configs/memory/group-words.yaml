@@ -1,4 +1,5 @@
 # Multiply 8 even permutations of five things, giving the product at every step.
+# Seed 0 ends unsolved, at a validation accuracy of 0.54, where the baseline has 0.14.
 task: {type: group-words, group: A5, length: 8}
 model:
   embedding: 32
