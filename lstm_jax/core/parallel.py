@@ -38,7 +38,8 @@ def coupled_scan(keep: Matrix, add: Vector, h: Vector, flags: Flags) -> Vector:
         columns = list(zip(*first[0], strict=True))
         return [[_dot(row, own) for own in columns] for row in then[0]], _mapped(*then, first[1])
 
-    return _mapped(*jax.lax.associative_scan(compose, (keep, add)), h)
+    kept, added = jax.lax.associative_scan(compose, (keep, add))
+    return _mapped(kept, added, h)
 
 
 def _mapped(keep: Matrix, add: Vector, h: Vector) -> Vector:

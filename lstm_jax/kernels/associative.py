@@ -32,14 +32,15 @@ def solve(
         )
         hs = coupled_scan(*every.coefficients(olds, news, h), h, flags._replace(initial=initial))
         before = [jnp.concatenate([a[None], own[:-1]]) for a, own in zip(h, hs, strict=True)]
-        if initial is not None:
+        if flags.reset is not None and initial is not None:
             before = where_rows(flags.reset, [own[None] for own in initial], before)
         every.learn(olds, before)
         every.learn(news, hs)
         for place, own in zip(group, hs, strict=True):
             leaves[place] = own[-1]
     ys = every.stacked(step.jaxpr.outvars[len(leaves) :])
-    return structure.unflatten(leaves), jax.tree.structure(step.results[1]).unflatten(ys)
+    outputs = jax.tree.unflatten(jax.tree.structure(step.results[1]), ys)
+    return jax.tree.unflatten(structure, leaves), outputs
 
 
 class _EveryStep:

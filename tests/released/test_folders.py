@@ -1,6 +1,6 @@
 """Folders that a release wrote still open. Each archive is written once, and never again.
 
-It holds a `run` and a `sweep` without their plots, their data, and what `predict` printed.
+It holds a `run`, a `sweep` and a `fit` without their plots, their data, and what `predict` printed.
 """
 
 import json
@@ -9,6 +9,7 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from support import assert_close
@@ -38,6 +39,12 @@ def outcome(folder):
     result = json.loads(Path(folder, "result.json").read_text())
     means = {name: result["metrics"][name] for name in ("mse", "mae")}  # Intervals may improve.
     return means, result["selection"]["score"], dict(np.load(f"{folder}/params.npz"))
+
+
+def fit(**options):
+    xs = (np.arange(120).reshape(20, 3, 2) % 23) / 16
+    task, rhythm = lj.Arrays(xs, xs.sum((1, 2))), {"steps": 4, "eval_every": 2, "batch_size": 2}
+    lj.fit(lj.cells.GRU(3), task, optimizer=optax.adam(0.1), out="fit", **rhythm, **options)
 
 
 def test_a_run_predicts_as_it_did():
@@ -73,6 +80,17 @@ def test_a_sweep_resumes_to_the_end_that_it_had():
     lj.sweep("sweep/sweep.yaml", out="sweep", resume=True, quiet=True)
     kept = [name for name in wanted if name != "seconds_per_step"]
     pd.testing.assert_frame_equal(pd.read_csv("sweep/results.csv")[kept], wanted[kept], rtol=1e-4)
+
+
+def test_a_fit_loads_and_resumes_given_its_objects():
+    if not Path("fit").exists():
+        pytest.skip("format 1 had no lj.fit")
+    wanted = dict(np.load("fit/params.npz"))
+    _, params = lj.load_run("fit", lj.cells.GRU(3))
+    np.testing.assert_array_equal(params["head"]["kernel"], wanted["head.kernel"])
+    shutil.rmtree("fit/checkpoints/4")
+    fit(resume=True)
+    assert_close(dict(np.load("fit/params.npz")), wanted, 1e-4)
 
 
 def test_a_folder_of_a_later_format_is_refused():

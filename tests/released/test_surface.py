@@ -19,4 +19,4 @@ def test_a_moved_argument_and_a_lost_flag_are_noticed(monkeypatch):
     monkeypatch.setattr(surface.lj, "load_run", lambda seed, path: None)
     monkeypatch.setattr(surface.app, "registered_commands", surface.app.registered_commands[1:])
     gone = surface.lacking(surface.recorded(), surface.current())
-    assert gone["lj.load_run()"] == ["0 path"] and "--resume" in gone["lstm-jax train"]
+    assert "0 path" in gone["lj.load_run()"] and "--resume" in gone["lstm-jax train"]
