@@ -19,8 +19,8 @@ MAX_STEPS = 2**31 - 1
 Steps = Annotated[int, Gt(0), Le(MAX_STEPS)]
 Positive = Annotated[float, Gt(0)]
 Basic = Literal["adam", "adamw", "adagrad", "rmsprop", "sgd", "nesterov"]
-# They evaluate the loss themselves, which takes all the weights.
-_UNDIVIDED = ("lbfgs", "sophia")
+# They evaluate the loss, or size a step to remove all of it, which each group would then do.
+_UNDIVIDED = ("lbfgs", "sophia", "polyak_sgd", "momo", "momo_adam")
 
 
 class Optimizer(Settings):

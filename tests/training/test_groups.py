@@ -62,6 +62,16 @@ def test_each_weight_moves_as_under_its_own_optimiser_after_one_clip_of_all(name
     assert_close(found, jax.jit(lambda: {key: alone(key, *own) for key, own in each})(), 1e-5)
 
 
+@pytest.mark.parametrize("name", ["polyak_sgd", "momo", "momo_adam"])
+def test_a_step_that_the_loss_sizes_is_not_taken_once_for_each_group(name):
+    def changes(rule):
+        params = drawn(0)
+        return jax.jit(lambda: rule.update(drawn(1), rule.init(params), params, value=1.0)[0])()
+
+    stock = getattr(optax, name, None) or getattr(optax.contrib, name)
+    assert_close(changes(Optimizer(name, 10.0).build(1)), changes(stock(10.0)))
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
