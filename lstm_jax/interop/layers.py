@@ -237,8 +237,10 @@ def as_stack(
     )
     for name in sorted(wanted | given):
         if wanted.get(name) != given.get(name):
+            guessed = library == "ONNX" and feature_shape is None
             raise ValueError(
                 f"expected params{name} of shape {wanted.get(name)}; got {given.get(name)}"
+                + f". If an input's shape is not {shape}, pass feature_shape" * guessed
             )
     params = jax.tree.map(lambda a: np.array(a, "c8" if np.iscomplexobj(a) else "f4"), params)
     if model.tied:

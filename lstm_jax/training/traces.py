@@ -18,6 +18,7 @@ from jaxtyping import Array, Float
 
 from lstm_jax.core.naming import by_name
 from lstm_jax.core.pairs import as_pairs, from_pairs
+from lstm_jax.core.traced import custom_vjps
 from lstm_jax.core.types import Params, State
 from lstm_jax.training.blocks import Blocks, find_blocks
 
@@ -57,6 +58,7 @@ class Advanced(NamedTuple):
 
 def begin(step: LossStep, params: Params, state: State, dense: bool | None = None) -> Traced:
     """Before the first step. The traces are one matrix if `dense`; by default, if that is small."""
+    _require_linear(step, params, state)
     weights = by_name(as_pairs(params))
     states, count = sum(_sizes(state)), sum(_sizes(params))
     if states * count <= _FEW if dense is None else dense:
@@ -156,6 +158,24 @@ def _blocks(step: LossStep, params: Params, state: State) -> list[Blocks]:
 
     seed = jax.ShapeDtypeStruct((sum(_sizes(state)) + 1,), jnp.float32)
     return find_blocks(jax.make_jaxpr(pulled)(step, params, state, seed), _sizes(state))
+
+
+def _require_linear(step: LossStep, params: Params, state: State) -> None:
+    """A trace is multiplied by errors that come later, which a rule that clips would need now."""
+    if not any(custom_vjps(jax.make_jaxpr(step)(params, state).eqns)):
+        return
+
+    def transposed(seed: Array) -> Any:
+        pull = _pullback(step, params, state)[0]
+        return jax.linear_transpose(pull, seed)(pull(seed))
+
+    try:
+        jax.eval_shape(transposed, jnp.zeros(sum(_sizes(state)) + 1))
+    except (NotImplementedError, AssertionError) as error:  # JAX asserts that a product is linear.
+        raise ValueError(
+            "online learning cannot follow a custom_vjp that is not linear in its cotangents, as "
+            "one that clips is not; use optimizer.clip_value, or method.type=bptt"
+        ) from error
 
 
 def _arrays(tree: Any) -> list[Array]:

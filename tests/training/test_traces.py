@@ -144,3 +144,32 @@ def test_a_weight_that_thousands_of_units_share_is_found_in_a_few_passes(monkeyp
     (found,) = blocks.find_blocks(pullback(np.zeros(5001, "f4")), [5000])
     assert found.members.shape == (5000, 1)
     assert passes.call_count <= 10
+
+
+@pytest.mark.parametrize(
+    ("rule", "linear"),
+    [(lambda g: 0.5 * g, True), (lambda g: jnp.clip(g, -1, 1), False), (lambda g: g * g, False)],
+)
+def test_a_rule_that_traces_cannot_follow_is_refused(rule, linear):
+    ruled = jax.custom_vjp(lambda h: h)
+    ruled.defvjp(lambda h: (h, None), lambda _, g: (rule(g),))
+
+    class Ruled(lj.cells.RNN):
+        def step(self, params, h, x):
+            return super().step(params, ruled(h), x)
+
+    model = lj.models.Stack([Ruled(2)])
+
+    def run(params, state):
+        flags = {"reset": jnp.zeros(1, bool), "backend": "scan"}
+        state, ys = model.apply(params, jnp.ones((1, 2)), state, **flags)
+        return state, (ys.sum(), None)
+
+    def begin():
+        return traces.begin(Partial(run), model.init(KEY, (2,)), model.initial_state((), (2,)))
+
+    if linear:
+        assert jax.eval_shape(begin).traces.shape == (2, 10)
+    else:
+        with pytest.raises(ValueError, match="custom_vjp that is not linear"):
+            jax.eval_shape(begin)
