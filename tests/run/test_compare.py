@@ -175,7 +175,7 @@ def test_released_folders():
             tar.extractall(f"runs/{number}", filter="data")
     member = lj.extract("runs/2/sweep", 0, "runs/member")
     table = lj.compare(["runs", member]).table
-    assert table.tried.tolist() == [1, 1, 2, 2] and set(table.seeds) == {1}
+    assert table.tried.tolist() == [1, 1, 2, 2, 1] and set(table.seeds) == {1}
     assert (
         table["mean"][0]
         == json.loads(Path("runs/1/run/result.json").read_text())["metrics"]["loss"]

@@ -39,7 +39,10 @@ class Configs:
         leaves, structure = jax.tree.flatten(job.trainer)
         # A task's numbers may decide its data and its baseline, so they count as structure.
         shared = json.dumps([tree["task"], tree["start"]]), structure, job.plan.eval_every
-        drawn = [swept[key] for key in self.space.drawn if not key.startswith("task.")]
+        # Leaves are found by value. A zero would also find, and turn on, every idle regulariser.
+        drawn = [
+            swept[key] for key in self.space.drawn if not key.startswith("task.") and swept[key]
+        ]
         varying = [i for i, leaf in enumerate(leaves) if isinstance(leaf, float) and leaf in drawn]
         return Recipe(job, lambda: job, tree, shared, leaves, varying)
 
