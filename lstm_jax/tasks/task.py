@@ -219,6 +219,11 @@ class Task(Settings, abc.ABC):
         return None
 
     @property
+    def goal_function(self) -> Callable[..., Any] | None:
+        """What computes the goal's metric, if the user gave it as a function."""
+        return None
+
+    @property
     def goal(self) -> Goal:
         """By default, the lowest objective, and no value counts as solved."""
         return Goal(self.objective)

@@ -107,7 +107,7 @@ def test_draws_follow_their_distributions_whatever_else_is_drawn(seed):
         (["sweep.search.batch=[1, 2]"], "cannot be swept"),
         (["sweep.seed=[0, 1]", "search.trials=5"], "need an axis to draw from"),
         (["sweep.seed=[0, 1]", "search.halving=2"], "at least that many settings"),
-        (["sweep.task.type=[adding, copy]", "search.halving=2"], "scores of accuracy and mse"),
+        (["sweep.task.type=[adding, copy]", "search.halving=2"], "task, data or loss differs"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_is_written(refused, overrides, message):

@@ -25,7 +25,6 @@ from lstm_jax.run.store.documents import Tree, read_document
 from lstm_jax.run.store.objects import ObjectsFolder, described, difference, excused
 from lstm_jax.run.store.weights import read_params
 from lstm_jax.tasks import Task
-from lstm_jax.tasks.arrays.task import Arrays
 from lstm_jax.training.method import METHODS, MethodConfig
 from lstm_jax.training.optimizer import Optimizer
 from lstm_jax.training.start import Start
@@ -138,8 +137,7 @@ def signature(job: Job, optimizer: Any) -> Tree:
 
 def _selecting_metric(job: Job) -> str:
     """A function of the user's is as much a part of what the score means as the loss is."""
-    metrics = job.task.metrics if isinstance(job.task, Arrays) and job.format > 1 else None
-    metric = (metrics or {}).get(job.task.goal.metric)
+    metric = job.task.goal_function
     return f" by {described(metric)}" if metric else ""
 
 

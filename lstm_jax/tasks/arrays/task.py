@@ -140,6 +140,10 @@ class Arrays(Task):
         return self.plan.form.vocabulary
 
     @property
+    def goal_function(self) -> Any:
+        return (self.metrics or {}).get(self.goal.metric)
+
+    @property
     def goal(self) -> Goal:
         return self.plan.goal
 
