@@ -1,5 +1,6 @@
 """`--resume` after damage to one file, with its spare and without, as in an older folder."""
 
+import csv
 import re
 import shutil
 from pathlib import Path
@@ -168,7 +169,12 @@ def sweep(swept):
 
 
 def tables(folder):
-    return {path.name: path.read_bytes() for path in Path(folder, "sweep").glob("*.csv")}
+    """Without the timings, which differ each time that a member is trained."""
+    return {
+        path.name: [row | {"seconds_per_step": ""} for row in csv.DictReader(lines)]
+        for path in Path(folder, "sweep").glob("*.csv")
+        for lines in [path.read_text("utf-8").splitlines()]
+    }
 
 
 def test_a_sweep_repairs_a_members_result_and_finishes_its_report(cli, refused, sweep, swept):

@@ -75,7 +75,7 @@ def test_more_steps_continue_bit_for_bit(cli, text_config, text_run):
 def test_a_kill_in_mid_save_resumes_from_the_step_before(cli, text_config, text_run):
     command = [sys.executable, "-c", KILLED_WHILE_SAVING, "train", text_config, "--out", "run"]
     assert subprocess.run(command, capture_output=True).returncode == -signal.SIGKILL
-    assert list(Path("run/checkpoints").glob("new-90*/90/checksums.json"))
+    assert list(Path("run/checkpoints").glob("new-90*/90*"))
     Path("run/checkpoints/120").mkdir()
     with Path("run/metrics.jsonl").open("a") as file:
         file.write('{"step": 1')

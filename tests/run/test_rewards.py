@@ -102,8 +102,11 @@ def test_only_the_best_cells_have_children(monkeypatch):
     selection = {"rule": "highest validation accuracy", "step": 1}
     outcomes = [
         {
+            "member": texts.index(text),
+            "config": {},
             "swept": {"model.cell.equations": text},
             "result": {
+                "format": 2,
                 "status": "completed",
                 "steps": 1,
                 "selection": selection | {"score": score},
