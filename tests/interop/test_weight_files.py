@@ -1,4 +1,3 @@
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,7 +6,7 @@ from porting import applied
 
 import lstm_jax as lj
 from lstm_jax.interop import from_haiku, from_torch
-from lstm_jax.run.config.fine_tuning import _imported
+from lstm_jax.interop.starting import imported_for
 
 GRU = {
     "weight_ih_l0": np.zeros((3, 3), "f4"),
@@ -78,4 +77,4 @@ def test_fine_tuning_takes_the_layers_to_read_one_another_as_the_models_do(tmp_p
     with pytest.raises(ValueError, match="do not show what lies between"):
         from_torch(path)
     model = lj.models.Stack([lj.cells.GRU(1)] * 2)
-    assert _imported(path, "torch", SimpleNamespace(prefix=None), model)[0] == model
+    assert imported_for(model, path, "torch", None)[0] == model
