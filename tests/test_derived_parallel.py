@@ -155,3 +155,28 @@ def test_auto_does_not_store_a_large_state_for_every_step(monkeypatch, platform,
     monkeypatch.setitem(kernels.backend.CANDIDATES, "cpu", kernels.backend.CANDIDATES["cpu"][1:])
     xs = np.ones((2, 100, 3), np.float32)
     assert kernels.backends_used(lambda: lj.unroll(Modes(), PARAMS, xs)) == {wanted}
+
+
+@pytest.mark.parametrize(
+    ("update", "linear"),
+    [
+        (lambda s, z, n: n - z * s / (1 + z) * 0.5 - 1j * n, True),
+        (lambda s, z, n: jax.lax.complex(s.real * z, s.imag * z) + n, True),
+        (lambda s, z, n: jax.lax.complex(s.real * z, s.imag * n), False),
+        (lambda s, z, n: jax.lax.complex(s.real * z, s.imag), False),
+        (lambda s, z, n: jax.lax.complex(n - s.real, s.imag), False),
+        (lambda s, z, n: jax.lax.complex(z / s.real, z / s.imag), False),
+    ],
+)
+def test_a_complex_state_is_linear_only_if_its_parts_are_treated_alike(update, linear):
+    cell, xs = cell_of(update, ((4,), jnp.complex64)), np.random.default_rng(0).random((2, 5, 3))
+    params = jax.tree.map(jnp.float32, PARAMS)
+
+    def on(backend):
+        return jax.jit(lambda: lj.unroll(cell, params, jnp.float32(xs), backend=backend)[0])()
+
+    if linear:
+        np.testing.assert_allclose(on("parallel"), on("scan"), 1e-4, 1e-5)
+    else:
+        with pytest.raises(ValueError, match="is not linear in the state"):
+            on("parallel")

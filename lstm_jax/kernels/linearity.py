@@ -118,7 +118,7 @@ def _prove(step: TracedStep, group: Group) -> None:
     def sources(atom: Any) -> _Sources:
         return known.get(atom, {}) if variables([atom]) else {}
 
-    for equation in upstream(step.jaxpr.eqns, news):
+    for equation in upstream(_rejoined(step.jaxpr.eqns), news):
         if any(given := list(map(sources, equation.invars))):
             known.update(zip(equation.outvars, _follow(equation, given), strict=True))
     if len({old.aval.shape for old in olds}) > 1:
@@ -126,6 +126,38 @@ def _prove(step: TracedStep, group: Group) -> None:
     units = _units(olds[0])
     if any(((own >= 0) & (own != units)).any() for new in news for own in sources(new).values()):
         raise _NotLinearError("it moves the state's units to other places")
+
+
+def _rejoined(equations: Sequence[Any]) -> list[Any]:
+    """Newer JAX combines a complex number with a real one part by part. This undoes that."""
+    makers = {variable: own for own in equations for variable in own.outvars}
+
+    def made(atom: Any) -> tuple[str, list[Any]]:
+        maker = makers.get(atom) if variables([atom]) else None
+        return (maker.primitive.name, list(maker.invars)) if maker else ("", [])
+
+    def same(a: Any, b: Any) -> bool:
+        return a is b or (not variables([a, b]) and np.array_equal(a.val, b.val))
+
+    def whole(equation: Any) -> Any:
+        (name, operands), (other, theirs) = map(made, equation.invars)
+        for place, operand in enumerate(operands if len(operands) == 2 else []):
+            part, number = made(operand)
+            imaginary = "imag", number
+            if name == "add" or (name == "sub" and place == 0):
+                alike = (other, theirs) == imaginary
+            elif name == "sub":
+                alike = other == "neg" and made(theirs[0]) == imaginary
+            else:
+                alike = other == name and name in ("mul", "div")[: 2 - place]
+                alike = alike and made(theirs[place]) == imaginary
+                alike = alike and same(theirs[1 - place], operands[1 - place])
+            if part == "real" and alike:
+                operands[place] = number[0]
+                return makers[equation.invars[0]].replace(invars=operands, outvars=equation.outvars)
+        return equation
+
+    return [whole(own) if own.primitive.name == "complex" else own for own in equations]
 
 
 def _follow(equation: Any, given: list[_Sources]) -> list[_Sources]:
