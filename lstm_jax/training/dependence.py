@@ -14,6 +14,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from lstm_jax.core.traced import apply
+from lstm_jax.kernels.graph.real_form import CALLS
 
 Labels = np.ndarray
 """Of an array's rank. An axis along which they are all alike may have a length of 1."""
@@ -26,7 +27,6 @@ _MOVES = {"reshape", "squeeze", "slice", "split", "concatenate", "stack", "unsta
 # Moves that take indices, with the places of their other operands.
 _INDEXED = {"dynamic_slice": [0], "dynamic_update_slice": [0, 1], "gather": [0]}
 _INDEXED |= {"scatter-add": [0, 2]}
-_CALLS = {"jit", "closed_call", "remat2", "checkpoint", "custom_jvp_call", "custom_vjp_call"}
 
 
 class _Value(NamedTuple):
@@ -98,7 +98,7 @@ def _results(equation: Any, operands: list[_Value]) -> list[_Value]:
 def _body(equation: Any) -> Any:
     """The program that it runs once on its operands, if it is a call or a scan of one step."""
     name, params = equation.primitive.name, equation.params
-    once = name in _CALLS or (name == "scan" and params["length"] == 1)
+    once = name in CALLS or (name == "scan" and params["length"] == 1)
     if not once or (body := params.get("jaxpr", params.get("call_jaxpr"))) is None:
         return None
     counts = {(len(own.invars), len(own.outvars)) for own in (equation, _open(body))}

@@ -42,7 +42,7 @@ def compare_entries(
     order = {label: place for place, label in enumerate(dict.fromkeys(named.values()))}
     scores: list[Score] = []
     for column, within in _columns(entries, across, asked):
-        by_row = sorted(_grouped(within, named.get), key=lambda own: order[named[own[0]]])
+        by_row = sorted(grouped(within, named.get), key=lambda own: order[named[own[0]]])
         scores += marked([_score(named[own[0]], down, column, own) for own in by_row])
     return Comparison(scores, list(order), [*notes, *notes_on(scores, given)], turned)
 
@@ -52,7 +52,7 @@ def _task_cases(entries: Sequence[Entry]) -> list[str]:
 
     def kinds_by_name(key: str) -> set[frozenset[Kind]]:
         having = (entry for entry in entries if key in entry.cases)
-        groups = _grouped(having, lambda entry: _json(entry.cases[key]))
+        groups = grouped(having, lambda entry: _json(entry.cases[key]))
         return {frozenset(map(kind_of, group)) for group in groups}
 
     keys = dict.fromkeys(key for entry in entries for key in entry.cases)
@@ -96,10 +96,10 @@ def _columns(
     entries: Sequence[Entry], keys: Sequence[str], asked: tuple[str, bool] | None
 ) -> Iterable[tuple[Column, list[Entry]]]:
     """One for each value of the keys, parted further wherever it holds scores of several kinds."""
-    groups = _grouped(entries, lambda entry: _json(_values(entry, keys)))
+    groups = grouped(entries, lambda entry: _json(_values(entry, keys)))
     values = [_values(group[0], keys) for group in groups]
     for group, own, label in zip(groups, values, setting_labels(values), strict=True):
-        parts = _grouped(group, kind_of)
+        parts = grouped(group, kind_of)
         apart = _telling_apart([part[0] for part in parts])
         for part, more, suffix in zip(parts, apart, setting_labels(apart), strict=True):
             kind, results = kind_of(part[0]), [entry.result for entry in part]
@@ -129,7 +129,7 @@ def _telling_apart(entries: Sequence[Entry]) -> list[Tree]:
 
 
 def _score(row: str, keys: Sequence[str], column: Column, entries: Sequence[Entry]) -> Score:
-    settings = map(_once_each, _grouped(entries, lambda entry: _json(entry.choices)))
+    settings = map(_once_each, grouped(entries, lambda entry: _json(entry.choices)))
     tried = sorted(settings, key=lambda seeds: standing_of(seeds, column.kind))
     best, others = tried[0][0], [seeds[0] for seeds in tried[1:]]
     differs = [k for k, v in best.choices.items() if any(o.choices.get(k, v) != v for o in others)]
@@ -141,7 +141,7 @@ def _score(row: str, keys: Sequence[str], column: Column, entries: Sequence[Entr
 
 def _once_each(entries: Sequence[Entry]) -> list[Entry]:
     """A copy or a repeat of a run is no new seed. One that ran to its end is preferred."""
-    by_seed = _grouped(entries, lambda entry: entry.seed)
+    by_seed = grouped(entries, lambda entry: entry.seed)
     return [min(copies, key=lambda entry: entry.dropped) for copies in by_seed]
 
 
@@ -156,7 +156,8 @@ def _values(entry: Entry, keys: Sequence[str]) -> Tree:
     return {key: entry.value(key) for key in keys}
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """The items with each key, in the order in which the keys first come."""
     groups: dict[Hashable, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from lstm_jax.run.comparison.entries import Entry, Kind, kind_of
+from lstm_jax.run.comparison.selection import grouped
 from lstm_jax.run.engine.result import selection_rule
 from lstm_jax.run.sweeps.folder import Outcome
 from lstm_jax.run.sweeps.members import SEED, setting_of
@@ -65,10 +66,8 @@ def kinds_ahead(cohorts: Iterable[Cohort]) -> dict[int, Kind]:
 
 def by_kind(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
     """In the order of the scores' names, and then of the members."""
-    kinds: dict[Kind, list[Outcome]] = {}
-    for outcome in sorted(outcomes, key=lambda outcome: outcome["member"]):
-        kinds.setdefault(kind(outcome), []).append(outcome)
-    return [kinds[own] for own in sorted(kinds, key=lambda own: own.metric)]
+    kinds = grouped(sorted(outcomes, key=lambda outcome: outcome["member"]), kind)
+    return sorted(kinds, key=lambda alike: kind(alike[0]).metric)
 
 
 def ranked(outcomes: Iterable[Outcome]) -> list[Outcome]:
@@ -81,10 +80,8 @@ def ranked_settings(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
     """The seeds of each setting. Kind by kind, the best setting comes first."""
     found = []
     for alike in by_kind(outcomes):
-        settings: dict[str, list[Outcome]] = {}
-        for outcome in alike:
-            settings.setdefault(setting_of(outcome["swept"]), []).append(outcome)
-        found += sorted(settings.values(), key=_badness)
+        settings = grouped(alike, lambda outcome: setting_of(outcome["swept"]))
+        found += sorted(settings, key=_badness)
     return found
 
 
@@ -92,12 +89,10 @@ def mean_ranks(outcomes: Iterable[Outcome], key: Callable[[Outcome], T]) -> dict
     """For the members with each `key`, how many such sets are better, averaged over the kinds."""
     ranks: dict[T, list[int]] = {}
     for alike in by_kind(outcomes):
-        sets: dict[T, list[Outcome]] = {}
-        for outcome in alike:
-            sets.setdefault(key(outcome), []).append(outcome)
-        order = sorted(map(_badness, sets.values()))
-        for name, own in sets.items():
-            ranks.setdefault(name, []).append(bisect.bisect_left(order, _badness(own)))
+        badness = {key(own[0]): _badness(own) for own in grouped(alike, key)}
+        order = sorted(badness.values())
+        for name, own in badness.items():
+            ranks.setdefault(name, []).append(bisect.bisect_left(order, own))
     return {name: statistics.fmean(own) for name, own in ranks.items()}
 
 
